@@ -1,0 +1,1 @@
+"""What generators with a known law share: noise, truths and adjustments."""

@@ -1,0 +1,1 @@
+"""Learners, and the nuisance fits that estimators share."""

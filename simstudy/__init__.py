@@ -1,0 +1,63 @@
+"""Simulation studies: generate, fit, compare, with Monte Carlo errors.
+
+The names are imported on first use, so that the command line starts quickly.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from simstudy.api.external import assess, summarize
+    from simstudy.api.inspection import check, estimate, sample
+    from simstudy.api.results import Results
+    from simstudy.api.running import rebuild, run
+    from simstudy.data import Dataset, Estimate
+    from simstudy.errors import InputError
+    from simstudy.plugins.decorators import criterion, estimator, generator, learner, metric, score
+    from simstudy.plugins.hooks import Component, hookimpl
+
+__all__ = [
+    "Component",
+    "Dataset",
+    "Estimate",
+    "InputError",
+    "Results",
+    "assess",
+    "check",
+    "criterion",
+    "estimate",
+    "estimator",
+    "generator",
+    "hookimpl",
+    "learner",
+    "metric",
+    "rebuild",
+    "run",
+    "sample",
+    "score",
+    "summarize",
+]
+_HOMES = {
+    "api.external": ("assess", "summarize"),
+    "api.inspection": ("check", "estimate", "sample"),
+    "api.results": ("Results",),
+    "api.running": ("rebuild", "run"),
+    "data": ("Dataset", "Estimate"),
+    "errors": ("InputError",),
+    "plugins.decorators": ("criterion", "estimator", "generator", "learner", "metric", "score"),
+    "plugins.hooks": ("Component", "hookimpl"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(importlib.import_module(f"simstudy.{home}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'simstudy' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

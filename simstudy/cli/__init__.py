@@ -1,0 +1,24 @@
+"""The command line. Commands import what they need when they run, so that it starts quickly."""
+
+from __future__ import annotations
+
+import gc
+import os
+import signal
+import sys
+
+
+def main() -> None:
+    """Exit with 0 when done, 2 for bad input, and 1 for anything else."""
+    from simstudy.cli.commands import app
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # BLAS threads only spin here, on cores that the workers need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(50_000)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="simstudy")
+    finally:
+        gc.freeze()  # Spares a last collection over everything that was imported.

@@ -1,0 +1,14 @@
+"""The fixed columns of the results."""
+
+NUMBERS = ("truth", "truth_se", "estimate", "se", "lower", "upper", "p_value")
+STATUSES = ("ok", "error", "timeout", "crashed")
+OK, ERROR, TIMEOUT, CRASHED = range(4)
+TEXTS = ("message", "warning", "traceback")
+FIT = ("replicate", "status", "seconds", *NUMBERS)
+SUMMARY = ("estimator", "estimand", "metric", "value", "mcse", "used", "failed")
+RESERVED = frozenset(
+    ("generator", "n", *FIT, *TEXTS, *SUMMARY, "versus", "partial", "asked", "achieved", "property")
+)
+
+#: The estimand of a failed fit. It stands for all of its estimator's estimands.
+ANY_ESTIMAND = ""

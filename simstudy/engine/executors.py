@@ -1,0 +1,95 @@
+"""Where jobs run: in local worker processes, or in this one."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import threading
+from collections.abc import Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any, Protocol
+
+from simstudy.engine.jobs import Desk, Job
+from simstudy.engine.parcel import Parcel
+from simstudy.engine.sandbox import Sandbox
+from simstudy.engine.units import Program
+from simstudy.spec.load import Loaded
+
+
+class Executor(Protocol):
+    @property
+    def slots(self) -> int:
+        """How many jobs can run at once."""
+
+    def submit(self, job: Job) -> Any:
+        """A future for the job's result, which is a `Death` if its process ended."""
+
+    def finished(self, futures: Iterable[Any], timeout: float) -> Iterable[Any]: ...
+
+    def close(self) -> None:
+        """Stop at once, and leave no process behind."""
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class InProcess:
+    """For debugging: there are no time limits, and a crash ends the run."""
+
+    slots = 1
+
+    def __init__(self, program: Program) -> None:
+        self.desk = Desk(program)
+
+    def submit(self, job: Job) -> Future[Any]:
+        future: Future[Any] = Future()
+        future.set_result(job.run(self.desk))
+        return future
+
+    def finished(self, futures: Iterable[Any], timeout: float) -> Iterable[Any]:
+        return list(futures)
+
+    def close(self) -> None:
+        pass
+
+
+class LocalPool:
+    """A thread for each worker process. A worker's death costs the others nothing."""
+
+    def __init__(self, program: Program, loaded: Loaded, slots: int, log: Path | None) -> None:
+        self.slots, self._log = slots, log
+        self._program, self._sources = program, loaded.sources
+        self._parcel = b""
+        self._threads = ThreadPoolExecutor(slots)
+        self._own = threading.local()
+        self._sandboxes: list[Sandbox] = []
+        self._lock, self._is_closed = threading.Lock(), False
+
+    def submit(self, job: Job) -> Future[Any]:
+        self._parcel = self._parcel or pickle.dumps(Parcel.pack(self._program, self._sources, ()))
+        return self._threads.submit(self._run, job)
+
+    def _run(self, job: Job) -> Any:
+        with self._lock:
+            if self._is_closed:
+                return None
+            if not hasattr(self._own, "sandbox"):
+                self._own.sandbox = Sandbox(self._log)
+                self._sandboxes.append(self._own.sandbox)
+            self._own.sandbox.start()
+        return self._own.sandbox.run(self._parcel, job)
+
+    def finished(self, futures: Iterable[Any], timeout: float) -> Iterable[Any]:
+        return wait(futures, timeout, FIRST_COMPLETED).done
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            for sandbox in self._sandboxes:
+                sandbox.is_closed = True
+                sandbox.kill()
+        self._threads.shutdown(cancel_futures=True)
+        for sandbox in self._sandboxes:
+            sandbox.close()

@@ -1,0 +1,5 @@
+"""Tables on disk: CSV, Excel, Parquet and Stata files in, and CSV files out."""
+
+from simstudy.tables.table import Table
+
+__all__ = ["Table"]
