@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from simstudy.api.external import assess, summarize
-    from simstudy.api.inspection import check, estimate, sample
+    from simstudy.api.inspection import check, estimate, sample, save
     from simstudy.api.results import Results
     from simstudy.api.running import rebuild, run
     from simstudy.data import Dataset, Estimate
@@ -36,12 +36,13 @@ __all__ = [
     "rebuild",
     "run",
     "sample",
+    "save",
     "score",
     "summarize",
 ]
 _HOMES = {
     "api.external": ("assess", "summarize"),
-    "api.inspection": ("check", "estimate", "sample"),
+    "api.inspection": ("check", "estimate", "sample", "save"),
     "api.results": ("Results",),
     "api.running": ("rebuild", "run"),
     "data": ("Dataset", "Estimate"),

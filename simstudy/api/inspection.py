@@ -1,4 +1,4 @@
-"""Looking at a study without running it: `check`, `estimate` and `sample`."""
+"""Looking at a study without running it: `check`, `estimate`, `sample` and `save`."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ from simstudy.engine.units import Cell, Law, Method
 from simstudy.engine.workshop import StudyWorkshop
 from simstudy.errors import InputError, suggest
 from simstudy.interfaces import LawTruth
+from simstudy.plugins.fitted import ARRAYS, FACTS, write_fitted
 from simstudy.results.display import label_text, scenario_text
 from simstudy.results.folder import check_ours
 from simstudy.spec.grid import Point
@@ -173,6 +174,29 @@ def sample(
 ) -> pd.DataFrame:
     """Synthetic rows. `complete` adds `y0`, `y1` and `propensity`. `seed` leaves a fit alone."""
     return sample_batch(study, n, generator, seed, complete, factors, results, None, True).frame()
+
+
+def save(
+    study: StudyInput,
+    out: PathInput,
+    *,
+    generator: str | None = None,
+    factors: Mapping[str, Any] | None = None,
+    results: PathInput | None = None,
+    quiet: bool = True,
+) -> None:
+    """Write a learned generator's fit to a folder, for `use: saved` in any other study."""
+    folder, loaded = Path(out), load_study(study)
+    if folder.exists() and (
+        folder.is_file() or {x.name for x in folder.iterdir()} - {FACTS, ARRAYS}
+    ):
+        raise InputError(f"{folder} holds something else; choose another folder")
+    with workshop_for(loaded, Monitor(quiet), results) as workshop:
+        law = one_law(workshop, generator, factors, None)
+    with law.blame():
+        if law.source.fitted is None:
+            raise InputError("only a learned generator can be saved")
+    write_fitted(folder, law.source.fitted)
 
 
 def estimate_table(

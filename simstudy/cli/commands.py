@@ -126,6 +126,20 @@ def sample(
 
 
 @command
+def save(
+    study: Study,
+    out: Annotated[Path, Option(help="The folder to write.")],
+    generator: Label = None,
+    factor: Factors = None,
+    results: Stored = None,
+) -> None:
+    """Save a learned generator, to use elsewhere without its data."""
+    from simstudy.api.inspection import save
+
+    save(study, out, generator=generator, factors=_levels(factor), results=results, quiet=False)
+
+
+@command
 def summarize(
     file: Annotated[Path, Argument(help="A table with a row for each fit.")],
     estimate: Annotated[str, Option(metavar="COL")],

@@ -37,6 +37,8 @@ def main(folder: Path) -> None:
             if desk is None:
                 parcel, job = job
                 desk = Desk(pickle.loads(parcel).unpack(folder), watch)
+                for method in {c.method for s in desk.program.samples for c in s.cells.values()}:
+                    method.estimator.load()
                 gc.freeze()
             result = job.run(desk)
         except InputError as error:

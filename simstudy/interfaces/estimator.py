@@ -50,6 +50,10 @@ class Estimator(ABC):
         """What it resolved for these data. Raise `InputError` if it cannot take them."""
         return []
 
+    def load(self) -> None:
+        """Import slow libraries. A worker calls this first, so that no fit is timed for it."""
+        return
+
     @property
     def takes_weights(self) -> bool:
         """Whether resamples may come as `Batch.weights`. Only their values are then read."""

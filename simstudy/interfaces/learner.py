@@ -65,6 +65,10 @@ class Learner(ABC):
     @abstractmethod
     def predict(self, problem: Problem) -> Prediction: ...
 
+    def load(self) -> None:
+        """Import slow libraries, before any fit is timed."""
+        return
+
     def columns(self, schema: Schema, features: tuple[str, ...], response: str) -> tuple[str, ...]:
         """The columns that it learns from. Raise `InputError` if it cannot take these data."""
         return features

@@ -202,7 +202,9 @@ class Builder(Reader):
                 use = self._imported_class(use)
             elif any(use in vars(module) for module in around.modules):
                 use = self._own(use, "class")
-        if not hasattr(use, "fit"):
+        if use == "external":
+            raise InputError("name the class itself, as in {use: sklearn.svm.SVR}")
+        if not hasattr(use, "fit") or (isinstance(use, type) and issubclass(use, Learner)):
             return self.plugin("learner", use, options)
         known = options_of(use) if isinstance(use, type) else {}
         untyped = {name: attrs.evolve(option, hint=Any) for name, option in known.items()}

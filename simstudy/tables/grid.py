@@ -100,7 +100,8 @@ def read_sheet(content: bytes, name: str, sheet: str | None) -> Grid:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         if sheet is not None and sheet not in book.sheet_names:
             raise InputError(f'no sheet "{sheet}"{suggest(sheet, book.sheet_names)}', place=name)
-        sheets = [book.get_sheet_by_name(key) for key in ([sheet] if sheet else book.sheet_names)]
+        keys = [sheet] if sheet else book.sheet_names
+        sheets = [book.get_sheet_by_name(key, load_merged_cells=False) for key in keys]
     except CalamineError as error:
         raise InputError(f"cannot read the workbook: {error}", place=name) from None
     tables = [each for each in sheets if each.width > 1 and each.height > 1] or sheets[:1]

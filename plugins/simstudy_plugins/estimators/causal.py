@@ -6,7 +6,6 @@ contrast, its delta-method error, repeated cross-fitting and the checks are writ
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import ClassVar
@@ -93,8 +92,9 @@ class CausalEstimator(Estimator):
     unsupported: ClassVar[tuple[str, ...]] = ("ato",)
     takes_doses: ClassVar[bool] = False
 
-    @abstractmethod
-    def arm_mean(self, target: Target, arm: int) -> ArmMean: ...
+    def arm_mean(self, target: Target, arm: int) -> ArmMean:
+        """An estimator gives this, or else its own `estimate`."""
+        raise NotImplementedError
 
     def error(self, target: Target, parts: Mapping[int, Array]) -> tuple[Array, Array | None]:
         """The standard error and degrees of freedom, from each arm's part of the influence."""
@@ -139,11 +139,11 @@ class CausalEstimator(Estimator):
     def fit(self, batch: Batch, request: Request) -> Mapping[str, Estimates]:
         found = {}
         for estimand in request.estimands:
-            repeats = [self._fit_once(Target(batch, estimand, i)) for i in range(self.repeat_count)]
+            repeats = [self.estimate(Target(batch, estimand, i)) for i in range(self.repeat_count)]
             found[estimand] = repeats[0] if len(repeats) == 1 else _median(repeats)
         return found
 
-    def _fit_once(self, target: Target) -> Estimates:
+    def estimate(self, target: Target) -> Estimates:
         batch, contrast = target.batch, CONTRASTS.get(target.estimand, DIFFERENCE)
         self.check_arms(target, contrast.arms)
         arms = {arm: self.arm_mean(target, arm) for arm in contrast.arms}

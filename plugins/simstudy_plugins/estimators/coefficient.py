@@ -64,11 +64,11 @@ class Inference:
             )
         return residuals
 
-    def coefficient(self, index: int, name: str) -> tuple[Array, Array]:
+    def coefficient(self, index: int, name: str, notes: Notes) -> tuple[Array, Array]:
         """The coefficient of a row of the design (0 is the intercept), and its contrast."""
         contrast, aliased = self.fit.design.coefficient(index)
         cause = f"singular design: the other terms determine {name}"
-        self.notes.fail(np.broadcast_to(aliased, len(self.batch)), cause)
+        notes.fail(np.broadcast_to(aliased, len(self.batch)), cause)
         return np.vecdot(contrast, self.fit.coefficients), contrast
 
     def influence(self, contrast: Array) -> Array:

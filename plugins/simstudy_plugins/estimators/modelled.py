@@ -69,6 +69,10 @@ class Modelled(Adjusting):
     def takes_weights(self) -> bool:
         return self.is_parametric and self.fold_count == 1
 
+    def load(self) -> None:
+        for learner in self.learners.values():
+            learner.load()
+
     def nuisance(self, target: Target) -> Nuisance:
         return Nuisance(
             target.batch,

@@ -56,7 +56,7 @@ class Ols(Adjusting):
             fit = solve(design, target.outcome, "linear", batch.weights, lenient=True)
             errors = resolved_errors(self.se, "hc3", schema)
             inference = Inference(batch, fit, target.outcome, errors, Notes(fit.notes.failures))
-            return inference, *inference.coefficient(1, "the treatment")
+            return inference, *inference.coefficient(1, "the treatment", inference.notes)
 
         batch, schema = target.batch, target.batch.schema
         found = batch.shared(repr(self), compute)

@@ -11,6 +11,7 @@ from simstudy.data import Batch
 from simstudy.errors import InputError, under
 from simstudy.interfaces import Genuine, Workshop
 from simstudy.plugins.options import Between
+from simstudy.streams import Streams
 from simstudy.tables import Table
 from simstudy.tables.roles import Roles
 
@@ -32,7 +33,7 @@ class TableOptions(Roles):
         train = table
         if self.holdout and not test:
             with under("holdout"):
-                train, *test = _split(table, self.holdout, workshop)
+                train, *test = split(table, self.holdout, workshop.streams("holdout"))
         held = f" ({test[0].n} others are held out)" if test else ""
         labelled = [
             f"{word}: {column.labels[1]}"
@@ -45,14 +46,12 @@ class TableOptions(Roles):
         return Genuine(table, train, *test), [f"{train.n} rows{held}", *labelled, *notes]
 
 
-def _split(table: Batch, share: float, workshop: Workshop) -> tuple[Batch, Batch]:
-    """The same split for every generator on a table. Clusters stay whole."""
+def split(table: Batch, share: float, streams: Streams) -> tuple[Batch, Batch]:
+    """The rows kept, and the share held out. Clusters stay whole."""
     cluster = table.schema.roles.get("cluster")
     unit = np.unique(table[cluster][0], return_inverse=True)[1] if cluster else np.arange(table.n)
     count = unit.max() + 1
-    is_held = workshop.streams("holdout").generator().permutation(count)[unit] < round(
-        share * count
-    )
+    is_held = streams.generator().permutation(count)[unit] < round(share * count)
     if is_held.all() or not is_held.any():
         raise InputError(f"the table is too small to hold out {share:g} of it")
     return table.rows(np.flatnonzero(~is_held)[None]), table.rows(np.flatnonzero(is_held)[None])

@@ -141,9 +141,6 @@ class _PlasmodeSource(LawSource):
     def units(self, noise: Noise, fixed: Mapping[str, Array]) -> Units:
         return _PlasmodeUnits(self, noise)
 
-    def describe(self) -> list[str]:
-        return self.notes
-
 
 class _PlasmodeUnits(Units):
     def __init__(self, law: _PlasmodeSource, noise: Noise) -> None:

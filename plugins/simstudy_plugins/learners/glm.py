@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import attrs
 import numpy as np
 
-from simstudy.data import Array, Schema
+from simstudy.data import Array, Notes, Schema
 from simstudy.errors import InputError
 from simstudy.expressions import Expression
 from simstudy.interfaces import Learner, Prediction, Problem
 from simstudy_plugins.learners.design import times
-from simstudy_plugins.learners.solver import Family, solve, variance_of
-from simstudy_plugins.learners.terms import Term, columns_of, design_of, term_values
+from simstudy_plugins.learners.solver import SINGULAR, Family, solve, variance_of
+from simstudy_plugins.learners.terms import Term, columns_of, design_of, term_names, term_values
 
 
 @attrs.frozen(kw_only=True)
@@ -43,16 +44,26 @@ class WithTerms(Learner):
 
 @attrs.frozen(kw_only=True)
 class Glm(WithTerms):
-    """A generalised linear model: logistic for a binary response, and otherwise linear."""
+    """A generalised linear model: logistic for a binary response, and otherwise linear.
+
+    `interactions` adds the product of each pair of terms.
+    """
 
     flexible: ClassVar[bool] = False
     parametric: ClassVar[bool] = True
 
     family: Family | None = None
+    interactions: bool = False
 
     def predict(self, problem: Problem) -> Prediction:
         batch, weights = problem.batch, problem.train
-        terms = self.resolved_terms(batch.schema, problem.features)
+        terms: Any = self.resolved_terms(batch.schema, problem.features)
+        if self.interactions:
+            width = sum(map(len, term_names(terms, batch.schema)))
+            if width * (width + 1) // 2 >= batch.n:
+                notes = Notes(dict.fromkeys(range(len(batch)), SINGULAR))
+                return Prediction([np.full(batch.shape, np.nan) for _ in problem.settings], notes)
+            terms = (*terms, *itertools.combinations(terms, 2))
         design, response = design_of(terms, batch), batch[problem.response]
         family = self.family or ("logistic" if problem.is_binary else "linear")
         fit = solve(design, response, family, weights, lenient=problem.lenient)

@@ -51,10 +51,12 @@ def _factors(term: Expression, schema: Schema) -> list[Node | str]:
     ]
 
 
-def _values(term: Term, batch: Batch) -> Array:
+def _values(term: Term | tuple[Term, Term], batch: Batch) -> Array:
     """`(width, replicates, n)`. A product of vectors or categories holds every combination."""
     if isinstance(term, str):
         return batch.terms(term)
+    if isinstance(term, tuple):
+        return _crossed(_values(term[0], batch), _values(term[1], batch))
     shape, product = batch.shape, None
     for factor in _factors(term, batch.schema):
         if isinstance(factor, str):
@@ -62,11 +64,15 @@ def _values(term: Term, batch: Batch) -> Array:
         else:
             values = term.evaluate(batch_scope(batch), factor)
             values = np.broadcast_to(values, (len(values) if values.ndim == 3 else 1, *shape))
-        product = values if product is None else (product[:, None] * values).reshape(-1, *shape)
+        product = values if product is None else _crossed(product, values)
     return product
 
 
-def term_values(terms: Sequence[Term], batch: Batch) -> list[Array]:
+def _crossed(first: Array, second: Array) -> Array:
+    return (first[:, None] * second).reshape(-1, *first.shape[1:])
+
+
+def term_values(terms: Sequence[Term | tuple[Term, Term]], batch: Batch) -> list[Array]:
     return [_values(term, batch) for term in terms]
 
 
@@ -84,7 +90,7 @@ def term_names(terms: Sequence[Term], schema: Schema) -> list[list[str]]:
     return names
 
 
-def design_of(terms: Sequence[Term], batch: Batch) -> Design:
+def design_of(terms: Sequence[Term | tuple[Term, Term]], batch: Batch) -> Design:
     return batch.shared(
         ("design", repr(terms)), lambda: Design.of_terms(term_values(terms, batch), batch.shape)
     )

@@ -30,7 +30,12 @@ from simstudy_plugins.generators.laws.source import LawSource, Support
 from simstudy_plugins.generators.laws.units import Units
 
 Multiplier = Annotated[float, Between(0, 1000)]
-_TOLERANCE = 0.05
+#: How far the outcome's bounds may bend the conditional effects, as a share of their spread.
+_TOLERANCE = 0.15
+_INHERITED = (
+    "support", "period", "cost", "noise_correlation", "has_copula", "notes", "genuine", "size",
+    "fitted",
+)  # fmt: skip
 
 
 @attrs.frozen
@@ -131,7 +136,7 @@ def _target(units: Units, effect: Expression | None, own: Array) -> Array:
 class AdjustedSource(LawSource):
     def __init__(self, base: LawSource, asked: Adjustments) -> None:
         self.base, self.asked = base, asked
-        for name in ("support", "period", "cost", "noise_correlation", "genuine", "size", "fitted"):
+        for name in _INHERITED:
             setattr(self, name, getattr(base, name))
         self.is_confounded = bool(asked.hidden_confounding)
         self._check()
@@ -183,7 +188,7 @@ class AdjustedSource(LawSource):
             effect = self.treated_mean(at.control, at.target, self.shift) - at.control
             wanted = guess + self.heterogeneity * at.target
             is_shaped = asked.heterogeneity is not None or not is_number
-            if is_shaped and at.sd(effect - wanted) > 3 * _TOLERANCE * (at.sd(wanted) or abs(ate)):
+            if is_shaped and at.sd(effect - wanted) > _TOLERANCE * (at.sd(wanted) or abs(ate)):
                 raise InputError(
                     "these conditional effects would take the outcome out of its range"
                 )
@@ -221,12 +226,7 @@ class AdjustedSource(LawSource):
         self._achieved["hidden_confounding"] = asked, float(np.corrcoef(*scores)[0, 1])
 
     def achieved(self) -> Mapping[str, tuple[float | str | None, float]]:
-        return {**self._achieved}
-
-    def describe(self) -> list[str]:
-        asked = {name: pair for name, pair in self._achieved.items() if pair[0] is not None}
-        facts = (f"{name}: asked {x}, achieved {got:.4g}" for name, (x, got) in asked.items())
-        return [*self.base.describe(), *facts]
+        return {**self._achieved, **super().achieved()}
 
     def causal_truth(self, name: str) -> Truth:
         truth, exact = super().causal_truth(name), self._exact

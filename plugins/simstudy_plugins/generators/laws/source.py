@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -46,6 +47,8 @@ class LawSource(Source):
     period, cost = 1, 1
     #: The correlation of the two potential outcomes' noise, and whether it also drives treatment.
     noise_correlation, is_confounded = 1.0, False
+    has_copula = False
+    notes: Sequence[str] = ()
 
     @abstractmethod
     def units(self, noise: Noise, fixed: Mapping[str, Array]) -> Units: ...
@@ -62,6 +65,43 @@ class LawSource(Source):
     def is_ragged(self) -> bool:
         """Whether replicates differ in length."""
         return False
+
+    def coupled(self, correlation: float) -> LawSource:
+        """The same law, with another correlation between the potential outcomes' noise."""
+        if not self.has_copula:
+            raise InputError("this generator's potential outcomes have no copula to set")
+        source = copy.copy(self)
+        source.noise_correlation = correlation
+        source.__dict__.pop("_correlations", None)
+        return source
+
+    @cached_property
+    def _correlations(self) -> dict[str, tuple[float | str | None, float]]:
+        if not self.has_copula:
+            return {}
+        pieces = []
+        with np.errstate(all="ignore"):
+            for noise in self.population.noise(0):
+                units = self.units(noise, {})
+                pieces.append(
+                    [x.ravel() for x in (*units.outcome_scores(), *map(units.outcome, (0, 1)))]
+                )
+            found = np.corrcoef(np.concatenate(pieces, axis=1))
+        return {
+            "residual_correlation": (self.noise_correlation, float(found[0, 1])),
+            "marginal_correlation": (None, float(found[2, 3])),
+        }
+
+    def achieved(self) -> Mapping[str, tuple[float | str | None, float]]:
+        return self._correlations
+
+    def describe(self) -> list[str]:
+        facts = [
+            f"{name}: {got:.3g}" if asked is None else f"{name}: asked {asked}, achieved {got:.4g}"
+            for name, (asked, got) in self.achieved().items()
+            if asked is not None or name in self._correlations
+        ]
+        return [*self.notes, *facts]
 
     def hidden_names(self) -> Sequence[str]:
         """The variables beyond its columns that an estimand may name."""

@@ -1,0 +1,1 @@
+"""Criteria that judge synthetic rows against genuine ones."""

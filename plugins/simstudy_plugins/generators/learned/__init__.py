@@ -1,0 +1,1 @@
+"""Generators learnt from a table. They train in PyTorch, and draw in NumPy."""
