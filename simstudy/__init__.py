@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from simstudy.api.external import assess, summarize
     from simstudy.api.inspection import check, estimate, sample, save
+    from simstudy.api.replaying import replay
     from simstudy.api.results import Results
     from simstudy.api.running import rebuild, run
+    from simstudy.api.solving import solve
     from simstudy.data import Dataset, Estimate
     from simstudy.errors import InputError
     from simstudy.plugins.decorators import criterion, estimator, generator, learner, metric, score
@@ -34,15 +36,19 @@ __all__ = [
     "learner",
     "metric",
     "rebuild",
+    "replay",
     "run",
     "sample",
     "save",
     "score",
+    "solve",
     "summarize",
 ]
 _HOMES = {
     "api.external": ("assess", "summarize"),
     "api.inspection": ("check", "estimate", "sample", "save"),
+    "api.replaying": ("replay",),
+    "api.solving": ("solve",),
     "api.results": ("Results",),
     "api.running": ("rebuild", "run"),
     "data": ("Dataset", "Estimate"),

@@ -11,6 +11,10 @@ _METRICS = (
     "relative_se_error", "coverage", "bias_eliminated_coverage", "interval_width",
     "rejection_rate", "relative_mse", "relative_precision", "failure_rate", "seconds",
 )  # fmt: skip
+_POSTERIOR = (
+    "mean_error", "absolute_mean_error", "spread_error", "calibration_shift", "calibration_spread",
+    "calibration_p_value",
+)  # fmt: skip
 _TARGETS: dict[Kind, dict[str, str]] = {
     "generator": {
         "parametric": "generators.parametric.source:Parametric",
@@ -34,6 +38,10 @@ _TARGETS: dict[Kind, dict[str, str]] = {
         "partially_linear": "estimators.partially_linear:PartiallyLinear",
         "mean": "estimators.regression:Mean",
         "regression": "estimators.regression:Regression",
+        "modal": "estimators.bayes.approximations:Modal",
+        "laplace": "estimators.bayes.approximations:Laplace",
+        "variational": "estimators.bayes.approximations:Variational",
+        "quadrature": "estimators.bayes.quadrature:Quadrature",
     },
     "learner": {
         "glm": "learners.glm:Glm",
@@ -48,7 +56,8 @@ _TARGETS: dict[Kind, dict[str, str]] = {
         "mean": "learners.rowwise:Mean",
         "external": "learners.scikit:External",
     },
-    "metric": {name: f"metrics.performance:{name}" for name in _METRICS},
+    "metric": {name: f"metrics.performance:{name}" for name in _METRICS}
+    | {name: f"metrics.posterior:{name}" for name in _POSTERIOR},
     "score": {name: f"metrics.scores:{name}" for name in ("pehe", "prediction_error")},
     "criterion": {
         "nearest_neighbor": "criteria.nearest_neighbor:NearestNeighbor",

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from simstudy.api.results import Results, results_folder
-from simstudy.api.running import finish, installed_metrics
+from simstudy.api.running import installed_metrics
 from simstudy.data import Array, Estimates
 from simstudy.data.columns import ERROR, OK, RESERVED
 from simstudy.data.schema import as_number
@@ -102,7 +102,9 @@ def summarize(
     ids = source.column(replicate, True)[1] if replicate else None
     metrics = {name: name for name in default_entries(Surroundings(Registry()), "metric")}
     del metrics["seconds"]
-    manifest = Manifest(source.name, [], metrics, level, 1 - level, reference or labels[0])
+    manifest = Manifest(
+        source.name, [], metrics, level, 1 - level, reference or labels[0], null=null
+    )
     folder, scratch = results_folder(None, out)
     with claimed(folder):
         store = Store(folder / PARTS)
@@ -123,7 +125,8 @@ def _written(
     manifest.save(folder)
     derive(folder, manifest, store, *installed_metrics(manifest.metrics))
     results = Results(folder, manifest, scratch)
-    finish(results, scratch is None if report is None else report)
+    if scratch is None if report is None else report:
+        results.write_report()
     return results
 
 

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import attrs
 import numpy as np
@@ -16,7 +16,7 @@ import numpy as np
 from simstudy.api.results import check_destination, results_folder
 from simstudy.api.running import announce, executor_for
 from simstudy.data import Batch, Column
-from simstudy.data.columns import FIT
+from simstudy.data.schema import find_label
 from simstudy.engine.executors import core_count
 from simstudy.engine.fitting import Fitter
 from simstudy.engine.jobs import law_truth
@@ -36,6 +36,7 @@ from simstudy.spec.load import Loaded, StudyInput, load_study
 if TYPE_CHECKING:
     import pandas as pd
 
+T = TypeVar("T")
 PathInput = str | os.PathLike[str]
 MAX_SAMPLE = 100_000_000
 
@@ -88,20 +89,25 @@ def select(
 ) -> list[tuple[str, Point]]:
     """The study's scenarios, narrowed to one generator and to some factors' levels."""
     found = levels(loaded)
-    for name, wanted in {"generator": generator, **(factors or {})}.items():
-        known = [{"generator": label, "n": p.values.get("n"), **p.shown} for label, p in found]
-        if name not in known[0]:
-            raise InputError(f'there is no factor "{name}"{suggest(name, known[0])}')
-        if wanted is not None:
-            found = [x for x, keys in zip(found, known) if is_level(keys[name], wanted)]
-        if not found:
-            choices = dict.fromkeys(label_text(keys[name]) for keys in known)
-            raise InputError(f'the study has no {name} "{wanted}"{suggest(wanted, choices)}')
-    return found
+    keys = [
+        {"generator": label, "n": point.values.get("n"), **point.shown} for label, point in found
+    ]
+    return narrowed(found, keys, {"generator": generator, **(factors or {})})
 
 
-def is_level(level: Any, wanted: Any) -> bool:
-    return str(wanted) in (str(level), label_text(level)) or level == wanted
+def narrowed(
+    items: Sequence[T], keys: Sequence[Mapping[str, Any]], wanted: Mapping[str, Any]
+) -> list[T]:
+    """The items whose keys have the `wanted` levels. A level may be given as text."""
+    pairs = list(zip(items, keys))
+    for name, level in wanted.items():
+        if name not in keys[0]:
+            raise InputError(f'there is no factor "{name}"{suggest(name, keys[0])}')
+        if level is not None:
+            levels = list(dict.fromkeys(label_text(each[name]) for _, each in pairs))
+            chosen = levels[find_label(levels, level, name)]
+            pairs = [pair for pair in pairs if label_text(pair[1][name]) == chosen]
+    return [item for item, _ in pairs]
 
 
 def one_law(
@@ -219,8 +225,7 @@ def estimate_table(
         raise InputError(
             'this needs "estimators:", and a generator with "data:"', place=loaded.place
         )
-    names = dict.fromkeys(name for _, _, segment in rows for name in segment.numbers)
-    table = estimates_table(rows, [name for name in names if name not in FIT])
+    table = estimates_table(rows)
     if out:
         check_destination(out, loaded.inputs)
         write_table(out, table)

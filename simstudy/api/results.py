@@ -9,18 +9,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from simstudy.errors import InputError
-from simstudy.results import display
+from simstudy.report.material import Material
 from simstudy.results.derive import State
+from simstudy.results.display import aligned
 from simstudy.results.folder import DERIVED
 from simstudy.results.manifest import Manifest
+from simstudy.results.stamp import REPORT, is_current
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 _TABLES = ("summary", "summary_common", "comparisons", "convergence", "adjustments", "criteria")
 _HELD_BYTES = 32 << 20
 _SHOWN_ROWS = 150
-_SHOWN_TROUBLES = 8
 
 
 def _table(name: str, description: str) -> Any:
@@ -78,38 +80,42 @@ class Results:
 
         return pq.ParquetFile(self._files[name]).read(use_threads=False)
 
-    def _wide(self) -> tuple[list[str], list[list[str]], int, str]:
-        manifest, table = self.manifest, self.arrow("summary")
-        limit = _SHOWN_ROWS * (len(manifest.metrics) + len(manifest.scores))
-        own = [*manifest.own_metrics, *manifest.scores]
-        metrics = display.chosen_metrics(list(manifest.metrics), own)
-        caption = "Monte Carlo errors are in brackets."
-        if len(table) > limit:
-            caption += f" These are the first {_SHOWN_ROWS} rows; summary.csv has them all."
-        return *display.wide(table.slice(0, limit).to_pylist(), metrics), caption
+    @cached_property
+    def _material(self) -> Material:
+        return Material(self.folder, self.manifest, self.state, self.arrow)
 
     def notes(self) -> list[str]:
         """What a reader of the summary must know: gaps, failures and warnings."""
-        state, notes = self.state, list(self.state.notes)
-        if state.partial:
-            notes.insert(0, f"PARTIAL: {state.done:,} of {state.total:,} fits are done.")
-        if short := sum(each.imprecise and each.settled for each in self.manifest.scenarios):
-            notes.append(f'{short} scenario(s) reached "max" short of the precision asked.')
-        for each in state.troubles[:_SHOWN_TROUBLES]:
-            first, message = display.scenario_text(each["first"]), each["message"].split("\n")[0]
-            notes.append(
-                f"{each['estimator']}: {each['count']} x {each['status']}: {message} [{first}]"
-            )
-        if len(state.troubles) > _SHOWN_TROUBLES:
-            notes.append("More kinds of failure or warning are in estimates.parquet.")
-        return notes
+        return self._material.notes()
 
     def __repr__(self) -> str:
-        header, body, labels, caption = self._wide()
-        parts = [display.aligned(header, body, labels), caption] if body else []
-        if criteria := self.manifest.criteria:
-            parts += ["", display.aligned(*display.criteria_table(criteria))]
+        parts = [
+            f"{aligned(*table)}\n{caption}\n"
+            for table, caption in self._material.tables(_SHOWN_ROWS)
+        ]
         return "\n".join([*parts, *self.notes()]).strip("\n") or "There are no results."
+
+    def _repr_html_(self) -> str:
+        from simstudy.report.page import notebook_html
+
+        return notebook_html(self._material, _SHOWN_ROWS)
+
+    def plot(self, name: str = "rmse", **where: Any) -> Figure:
+        """A Matplotlib figure: a metric against n, or one of the report's by its file's name.
+
+        Keywords narrow the scenarios, as in `plot("zip", n=500)`.
+        """
+        from simstudy.report.catalogue import one_figure
+
+        return one_figure(self._material.narrowed(where), name)
+
+    def write_report(self) -> Path:
+        """Write `report.html`, `figures/` and `tables/`, unless they are up to date."""
+        if not is_current(self.folder, self.state):
+            from simstudy.report.page import write_report
+
+            write_report(self._material)
+        return self.folder / REPORT
 
 
 def results_folder(study: Path | None, out: str | os.PathLike[str] | None) -> tuple[Path, Any]:

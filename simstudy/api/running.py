@@ -45,6 +45,20 @@ def run(
     `scheduler` is a Dask address or `Client`.
     """
     loaded = load_study(study, None if replicates is None else {"replicates": replicates})
+    options = {"workers": workers, "retry_failed": retry_failed, "scheduler": scheduler}
+    return run_loaded(loaded, out, report=report, quiet=quiet, **options)
+
+
+def run_loaded(
+    loaded: Loaded,
+    out: str | os.PathLike[str] | None,
+    *,
+    workers: int | None,
+    report: bool | None,
+    scheduler: Any,
+    quiet: bool,
+    retry_failed: bool = False,
+) -> Results:
     folder, scratch = results_folder(loaded.path, out)
     monitor, registry = Monitor(quiet), loaded.surroundings.registry
     with claimed(folder):
@@ -65,7 +79,8 @@ def run(
         key = workshop.fingerprints.key(plan.metrics)
         derive(folder, plan.manifest, work.store, plan.metrics, key)
         results = Results(folder, plan.manifest, scratch)
-        finish(results, scratch is None if report is None else report)
+        if scratch is None if report is None else report:
+            results.write_report()
     registry.notify("simstudy_study_finished", results=results)
     return results
 
@@ -75,6 +90,10 @@ def executor_for(
 ) -> Executor:
     if workers is not None and workers < 0:
         raise InputError("the number of workers cannot be negative")
+    if scheduler is not None:
+        from simstudy.engine.cluster import DaskPool
+
+        return DaskPool(plan.program, loaded, scheduler)
     if workers == 0:
         return InProcess(plan.program)
     return LocalPool(plan.program, loaded, workers or core_count(), log)
@@ -91,10 +110,6 @@ def announce(plan: Plan, monitor: Monitor, registry: Registry) -> None:
     for kind, by_label in manifest.resolved.items():
         for label, facts in by_label.items():
             monitor.say(f"  {kind[:-1]} {label}: {'; '.join(facts)}".rstrip(": "))
-
-
-def finish(results: Results, report: bool) -> None:
-    """Write the report, if one is wanted."""
 
 
 def installed_metrics(entries: Mapping[str, Any]) -> tuple[dict[str, Metric], str]:
@@ -121,5 +136,6 @@ def rebuild(folder: str | os.PathLike[str], *, report: bool = True, reuse: bool 
         entries = {k: v for k, v in manifest.metrics.items() if k not in manifest.own_metrics}
         derive(folder, manifest, store, *installed_metrics(entries))
     results = Results(folder, manifest)
-    finish(results, report)
+    if report:
+        results.write_report()
     return results

@@ -1,5 +1,6 @@
 """Each command's arguments. The work is done in `simstudy.api`."""
 
+import faulthandler
 import functools
 import sys
 from collections.abc import Callable
@@ -17,6 +18,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+STARTER = Path("study.yaml")
+
 Study = Annotated[Path, Argument(help="The study file.")]
 OutFile = Annotated[Path, Option(help="The CSV or Parquet file to write.")]
 Label = Annotated[str | None, Option(metavar="LABEL")]
@@ -25,6 +28,7 @@ Columns = Annotated[list[str] | None, Option(metavar="COL", help="May be repeate
 Workers = Annotated[int | None, Option(help="Default: every core. 0 fits in this process.")]
 Factors = Annotated[list[str] | None, Option(metavar="NAME=LEVEL", help="May be repeated.")]
 Stored = Annotated[Path | None, Option(help="The results folder that keeps fitted generators.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")]
 NoReport = Annotated[bool, Option("--no-report", help="Write the tables only.")]
 
 
@@ -60,13 +64,13 @@ def _levels(pairs: list[str] | None) -> dict[str, str]:
 
 @command
 def run(
-    study: Study,
+    study: Study = STARTER,
     out: Annotated[Path | None, Option(help="Default: results/NAME beside the study.")] = None,
     workers: Workers = None,
     replicates: Annotated[int | None, Option(help="In place of the study's.")] = None,
     no_report: NoReport = False,
     retry_failed: Annotated[bool, Option("--retry-failed", help="Fit failures again.")] = False,
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Compute what the results folder lacks, and print the summary."""
     from simstudy.api.running import run
@@ -80,11 +84,11 @@ def run(
         retry_failed=retry_failed,
         scheduler=scheduler,
     )
-    _say("", results, f"Results are in {results.folder}")
+    _say("", results, f"Results are in {results.folder}" + "; open report.html" * (not no_report))
 
 
 @command
-def check(study: Study, results: Stored = None, workers: Workers = None) -> None:
+def check(study: Study = STARTER, results: Stored = None, workers: Workers = None) -> None:
     """Validate a study, try everything once, and forecast the time."""
     from simstudy.api.inspection import check
 
@@ -97,6 +101,68 @@ def report(folder: Annotated[Path, Argument(help="A results folder.")]) -> None:
     from simstudy.api.running import rebuild
 
     _say(rebuild(folder))
+
+
+@command
+def replay(
+    folder: Annotated[Path, Argument(help="A results folder.")],
+    estimator: Annotated[str | None, Option(help="Default: all.")] = None,
+    replicate: Annotated[int | None, Option(help="Default: the first that failed.")] = None,
+    generator: Label = None,
+    n: Annotated[int | None, Option("-n", "--n")] = None,
+    factor: Factors = None,
+    pdb: Annotated[bool, Option("--pdb", help="Open the debugger where a plugin raises.")] = False,
+    out: Annotated[Path | None, Option(help="A file for the replicate's data.")] = None,
+) -> None:
+    """Repeat one replicate in this process, with its data and its traceback."""
+    from simstudy.api.replaying import replay
+    from simstudy.results.display import estimates_text
+    from simstudy.tables.export import batch_table, write_table
+
+    faulthandler.enable()
+    where = {"generator": generator, "n": n, "factors": _levels(factor)}
+    found = replay(folder, estimator=estimator, replicate=replicate, pdb=pdb, **where)  # type: ignore[arg-type]
+    _say(found.title, "")
+    if found.data is not None:
+        _say(found.data.frame.to_string(max_rows=10, max_cols=12), "")
+        if out:
+            write_table(out, batch_table(found.data.as_batch()))
+    rows = found.table.to_pylist()
+    _say(
+        estimates_text(rows),
+        *(f"\n{row[k]}" for row in rows for k in ("warning", "traceback") if row[k]),
+    )
+
+
+@command
+def solve(
+    study: Study,
+    target: Annotated[float, Option(help="The value to reach, such as 0.8.")],
+    metric: str = "rejection_rate",
+    estimator: Label = None,
+    generator: Label = None,
+    factor: Factors = None,
+    between: Annotated[tuple[int, int], Option(help="The sizes to search.")] = (4, 100_000),
+    replicates: Annotated[int | None, Option(help="At each size. Default: the study's.")] = None,
+    out: Annotated[Path | None, Option(help="Default: results/NAME-solve.")] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Find the sample size at which a metric reaches a target."""
+    from simstudy.api.solving import solve
+
+    solve(
+        *(study, metric, target),
+        estimator=estimator,
+        generator=generator,
+        factors=_levels(factor),
+        between=between,
+        replicates=replicates,
+        out=out,
+        workers=workers,
+        scheduler=scheduler,
+        quiet=False,
+    )
 
 
 @command
@@ -221,3 +287,22 @@ def plugins() -> None:
     from simstudy.plugins.catalogue import listing
 
     _say(listing())
+
+
+@command
+def schema() -> None:
+    """Print a JSON Schema of the study file, with every installed plugin's options."""
+    import json
+
+    from simstudy.api.json_schema import study_schema
+
+    print(json.dumps(study_schema(), indent=1))
+
+
+@command
+def init(folder: Annotated[Path, Argument(help="Default: this one.")] = Path()) -> None:
+    """Write a starter study, with a plugin of its own."""
+    from simstudy.api.starter import write_starter
+
+    written = ", ".join(map(str, write_starter(folder)))
+    _say(f"Wrote {written}.", f"Next: simstudy run {folder / STARTER}")

@@ -61,6 +61,7 @@ class Estimates:
 
     `wald=False` leaves a missing interval or p-value empty. `extra` takes a position.
     `given` marks the replicates that have a row, and `seconds` times each, where they differ.
+    `rank` gives the share of each posterior that lies under a truth, for calibration.
     """
 
     value: Array
@@ -75,3 +76,4 @@ class Estimates:
     wald: bool = True
     given: Array | None = None
     seconds: Array | None = None
+    rank: Callable[[Array], Array] | None = None

@@ -109,13 +109,13 @@ def as_number(label: object) -> float | None:
     return number if np.isfinite(number) else None
 
 
-def find_label(labels: Sequence[Any], wanted: object) -> int:
+def find_label(labels: Sequence[Any], wanted: object, noun: str = "category") -> int:
     """The position of a label, whether it is written as a number or as text."""
     for position, label in enumerate(labels):
         same_number = as_number(label) is not None and as_number(label) == as_number(wanted)
         if same_number or str(label) == str(wanted):
             return position
-    raise InputError(f'no category is called "{wanted}"{suggest(wanted, labels)}')
+    raise InputError(f'no {noun} is called "{wanted}"{suggest(wanted, labels)}')
 
 
 def positive_label(labels: Sequence[Any]) -> int | None:

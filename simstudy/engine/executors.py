@@ -68,7 +68,7 @@ class LocalPool:
         self._lock, self._is_closed = threading.Lock(), False
 
     def submit(self, job: Job) -> Future[Any]:
-        self._parcel = self._parcel or pickle.dumps(Parcel.pack(self._program, self._sources, ()))
+        self._parcel = self._parcel or pickle.dumps(Parcel.pack(self._program, self._sources))
         return self._threads.submit(self._run, job)
 
     def _run(self, job: Job) -> Any:

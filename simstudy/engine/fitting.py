@@ -116,6 +116,9 @@ class Fitter:
         for name, values in found.diagnostics.items():
             shown = f"diagnostic_{name}" if name in (*FIT, *TEXTS) else name
             numbers[shown] = np.broadcast_to(np.asarray(values, dtype=float), count)
+        truth = self.law.truths.get(estimand) if found.rank else None
+        if found.rank and isinstance(truth, ReplicateTruth) and cell.key:
+            numbers["rank"] = found.rank(np.broadcast_to(truth.compute(batch).value, count))
         if self.settings.scores and found.extra and estimand != ANY_ESTIMAND:
             numbers |= self._scores(found, batch)
         status = np.full(count, OK, dtype=np.int8)

@@ -12,7 +12,9 @@ from typing import Any
 import attrs
 
 from simstudy.engine.units import Program
+from simstudy.errors import InputError
 from simstudy.plugins import files
+from simstudy.plugins.content import LIBRARIES, environment
 
 
 @attrs.frozen
@@ -23,10 +25,15 @@ class Parcel:
     search_path: list[str]
     program: bytes
     carried: Mapping[str, Mapping[str, bytes]]
+    environment: str | None
 
     @classmethod
     def pack(
-        cls, program: Program, sources: Mapping[str, files.ModuleSource], carry: Collection[Path]
+        cls,
+        program: Program,
+        sources: Mapping[str, files.ModuleSource],
+        carry: Collection[Path] = (),
+        is_remote: bool = False,
     ) -> Parcel:
         import cloudpickle
 
@@ -45,9 +52,16 @@ class Parcel:
             for path in carry
         }
         search_path = [str(Path(entry).absolute()) for entry in sys.path]
-        return cls(sources, search_path, buffer.getvalue(), carried)
+        return cls(
+            sources, search_path, buffer.getvalue(), carried, environment() if is_remote else None
+        )
 
     def unpack(self, folder: Path) -> Program:
+        if self.environment and self.environment != environment():
+            raise InputError(
+                f"a worker has other versions of simstudy or of {', '.join(LIBRARIES)}; "
+                "install the same ones everywhere, since results are keyed by them"
+            )
         sys.path += [entry for entry in self.search_path if entry not in sys.path]
         files.install(self.sources)
         moved = {}

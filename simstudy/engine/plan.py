@@ -7,6 +7,7 @@ from typing import Any
 
 import attrs
 
+from simstudy.engine.overlap import overlap_panels
 from simstudy.engine.units import Cell, Hearing, Law, Method, Program, Sample, Settings
 from simstudy.engine.workshop import Recipe, StudyWorkshop, labelled
 from simstudy.errors import InputError, suggest
@@ -80,6 +81,7 @@ def levels(loaded: Loaded) -> list[tuple[str, Point]]:
             (label, point)
             for label in study.generators
             for point in grid
+            if loaded.keep(label, point.shown, point.values.get("n"))
             if not is_excluded(study, {"generator": label, **point.values})
         ]
         if not found:
@@ -270,6 +272,8 @@ def make_plan(workshop: StudyWorkshop) -> Plan:
         scores=list(planner.settings.scores),
         own_metrics=[label for label, use in uses.items() if use not in installed],
         timeout=study.timeout,
+        null=study.test.value,
+        overlap=overlap_panels(samples),
         achieved={
             sample.law.truth_key: {name: list(pair) for name, pair in achieved.items()}
             for sample in samples

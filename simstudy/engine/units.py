@@ -66,6 +66,7 @@ class Law:
     source: Source
     declared: Mapping[str, Expression | Method | None]
     place: Place
+    levels: Mapping[str, Any]
 
     def blame(self) -> Any:
         return self.place.blame(f'generator "{self.label}"')

@@ -109,14 +109,15 @@ class StudyWorkshop:
     def method(self, label: str, level: Mapping[str, Any]) -> tuple[Method, dict[str, Any]]:
         if found := self._methods[label].get(level):
             return found
-        entry, key = self.estimators[label]
+        entry, position = self.estimators[label]
         builder = Builder(self.loaded.surroundings, level)
-        with self.loaded.place.at("estimators", key).blame(f'estimator "{label}"'):
+        with self.loaded.place.at("estimators", position).blame(f'estimator "{label}"'):
             use, options = split_use(builder.substitute(entry), "estimator")
             handling, estimator = builder.with_shared("estimator", use, options, Handling)
             if handling.resamples == 1:
                 raise InputError('"resamples" must be at least 2', "resamples")
-        method = Method(label, self.fingerprints.key((estimator, handling)), estimator, handling)
+            key = self.fingerprints.key((estimator, handling))
+        method = Method(label, key, estimator, handling)
         return self._methods[label].put(method, builder.reads)
 
     def recipe(self, label: str, level: Mapping[str, Any]) -> Recipe:
@@ -189,7 +190,9 @@ class StudyWorkshop:
             key = digest(self.loaded.study.seed, label, name, recipe.key, environment())
             named = {k: getattr(v, "key", v) for k, v in recipe.declared.items()}
             truth_key = digest(key, self.fingerprints.key(named)) if named else key
-            self._laws[recipe] = Law(label, key, truth_key, streams, source, recipe.declared, place)
+            self._laws[recipe] = Law(
+                label, key, truth_key, streams, source, recipe.declared, place, recipe.data_reads
+            )
         return self._laws[recipe]
 
 

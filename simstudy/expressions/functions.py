@@ -66,7 +66,7 @@ class NumPyBackend:
 
     expit, logit = staticmethod(expit), staticmethod(logit)
     normal_cdf, normal_quantile = staticmethod(normal_cdf), staticmethod(normal_quantile)
-    lgamma, xlogy = staticmethod(special("gammaln")), staticmethod(special("xlogy"))
+    lgamma = staticmethod(special("gammaln"))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -76,8 +76,22 @@ class NumPyBackend:
     def number(self, value: Any) -> Array:
         return np.asarray(value, dtype=float)
 
+    def xlogy(self, x: Array, y: Array) -> Array:
+        logs = np.log(y)
+        return x * logs if np.isfinite(logs).all() else special("xlogy")(x, y)
+
     def softplus(self, x: Array) -> Array:
+        """log(1 + exp(x)), several times quicker than `logaddexp`."""
+        if x.ndim and x.max(initial=0) < 700:
+            return np.log1p(exponential := np.exp(x), out=exponential)
         return np.logaddexp(0, x)
+
+    def dot(self, first: Array, second: Array) -> Array:
+        """Over the first axis. Draws of coefficients against rows of data are a matrix product."""
+        for rows, draws in ((first, second), (second, first)):
+            if rows.ndim == 4 and rows.shape[2] == 1 == draws.shape[3]:
+                return draws[..., 0].transpose(1, 2, 0) @ rows[:, :, 0].transpose(1, 0, 2)
+        return np.einsum("p...,p...->...", first, second)
 
     def stack_broadcast(self, items: list[Array]) -> Array:
         return np.stack(np.broadcast_arrays(*items))

@@ -153,9 +153,7 @@ class Scope:
             case "sum":
                 return self._as_vector(first, "sum()").sum(0)
             case "dot":
-                return xp.einsum(
-                    "p...,p...->...", *(self._as_vector(x, "dot()") for x in arguments)
-                )
+                return xp.dot(*(self._as_vector(x, "dot()") for x in arguments))
             case "range":
                 return xp.number(np.arange(whole_number(first)).reshape(-1, *(1,) * self.rank))
             case "repeat":

@@ -12,7 +12,7 @@ _RENAMED = {
     "expit": torch.sigmoid,
     "normal_cdf": torch.special.ndtr,
     "normal_quantile": torch.special.ndtri,
-    "softplus": torch.nn.functional.softplus,
+    "softplus": lambda x: torch.nn.functional.softplus(x, threshold=37),
 }
 
 
@@ -30,6 +30,9 @@ class TorchBackend:
         if isinstance(value, np.ndarray):
             value = value.copy()  # Torch refuses to share a read-only array.
         return torch.as_tensor(value, dtype=self.dtype, device=self.device)
+
+    def dot(self, first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+        return torch.einsum("p...,p...->...", first, second)
 
     def stack_broadcast(self, items: list[torch.Tensor]) -> torch.Tensor:
         return torch.stack(torch.broadcast_tensors(*items))  # type: ignore[no-untyped-call]

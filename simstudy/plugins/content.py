@@ -17,6 +17,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from simstudy.errors import InputError
 from simstudy.plugins.files import ModuleSource, imported_names, installed_source, local_imports
 from simstudy.tables import Table
 
@@ -31,7 +32,7 @@ def digest(*parts: object) -> str:
 @cache
 def version(distribution: str) -> str | None:
     try:
-        return metadata.version(distribution)
+        return metadata.version(distribution).partition("+")[0]
     except (metadata.PackageNotFoundError, ValueError):
         return None
 
@@ -105,7 +106,10 @@ class Fingerprints:
                     modules.add(item.__module__)
 
         buffer = io.BytesIO()
-        Recorder(buffer).dump(value)
+        try:
+            Recorder(buffer).dump(value)
+        except Exception as error:  # Pickling raises whatever the object's own code does.
+            raise InputError(f"it holds something that cannot go to a worker: {error}") from error
         return digest(buffer.getvalue(), [_module(name) for name in sorted(modules - {"__main__"})])
 
 

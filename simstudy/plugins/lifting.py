@@ -9,7 +9,9 @@ import sys
 import time
 import traceback
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 from typing import Any
 
@@ -25,6 +27,7 @@ from simstudy.streams import Streams
 
 _FIELDS = ("value", "se", "df", "lower", "upper", "p_value")
 _BOOTSTRAP = 200
+_DEBUGGING = ContextVar("debugging", default=False)
 
 
 def seed_globals(seed: int) -> None:
@@ -35,7 +38,22 @@ def seed_globals(seed: int) -> None:
         torch.default_generator.manual_seed(seed)  # type: ignore[union-attr]
 
 
+@contextmanager
+def debugging(is_wanted: bool) -> Iterator[None]:
+    """Open the debugger wherever a plugin raises inside."""
+    token = _DEBUGGING.set(is_wanted)
+    try:
+        yield
+    finally:
+        _DEBUGGING.reset(token)
+
+
 def note_exception(notes: Notes, position: int, error: BaseException, prefix: str = "") -> None:
+    if _DEBUGGING.get():
+        import pdb
+
+        traceback.print_exception(error)
+        pdb.post_mortem(error.__traceback__)
     notes.failures[position] = f"{prefix}{type(error).__name__}: {error}"[:1000]
     notes.tracebacks[position] = "".join(traceback.format_exception(error))[-8000:]
 

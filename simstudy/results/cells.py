@@ -24,13 +24,18 @@ def cell_segments(
                 numbers = {k: v for k, v in numbers.items() if k not in ("truth", "truth_se")}
             copy = Segment(cell, name, numbers, failed.texts)
             found[name] = merge([found[name], copy]) if name in found else copy
-    for name, segment in found.items():
-        for column, value in zip(
-            ("truth", "truth_se"), manifest.truths.get(scenario.law, {}).get(name, ())
-        ):
-            segment.numbers[column] = np.broadcast_to(value, len(segment))
     order = [name for name in declared if name in found]
-    return {name: found[name] for name in (*order, *found)}
+    return {
+        name: with_truth(found[name], manifest, scenario)
+        for name in dict.fromkeys([*order, *found])
+    }
+
+
+def with_truth(segment: Segment, manifest: Manifest, scenario: ScenarioRecord) -> Segment:
+    truth = manifest.truths.get(scenario.law, {}).get(segment.estimand, ())
+    for column, value in zip(("truth", "truth_se"), truth):
+        segment.numbers[column] = np.broadcast_to(value, len(segment))
+    return segment
 
 
 def successful(segment: Segment, alpha: float) -> Rows:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,12 +21,14 @@ from simstudy.results.cells import cell_segments, successful
 from simstudy.results.folder import DERIVED
 from simstudy.results.manifest import Manifest, ScenarioRecord
 from simstudy.results.segment import Segment
+from simstudy.results.stamp import discard_report
 from simstudy.results.store import MISSING, Store
 from simstudy.results.summary import ScoreMean, measure_all
 from simstudy.results.table import KeyedTable
 from simstudy.tables.atomic import replacing, write_whole
 
 _STATE = DERIVED / "state.json"
+_NUMBER = re.compile(r"-?\d[\d.]*(e[-+]?\d+)?")
 _COLUMNS = {
     "summary": SUMMARY,
     "summary_common": SUMMARY,
@@ -85,6 +88,7 @@ def derive(
     before = State.load(folder)
     if (before.rows, before.metrics) == (rows, key) and before.is_intact(folder):
         return before
+    discard_report(folder)
     summariser = _Summariser(manifest, store, metrics)
     with np.errstate(all="ignore"):
         summariser.run(folder / "estimates.parquet")
@@ -126,6 +130,9 @@ class _Summariser:
         cells = dict.fromkeys(cell for each in manifest.scenarios for cell in each.cells.values())
         names = (name for cell in cells for e in self.store.entries(cell) for name in e.columns)
         diagnostics = [name for name in dict.fromkeys(names) if name not in (*FIT, *TEXTS)]
+        known = {*FIT, "error", *diagnostics, *manifest.scores}
+        if not manifest.study.get("metrics"):  # By default, only the metrics that apply.
+            self.metrics = {k: x for k, x in self.metrics.items() if known.issuperset(x.needs)}
         with replacing(path) as draft:
             file = EstimatesFile(draft, self.keys, diagnostics)
             try:
@@ -154,11 +161,12 @@ class _Summariser:
             references = {name: successful(each, manifest.alpha) for name, each in segments.items()}
         losses: dict[str, dict[str, Array]] = {}
         for estimator in scenario.cells:
+            counted: set[tuple[Any, int]] = set()
             for estimand, segment in cell_segments(
                 self.store, manifest, scenario, estimator
             ).items():
                 file.add(keys, estimator, segment)
-                self._note_troubles(keys, estimator, segment)
+                self._note_troubles(keys, estimator, segment, counted)
                 rows = successful(segment, manifest.alpha)
                 self._measure(keys, (estimator, estimand), rows, references.get(estimand), common)
                 if (loss := comparisons.losses(rows, count)) is not None:
@@ -187,13 +195,17 @@ class _Summariser:
             found = [own.get(row[0], labels + row) for row in measured]
         self.tables["summary_common"].add(keys, found)
 
-    def _note_troubles(self, keys: Mapping[str, Any], estimator: str, segment: Segment) -> None:
+    def _note_troubles(
+        self, keys: Mapping[str, Any], estimator: str, segment: Segment, counted: set[Any]
+    ) -> None:
+        """Group messages that differ only in their numbers. A fit counts once."""
         for column in ("message", "warning"):
             for replicate, text in sorted(segment.texts.get(column, {}).items()):
                 status = segment.status[np.searchsorted(segment.replicate, replicate)]
                 kind = STATUSES[status] if column == "message" else "warning"
-                group = estimator, kind, "".join(c for c in text if not c.isdigit())
-                self.troubles[group] += 1
+                group = estimator, kind, _NUMBER.sub("", text)
+                self.troubles[group] += (group, replicate) not in counted
+                counted.add((group, replicate))
                 if group not in self.examples:
                     trace = segment.texts.get("traceback", {}).get(replicate, "")
                     self.examples[group] = {

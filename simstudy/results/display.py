@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from simstudy.data.columns import SUMMARY
 
@@ -12,6 +12,7 @@ from simstudy.data.columns import SUMMARY
 HEADLINE = ("bias", "empirical_se", "rmse", "model_se", "coverage", "rejection_rate")
 _FEW = 8
 
+T = TypeVar("T")
 Row = Mapping[str, Any]
 
 
@@ -121,3 +122,10 @@ def estimates_text(rows: Sequence[Row]) -> str:
         for row in rows
     ]
     return aligned([*labels, *shown, ""], body, len(labels))
+
+
+def evenly(items: Sequence[T], most: int) -> list[T]:
+    """At most so many of the items, spread from the first to the last."""
+    if len(items) <= most or most == 1:
+        return list(items[-most:])
+    return [items[round(i * (len(items) - 1) / (most - 1))] for i in range(most)]

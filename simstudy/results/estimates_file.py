@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from simstudy.data.columns import NUMBERS, RESERVED, STATUSES
+from simstudy.data.columns import FIT, NUMBERS, RESERVED, STATUSES
 from simstudy.results.segment import Segment, stacked, stacked_text
 from simstudy.tables import arrow
 
@@ -19,10 +19,14 @@ _GROUP_ROWS = 200_000
 Labelled = tuple[Mapping[str, Any], str, Segment]
 
 
-def estimates_table(labelled: Sequence[Labelled], diagnostics: Sequence[str]) -> Any:
+def estimates_table(labelled: Sequence[Labelled], diagnostics: Sequence[str] | None = None) -> Any:
     """An Arrow table of segments, each given with its scenario's keys and its estimator."""
     keys, estimators, segments = zip(*labelled)
     lengths = [len(segment) for segment in segments]
+    if diagnostics is None:
+        diagnostics = list(
+            {k: None for segment in segments for k in segment.numbers if k not in FIT}
+        )
     columns = {name: arrow.from_runs([each[name] for each in keys], lengths) for name in keys[0]}
     columns["replicate"] = arrow.from_numbers(stacked(segments, "replicate"))
     columns["estimator"] = arrow.from_runs(estimators, lengths)

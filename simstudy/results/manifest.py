@@ -53,6 +53,8 @@ class Manifest:
     scores: list[str] = attrs.field(factory=list)
     own_metrics: list[str] = attrs.field(factory=list)
     timeout: float | None = None
+    null: float | None = None
+    overlap: list[dict[str, Any]] = attrs.field(factory=list)
     truths: dict[str, dict[str, list[float]]] = attrs.field(factory=dict)
     achieved: dict[str, dict[str, list[Any]]] = attrs.field(factory=dict)
     criteria: list[dict[str, Any]] = attrs.field(factory=list)

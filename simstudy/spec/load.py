@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,8 @@ class Loaded:
     surroundings: Surroundings
     sources: Mapping[str, files.ModuleSource]
     path: Path | None
+    #: Narrows the grid, given a generator's label, the factors' levels and n.
+    keep: Callable[[str, Mapping[str, Any], int | None], bool] = lambda *_: True
 
     @property
     def inputs(self) -> list[Path]:
@@ -46,9 +48,15 @@ class Loaded:
 
 
 def load_study(
-    given: StudyInput, changes: Mapping[str, Any] | None = None, folder: Path | None = None
+    given: StudyInput,
+    changes: Mapping[str, Any] | None = None,
+    folder: Path | None = None,
+    is_stored: bool = False,
 ) -> Loaded:
-    """`changes` replace top-level keys. A dictionary's paths are relative to `folder`."""
+    """`changes` replace top-level keys. A dictionary's paths are relative to `folder`.
+
+    One that `is_stored`, in a manifest, is trusted no more than a file.
+    """
     path = None if isinstance(given, Mapping) else Path(given)
     written, place = read_yaml(path) if path else (given, Place())
     folder = (path.parent if path else folder or Path.cwd()).absolute()
@@ -57,7 +65,9 @@ def load_study(
             raise InputError('a study is a mapping, with keys such as "generators:"')
         written = {k: v for k, v in {**written, **(changes or {})}.items() if v is not None}
         study = Study(**Reader().arguments(written, options_of(Study)))
-        surroundings = Surroundings(Registry(), folder, trusted=bool(study.plugins) or not path)
+        surroundings = Surroundings(
+            Registry(), folder, trusted=bool(study.plugins) or not (path or is_stored)
+        )
         with under("plugins"):
             sources = _load_plugins(study.plugins, surroundings, in_python=path is None)
     return Loaded(study, written, place, surroundings, sources, path)

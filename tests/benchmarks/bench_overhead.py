@@ -37,6 +37,7 @@ def main():
         base = timed(law())
         print(f"an estimator: {(timed(law(), idle='idle') - base) / CALLS * 1e6:.1f} us a call")
         print(
-            f"a generator, over a declared law: {(timed('fixed') - base) / CALLS * 1e6:.1f} us a call"
+            "a generator, over a declared law: "
+            f"{(timed('fixed') - base) / CALLS * 1e6:.1f} us a call"
         )
     print(f"--help: {statistics.median(seconds(command('--help')) for _ in range(5)):.3f} s")

@@ -28,7 +28,7 @@ def points(tables: Sequence[Batch]) -> list[Array]:
 
 
 def scaled(by: Array, *others: Array) -> list[Array]:
-    """Standardised by the mean and standard deviation of `by`. A constant column keeps its units."""
+    """Standardised by the mean and SD of `by`. A constant column keeps its units."""
     centre, sd = by.mean(axis=0), by.std(axis=0, ddof=1)
     return [(each - centre) / np.where(sd > 1e-12 * np.abs(centre), sd, 1) for each in others]
 

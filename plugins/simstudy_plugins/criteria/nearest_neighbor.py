@@ -52,7 +52,8 @@ class NearestNeighbor(Criterion):
     ) -> Finding:
         size = min(len(train), len(test))
         pooled = np.vstack([train[:size], test[:size]])
-        distances, index = nearest(*scaled(pooled, synthetic, pooled), _NEIGHBORS)
+        queries, references = scaled(pooled, synthetic, pooled)
+        distances, index = nearest(queries, references, _NEIGHBORS)
         rows = np.arange(len(synthetic))
 
         def mean_distances(is_train: Array) -> tuple[float, float]:

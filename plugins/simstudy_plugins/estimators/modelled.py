@@ -82,6 +82,8 @@ class Modelled(Adjusting):
             getattr(self, "pooled", False),
             self.on_separation == "warn",
             target.notes,
+            target.shares,
+            "by cluster" * (target.estimand == "cluster_ate"),
         )
 
     def columns(self, schema: Schema) -> tuple[str, ...]:
@@ -100,6 +102,10 @@ class Modelled(Adjusting):
     def describe(self, schema: Schema, estimands: tuple[str, ...]) -> list[str]:
         if self.repeats > 1 and self.fold_count == 1:
             raise InputError('"repeats" repeats the cross-fitting, so it needs "folds"', "repeats")
+        if "cluster_ate" in estimands and not self.is_parametric:
+            raise InputError(
+                '"cluster_ate" needs weighted fits, so its models must be glm', "estimand"
+            )
         models = [f"{key}: {learner.title}" for key, learner in self.learners.items()]
         own = [f"covariates: {', '.join(self.covariates)}"] if self.covariates is not None else []
         return [*own, *models, f"folds: {self.fold_count}", *super().describe(schema, estimands)]

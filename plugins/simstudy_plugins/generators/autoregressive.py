@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from typing import Literal
 
 import attrs
 
 from simstudy.data import Batch
 from simstudy.interfaces import Fitted
-from simstudy.plugins.options import Between, Count
 from simstudy.streams import Streams
 from simstudy_plugins.generators.learned.options import Learned, Report
 
@@ -18,18 +17,15 @@ class Autoregressive(Learned):
     """A conditional density network for each column, given the columns before it."""
 
     covariates_from: Literal["model", "data"] = "model"
-    width: Annotated[int, Between(1, 1024)] | None = None
-    components: Annotated[int, Between(1, 32)] = 3
-    steps: Count | None = None
 
     def train(self, table: Batch, streams: Streams, report: Report) -> Fitted:
-        from simstudy_plugins.generators.learned.training import Sizes, train
+        from simstudy_plugins.generators.learned.training import train
 
         model = "data" if self.covariates_from == "data" else "autoregressive"
         return train(
             table,
             model,
-            Sizes(self.width, self.components, self.steps, self.device),
+            self,
             streams,
             report,
         )

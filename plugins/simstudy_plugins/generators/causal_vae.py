@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from typing import Literal
 
 import attrs
 
 from simstudy.data import Batch
 from simstudy.errors import InputError
 from simstudy.interfaces import Fitted
-from simstudy.plugins.options import Between, Count
 from simstudy.streams import Streams
 from simstudy.tables.roles import require_complete
 from simstudy_plugins.generators.genuine import split
@@ -29,9 +28,6 @@ class CausalVae(Learned, PublishedSettings):
     """
 
     preset: Literal["default", "published"] = "default"
-    width: Annotated[int, Between(1, 1024)] | None = None
-    components: Annotated[int, Between(1, 32)] = 3
-    steps: Count | None = None
 
     def __attrs_post_init__(self) -> None:
         published = [name for name in attrs.fields_dict(PublishedSettings) if name not in _SHARED]
@@ -57,7 +53,6 @@ class CausalVae(Learned, PublishedSettings):
 
             require_complete(self.data, table, list(table.columns))
             return published.train(self, self.device, *self._split(table, streams), streams, report)
-        from simstudy_plugins.generators.learned.training import Sizes, train
+        from simstudy_plugins.generators.learned.training import train
 
-        sizes = Sizes(self.width, self.components, self.steps, self.device)
-        return train(table, "vae", sizes, streams, report, self.latent, self.tries)
+        return train(table, "vae", self, streams, report, self.latent, self.tries)

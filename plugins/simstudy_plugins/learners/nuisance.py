@@ -24,7 +24,10 @@ def outcome_features(schema: Schema, covariates: tuple[str, ...], pooled: bool) 
 
 @attrs.frozen
 class Nuisance:
-    """`notes` gathers the troubles of each fit that is asked for. `repeat` names the folds."""
+    """`notes` gathers the troubles of each fit that is asked for. `repeat` names the folds.
+
+    With `shares`, each row weighs that much in the fits, and `weighting` names those weights.
+    """
 
     batch: Batch
     covariates: tuple[str, ...]
@@ -33,6 +36,8 @@ class Nuisance:
     pooled: bool = False
     lenient: bool = False
     notes: Notes = attrs.field(factory=Notes)
+    shares: Array | None = None
+    weighting: str = ""
 
     def fold_of(self) -> Array:
         batch, schema = self.batch, self.batch.schema
@@ -78,7 +83,7 @@ class Nuisance:
         name = title, features, self.folds, self.repeat if self.folds > 1 or learner.flexible else 0
 
         def compute() -> Prediction:
-            train = batch.weights
+            train = self.shares
             if arm is not None:
                 train = in_arm(batch, arm) if train is None else train * in_arm(batch, arm)
             streams = batch.streams.child(*name, type(learner).__name__)
@@ -90,6 +95,6 @@ class Nuisance:
                 return learner.predict(problem)
             return cross_fit(learner, problem, self.fold_of(), self.folds)
 
-        prediction = batch.shared((name, repr(learner), self.lenient), compute)
+        prediction = batch.shared((name, repr(learner), self.lenient, self.weighting), compute)
         self.notes.include(prediction.notes, f"{title}: ")
         return prediction

@@ -23,7 +23,7 @@ from simstudy_plugins.generators.learned.heads import initial_outputs
 from simstudy_plugins.generators.learned.layout import Layout, Node
 from simstudy_plugins.generators.learned.networks import Targets, hidden_outputs, initial
 from simstudy_plugins.generators.learned.optimiser import Parameters
-from simstudy_plugins.generators.learned.options import Report
+from simstudy_plugins.generators.learned.options import Report, Sizes
 
 _GROUP = 16
 _BATCH, _HELD_ROWS, _PATIENCE = 128, 1000, 250
@@ -32,14 +32,6 @@ _RATE, _SKIP_RATE = 0.03, 0.02
 _SPARSITY = {"w1": 0.56, "skip": 0.2}
 
 Networks = dict[int, dict[str, Array]]
-
-
-@attrs.frozen
-class Sizes:
-    width: int | None
-    components: int
-    steps: int | None
-    device: str
 
 
 def conditional_jobs(

@@ -88,7 +88,12 @@ class Marginal:
             scale = values[-tail:].mean() - values[-tail - 1]
             smooth += scale * np.log((1 - knots[-1]) / (1 - shares)).clip(0, 2)
         smooth = smooth.clip(*self.limits)
-        return smooth[:-1], np.diff(smooth)
+        if self.decimals is not None:  # The tails end flat, where nothing else would round them.
+            is_end = ((smooth == smooth[0]) | (smooth == smooth[-1])) & ~np.isin(
+                smooth, values[[0, -1]]
+            )
+            smooth = np.where(is_end, smooth.round(self.decimals), smooth)
+        return smooth[:-1], np.diff(smooth).clip(0)
 
     @property
     def limits(self) -> tuple[float, float]:

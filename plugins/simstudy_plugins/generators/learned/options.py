@@ -13,7 +13,7 @@ from simstudy.data import Batch, Column, Schema
 from simstudy.errors import InputError, under
 from simstudy.interfaces import Fitted, Generator, Genuine, Source, Workshop
 from simstudy.plugins.fitted import read_fitted
-from simstudy.plugins.options import Between
+from simstudy.plugins.options import Between, Count
 from simstudy.streams import Streams
 from simstudy_plugins.generators.genuine import Holdout, TableOptions
 from simstudy_plugins.generators.laws.adjust import Adjustable
@@ -65,9 +65,18 @@ class Coupled(Adjustable):
 
 
 @attrs.frozen(kw_only=True, slots=False)
-class Learned(TableOptions, Coupled):
-    holdout: Holdout = 0.25
+class Sizes:
+    """Of the conditional networks. `width` and `steps` grow with the table unless they are set."""
+
+    width: Annotated[int, Between(1, 1024)] | None = None
+    components: Annotated[int, Between(1, 32)] = 3
+    steps: Count | None = None
     device: Literal["cpu", "cuda"] = "cpu"
+
+
+@attrs.frozen(kw_only=True, slots=False)
+class Learned(TableOptions, Coupled, Sizes):
+    holdout: Holdout = 0.25
 
     @abstractmethod
     def train(self, table: Batch, streams: Streams, report: Report) -> Fitted: ...

@@ -9,11 +9,11 @@ import numpy as np
 from simstudy.data import Array, Batch
 from simstudy.interfaces import Fitted
 from simstudy.streams import Streams
-from simstudy_plugins.generators.learned.conditionals import Networks, Sizes, conditional_jobs
+from simstudy_plugins.generators.learned.conditionals import Networks, conditional_jobs
 from simstudy_plugins.generators.learned.heads import Mixture, forward
 from simstudy_plugins.generators.learned.layout import Layout
 from simstudy_plugins.generators.learned.optimiser import check_device, side_by_side
-from simstudy_plugins.generators.learned.options import Report, schema_facts
+from simstudy_plugins.generators.learned.options import Report, Sizes, schema_facts
 from simstudy_plugins.generators.learned.variational import train_covariates
 
 _TARGETED_ROWS = 20_000

@@ -14,12 +14,12 @@ import numpy as np
 import torch
 
 from simstudy.data import Array, Batch
-from simstudy_plugins.generators.learned.conditionals import Networks, Sizes
+from simstudy_plugins.generators.learned.conditionals import Networks
 from simstudy_plugins.generators.learned.heads import initial_outputs
 from simstudy_plugins.generators.learned.layout import Layout, Node
 from simstudy_plugins.generators.learned.networks import Targets, hidden_outputs, initial
 from simstudy_plugins.generators.learned.optimiser import Parameters, Weights
-from simstudy_plugins.generators.learned.options import Report
+from simstudy_plugins.generators.learned.options import Report, Sizes
 
 _BATCH, _HELD_ROWS, _DRAWS = 128, 1000, 4
 _RATE, _SKIP_RATE = 0.005, 0.03
@@ -68,7 +68,7 @@ class _Autoencoder:
         sizes = [len(group) * width for group, width in zip(self.groups, self.widths)]
         for targets, width, part in zip(self.targets, self.widths, torch.split(outputs, sizes, 1)):
             losses = targets.losses(
-                part.unflatten(1, (-1, width)), rows.repeat(noise.shape[1])[None]
+                torch.unflatten(part, 1, (-1, width)), rows.repeat(noise.shape[1])[None]
             )
             bound = bound - losses.sum(1).view_as(bound)
         return -bound.logsumexp(1).mean(1)

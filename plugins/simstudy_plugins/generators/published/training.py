@@ -66,8 +66,10 @@ def train(
         )
     count = sum(x.size for name, x in arrays.items() if not name.startswith("code"))
     notes = [
-        f"published model, {count} parameters, {epochs} epochs, scale: {'unit' if columns.bounded else 'none'}",
-        f"best of {len(scores)} tries ({diverged} diverged), with worst-column KS {min(scores):.3f} on "
+        f"published model, {count} parameters, {epochs} epochs, "
+        f"scale: {'unit' if columns.bounded else 'none'}",
+        f"best of {len(scores)} tries ({diverged} diverged), "
+        f"with worst-column KS {min(scores):.3f} on "
         f"{held.n} {'training' if held is table else 'validation'} rows",
     ]
     found = {

@@ -1,0 +1,1 @@
+"""Deterministic approximations to a posterior: modal, Laplace, variational and quadrature."""

@@ -1,0 +1,88 @@
+"""The figures that a set of results calls for, by name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from simstudy.errors import InputError, suggest
+from simstudy.report import performance_figures as performance
+from simstudy.report import row_figures as rows
+from simstudy.report.canvas import Sheet, styled
+from simstudy.report.material import Material
+from simstudy.report.performance_figures import Drawn
+
+_GRID = 4
+
+
+def figure_makers(material: Material) -> dict[str, Callable[[], Drawn]]:
+    """Names begin with their section of the page: `overlap` and `criteria` are about the data."""
+    manifest, groups = material.manifest, performance.curves(material)
+    makers: dict[str, Callable[[], Drawn]] = {}
+    headline = [name for name in material.headline if material.having(name)]
+    if any(len(cases) > 1 for cases in groups.values()):
+        if len(groups) == 1:
+            makers["metrics"] = partial(
+                performance.against_n, material, [*manifest.metrics, *manifest.scores]
+            )
+        else:
+            makers |= {
+                f"{name}_by_n": partial(performance.against_n, material, [name])
+                for name in headline
+            }
+    if (len(groups) or len(material.cases)) >= _GRID:
+        makers |= {
+            f"{name}_grid": partial(performance.heat_map, material, name)
+            for name in headline
+            if name not in ("model_se", "empirical_se")
+        }
+    makers |= {
+        "lollipop": partial(performance.lollipop, material),
+        "zip": partial(rows.zip_plot, material),
+        "distribution": partial(rows.distributions, material),
+        "scatter": partial(rows.scatter, material),
+        "calibration": partial(rows.calibration, material),
+        "overlap": partial(
+            rows.stored, manifest.overlap, "Overlap: the true propensity in each arm."
+        ),
+    }
+    # Of a criterion's sizes, the last is drawn.
+    for verdict in manifest.criteria:
+        name = " ".join(filter(None, [verdict["generator"], verdict["setting"]]))
+        caption = f"{verdict['criterion']} for {name}, with {verdict['size']} synthetic rows."
+        makers[f"criteria_{name}_{verdict['criterion']}"] = partial(
+            rows.stored, verdict["panels"], caption
+        )
+    return makers
+
+
+def file_names(names: list[str]) -> list[str]:
+    """Safe on any system, and distinct."""
+    safe = [re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")[:60] or "figure" for name in names]
+    return [name if name not in safe[:i] else f"{name}_{i}" for i, name in enumerate(safe)]
+
+
+def draw(maker: Callable[[], Drawn]) -> Drawn:
+    with styled(), np.errstate(all="ignore"):
+        return maker()
+
+
+def one_figure(material: Material, name: str) -> Sheet:
+    found = figure_makers(material)
+    makers = dict(zip(file_names(list(found)), found.values()))
+    for metric in (*material.manifest.metrics, *material.manifest.scores):
+        has_sizes = bool(performance.curves(material))
+        makers[f"{metric}_grid"] = partial(performance.heat_map, material, metric)
+        makers[metric] = (
+            partial(performance.against_n, material, [metric])
+            if has_sizes
+            else makers[f"{metric}_grid"]
+        )
+    if name not in makers:
+        raise InputError(f'there is no figure or metric "{name}"{suggest(name, makers)}')
+    if (drawn := draw(makers[name])) is None:
+        raise InputError(f'these results have nothing to show for "{name}"')
+    return drawn[0]

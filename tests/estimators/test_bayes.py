@@ -1,0 +1,233 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy import special, stats
+
+import simstudy
+from simstudy_plugins.estimators.bayes import pareto
+from tests.studies import assert_near, assert_same_rows, law, measure, on_table, run, study
+
+COUNTS = pd.DataFrame({"count": [1, 0, 3, 2, 1]})
+A, B = 2 + 7, 1 + 5
+GAMMA = {"priors": {"rate": "gamma(2, rate=1)"}, "likelihood": {"count": "poisson(rate)"}}
+AS_IS = {"representation": {"rate": "identity"}}
+
+
+def fit(frame, use, **options):
+    rows = on_table(frame, {use: {"use": use, **options}}).set_index("estimand")
+    assert (rows.status == "ok").all(), rows.message.tolist()
+    return rows
+
+
+def test_a_mode_depends_on_the_representation_and_has_no_spread():
+    assert fit(COUNTS, "modal", **GAMMA, **AS_IS).estimate.item() == pytest.approx(
+        (A - 1) / B, abs=1e-9
+    )
+    row = fit(COUNTS, "modal", **GAMMA).iloc[0]
+    assert row.estimate == pytest.approx(A / B, abs=1e-9)
+    assert row[["se", "lower", "upper", "p_value"]].isna().all()
+
+
+def test_laplace_on_a_gamma_posterior():
+    wanted = {"rate": "rate", "square": "rate**2", "log": "log(rate)", "tail": "rate > 2"}
+    rows, q = (
+        fit(COUNTS, "laplace", **GAMMA, expectations=wanted),
+        stats.lognorm(A**-0.5, scale=A / B),
+    )
+    expected = [A / B * np.exp(1 / (2 * A)), q.moment(2), np.log(A / B)]
+    assert rows.estimate[:3].tolist() == pytest.approx(expected, abs=1e-7)
+    assert rows.estimate["tail"] == pytest.approx(q.sf(2), abs=3e-4)
+    assert rows.loc["rate", ["se", "lower", "upper"]].tolist() == pytest.approx(
+        [q.std(), *q.interval(0.95)]
+    )
+    as_is = fit(COUNTS, "laplace", **GAMMA, **AS_IS).iloc[0]
+    assert (as_is.estimate, as_is.se) == pytest.approx(((A - 1) / B, np.sqrt(A - 1) / B), abs=1e-7)
+
+
+def test_quadrature_and_importance_weights_recover_the_posterior():
+    posterior = stats.gamma(A, scale=1 / B)
+    expected = [posterior.mean(), posterior.std(), *posterior.interval(0.95)]
+    columns = ["estimate", "se", "lower", "upper"]
+    row = fit(COUNTS, "quadrature", **GAMMA, **AS_IS).iloc[0][columns].tolist()
+    assert row[:2] == pytest.approx(expected[:2], abs=1e-9)
+    assert row == pytest.approx(expected, abs=1e-4)
+    assert fit(COUNTS, "laplace", **GAMMA, correct=True).iloc[0][columns].tolist() == pytest.approx(
+        expected, abs=0.01
+    )
+
+
+def test_the_two_divergences_on_a_gamma_posterior():
+    wanted = {"expectations": {"rate": "rate", "log": "log(rate)"}}
+    rows = fit(COUNTS, "variational", **GAMMA, **wanted)
+    assert (rows.estimate["rate"], rows.se["log"] ** 2) == pytest.approx((A / B, 1 / A), abs=1e-4)
+    row = fit(COUNTS, "variational", **GAMMA, **wanted, divergence="forward_kl").loc["log"]
+    expected = special.digamma(A) - np.log(B), float(special.polygamma(1, A))
+    assert (row.estimate, row.se**2) == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("size", [2, 12])
+def test_a_gaussian_posterior(size):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(30, size)) + rng.normal(size=(30, 1))
+    frame = pd.DataFrame(x).add_prefix("x").assign(y=rng.normal(size=30))
+    model = {
+        "priors": {"b": f"normal(0, 2, size={size})"},
+        "likelihood": {"y": f"normal(dot([{', '.join(frame.columns[:-1])}], b), 1)"},
+    }
+    precision = x.T @ x + np.eye(size) / 4
+    mean, sd = np.linalg.solve(precision, x.T @ frame.y), np.sqrt(np.diag(np.linalg.inv(precision)))
+    for use, options, spread in [
+        ("laplace", {}, sd),
+        ("variational", {"family": "full_rank"}, sd),
+        ("variational", {}, np.diag(precision) ** -0.5),
+        ("variational", {"divergence": "forward_kl"}, sd),
+    ]:
+        rows = fit(frame, use, **model, **options)
+        assert rows.estimate.tolist() == pytest.approx(mean, abs=1e-8)
+        assert rows.se.tolist() == pytest.approx(spread, abs=1e-7)
+
+
+def test_a_users_log_density():
+    def poisson(parameters, data):
+        rate = parameters["rate"]
+        return (data["count"] * torch.log(rate) - rate).sum()
+
+    own = fit(COUNTS, "variational", priors=GAMMA["priors"], log_density=poisson)
+    assert own.estimate.item() == pytest.approx(fit(COUNTS, "variational", **GAMMA).estimate.item())
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (
+            {
+                "priors": {"rate": "exponential(rate=1)"},
+                "likelihood": {"zero": "poisson(rate)"},
+                **AS_IS,
+            },
+            "boundary",
+        ),
+        (
+            {
+                "priors": {"rate": "gamma(.5, rate=1)"},
+                "likelihood": {"zero": "poisson(rate)"},
+                **AS_IS,
+            },
+            "boundary",
+        ),
+        (
+            {"priors": {"a": "flat()", "b": "flat()"}, "likelihood": {"count": "normal(a + b, 1)"}},
+            "indefinite",
+        ),
+        ({"priors": {"a": "flat()"}, "likelihood": {"zero": "bernoulli(expit(a))"}}, "converge"),
+        ({"priors": {"p": "beta(1, 1)"}, "likelihood": {"count": "bernoulli(p)"}}, "cannot give"),
+    ],
+)
+def test_failures_say_why(model, message):
+    rows = on_table(COUNTS.assign(zero=0), {"laplace": {"use": "laplace", **model}})
+    assert (rows.status == "error").all()
+    assert rows.message.str.contains(message).all()
+
+
+def test_starts_find_both_optima_and_forward_kl_covers_them():
+    model = {"priors": {"a": "normal(0, 3)"}, "likelihood": {"y": "normal(a**2, 1)"}, "starts": 6}
+    frame = pd.DataFrame({"y": [3.5, 4.5] * 20})
+    reverse = fit(frame, "variational", **model).iloc[0]
+    assert (reverse.optima, reverse.optimum_1) == pytest.approx((2, -reverse.optimum_2), abs=1e-5)
+    forward, exact = (
+        fit(frame, "variational", **model, divergence="forward_kl"),
+        fit(frame, "quadrature", **model),
+    )
+    assert forward.se.item() == pytest.approx(exact.se.item(), rel=1e-3)
+    assert exact.estimate.item() == pytest.approx(0, abs=1e-8)
+    assert reverse.se < exact.se.item() / 5
+
+
+@pytest.mark.parametrize("shape", [0.2, 0.9])
+def test_k_hat_estimates_a_pareto_tail(shape):
+    weights = stats.genpareto(shape).rvs((200, 4000), random_state=0)
+    assert pareto.smooth(np.log(weights))[1].mean() == pytest.approx(shape, abs=0.04)
+
+
+def test_kidiq(reference_data):
+    stored = json.loads((reference_data / "posteriors/kidiq.json").read_text())
+    frame = pd.DataFrame({name: stored["data"][name] for name in ("kid_score", "mom_iq")})
+    model = {
+        "priors": {"beta": "flat(size=2)", "sigma": "half_cauchy(2.5)"},
+        "likelihood": {"kid_score": "normal(beta[0] + beta[1] * mom_iq, sigma)"},
+    }
+    mean, sd = np.array([[x["mean"], x["sd"]] for x in stored["reference"].values()]).T
+    for rows in (
+        fit(frame, "laplace", **model),
+        fit(frame, "variational", **model, family="full_rank"),
+    ):
+        assert (abs(rows.estimate - mean) < 0.15 * sd).all()
+        assert (rows.pareto_k < 0.7).all()
+    narrow = fit(frame, "variational", **model).iloc[0]
+    assert narrow.se < sd[0] / 5
+    assert narrow.pareto_k > 0.7
+    assert "unreliable" in narrow.warning
+    exact = [[x["mean"], x["sd"]] for x in stored["quadrature"]["moments"].values()]
+    assert fit(frame, "quadrature", **model)[["estimate", "se"]].to_numpy() == pytest.approx(
+        np.array(exact), rel=1e-6
+    )
+
+
+def test_calibration_passes_the_exact_posterior_and_fails_a_poor_one():
+    generator = law({"count": "poisson(rate)"}, per_replicate={"rate": "gamma(2, rate=1)"})
+    estimators = {
+        "exact": {"use": "quadrature", **GAMMA},
+        "poor": {"use": "laplace", **GAMMA, **AS_IS},
+    }
+    results = run(study(generator, estimators, n=1, replicates=1000, reference="exact"))
+    assert_near(measure(results, "calibration_shift", estimator="exact"), 0)
+    assert_near(measure(results, "calibration_spread", estimator="exact"), 1)
+    assert measure(results, "calibration_p_value", estimator="exact").value > 0.001
+    assert measure(results, "calibration_p_value", estimator="poor").value < 0.001
+    shape = 2 + np.arange(200)
+    chances = stats.nbinom.pmf(np.arange(200), 2, 0.5)
+    assert_near(measure(results, "mean_error", estimator="poor"), chances @ -(shape**-0.5))
+    assert_near(
+        measure(results, "spread_error", estimator="poor"), chances @ np.sqrt(1 - 1 / shape) - 1
+    )
+
+
+def test_bayesian_g_computation_is_near_the_frequentist_one_in_any_block():
+    generator = law(
+        {"W": "normal(0, 1)", "A": "bernoulli(expit(W))", "Y": "bernoulli(expit(A + W))"}
+    )
+    model = {
+        "priors": {"b": "normal(0, 10, size=3)"},
+        "likelihood": {"Y": "bernoulli(expit(dot(b, [1, A, W])))"},
+        "estimand": "ate",
+    }
+    estimators = {name: {"use": name, **model} for name in ("modal", "laplace")}
+    estimators |= {
+        "vi": {"use": "variational", "family": "full_rank", **model},
+        "g": {"use": "g_computation", "pooled": True},
+    }
+    rows = run(study(generator, estimators, n=1000, replicates=12)).estimates
+    wide = rows.pivot(index="replicate", columns="estimator")
+    assert (wide.estimate.sub(wide.estimate.g, axis=0).abs().max(axis=1) < 0.05 * wide.se.g).all()
+    assert wide.se.laplace.tolist() == pytest.approx(wide.se.g.tolist(), rel=0.1)
+    assert_same_rows(
+        run(study(generator, estimators, n=1000, replicates=3)).estimates, rows[rows.replicate <= 3]
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"priors": {"rate": "poisson(3)"}}, "continuous"),
+        ({"likelihood": {"counts": "poisson(rate)"}}, 'did you mean "count"'),
+        ({"likelihood": {"count": "rate + 1"}}, "one distribution"),
+        ({"expectations": {"x": "rate * count"}}, "one number"),
+        ({"priors": {"rate": "gamma(2, rate=1, size=4)"}}, "at most 3"),
+    ],
+)
+def test_bad_models_are_refused(change, message):
+    with pytest.raises(simstudy.InputError, match=message):
+        fit(COUNTS, "quadrature", **GAMMA | change)

@@ -1,0 +1,157 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special, stats
+
+import simstudy
+from simstudy.testing import check_generator
+from simstudy_plugins.generators.learned.heads import Mixture
+from simstudy_plugins.generators.learned.marginal import Marginal
+from tests.studies import RUNNING, assert_mean, assert_same_rows, run, study
+
+MODELS = ["autoregressive", "causal_vae"]
+
+
+def messy(n=1200):
+    rng = np.random.default_rng(0)
+    age, smoker = rng.integers(20, 80, n), rng.random(n) < 0.4
+    city = rng.choice(list("abcdef"), n, p=[0.4, 0.3, 0.15, 0.1, 0.04, 0.01])
+    height, weight = (
+        rng.normal(1.7, 0.1, n).round(2),
+        (rng.lognormal(4.3, 0.2, n) + 9 * (city == "b")).round(1),
+    )
+    treated = rng.random(n) < special.expit((age - 50) / 20)
+    columns = {
+        "age": age,
+        "city": city,
+        "region": np.where(np.isin(city, ["a", "c"]), "north", "south"),
+        "smoker": smoker,
+        "cigarettes": smoker * rng.choice([5, 10, 20, 20, 20, 23, 40], n),
+        "height": height,
+        "weight": weight,
+        "bmi": (weight / height**2).round(2),
+        "income": np.where(
+            rng.random(n) < special.expit((age - 60) / 5),
+            np.nan,
+            rng.lognormal(10, 1, n) * (rng.random(n) < 0.7),
+        ),
+        "constant": 1.5,
+        "A": np.where(treated, "Yes", "No"),
+        "Y": rng.poisson(np.exp(0.5 * treated + age / 100)),
+    }
+    return pd.DataFrame(columns)
+
+
+def learned(use, frame, **options):
+    return {"use": use, "data": frame, "treatment": "A", "outcome": "Y", "holdout": 0, **options}
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def saved(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("saved")
+    simstudy.save(study(learned(request.param, messy())), folder)
+    return {"use": "saved", "path": folder}
+
+
+def test_a_messy_table_keeps_its_types_rules_and_patterns(saved):
+    real, made = messy(), simstudy.sample(study(saved), 20_000)
+    assert made.dtypes.equals(real.dtypes)
+    assert set(made.city) == set(real.city)
+    assert (made.region == np.where(made.city.isin(["a", "c"]), "north", "south")).all()
+    assert ((made.cigarettes > 0) == made.smoker).all()
+    assert set(made.cigarettes) == set(real.cigarettes)
+    assert (made.bmi - made.weight / made.height**2).abs().max() < 0.02
+    assert (made.weight == made.weight.round(1)).all()
+    assert (made.constant == 1.5).all()
+    assert made.income.min() == made.Y.min() == 0
+    assert made.merge(real).empty
+
+    def traits(rows):
+        young, gaps = rows.age < 50, rows.income.isna()
+        return [
+            rows.income.eq(0)[~gaps],
+            gaps[young],
+            gaps[~young],
+            rows.cigarettes == 20,
+            rows.A[young] == "Yes",
+        ]
+
+    for ours, theirs in zip(traits(made), traits(real)):
+        assert abs(ours.mean() - theirs.mean()) < 4 * np.sqrt(0.25 / len(theirs))
+
+
+def test_a_saved_generator_passes_the_checks_and_draws_as_its_source(saved):
+    check_generator(saved)
+    spec = study(saved, {"d": "difference_in_means"}, n=[7, 300])
+    assert_same_rows(run(spec, workers=1).estimates, run(spec).estimates)
+
+
+def test_the_residual_correlation_is_set_without_a_refit(tmp_path):
+    frame = simstudy.sample({"generators": {"g": RUNNING}}, 500)
+    spec = study(
+        learned("autoregressive", frame, residual_correlation="$rho"), factors={"rho": [-0.8, 1]}
+    )
+    achieved = run(spec, tmp_path).adjustments.set_index(["rho", "property"]).achieved
+    assert len(list((tmp_path / "generators").iterdir())) == 1
+    for rho in (-0.8, 1):
+        rows = simstudy.sample(spec, 20_000, complete=True, factors={"rho": rho}, results=tmp_path)
+        assert rows.y0.corr(rows.y1) == pytest.approx(
+            achieved[rho, "marginal_correlation"], abs=0.03
+        )
+    assert achieved[1, "marginal_correlation"] > achieved[-0.8, "marginal_correlation"]
+
+
+def test_the_ate_is_near_the_efficient_estimate_on_the_training_rows():
+    rows = simstudy.sample({"generators": {"g": RUNNING}}, 3000, complete=True)
+    q1 = 0.5 * special.expit(-5 * (rows.W1 - 1)) + 0.5 * special.expit(rows.W3)
+    q0 = 0.5 * special.expit(3 * (rows.W2 + 0.5)) + 0.5 * special.expit(rows.W3)
+    g, a, y = rows.propensity, rows.A, rows.Y
+    efficient = (q1 - q0 + a * (y - q1) / g - (1 - a) * (y - q0) / (1 - g)).mean()
+    generator = learned("autoregressive", rows.iloc[:, :7], covariates_from="data")
+    assert run(study(generator, replicates=1)).estimates.truth.item() == pytest.approx(
+        efficient, abs=0.005
+    )
+
+
+def test_a_missing_outcome_is_deleted_after_the_truth_is_known():
+    frame = messy(600)[["age", "A", "Y"]]
+    frame = frame.assign(
+        Y=(frame.Y > 2).astype(float).mask((frame.A == "Yes") & (frame.index % 2 == 0))
+    )
+    rows = simstudy.sample(study(learned("autoregressive", frame)), 5000, complete=True)
+    assert rows.y1.notna().all()
+    assert rows.Y[rows.A == "Yes"].isna().mean() == pytest.approx(0.5, abs=0.12)
+    assert rows.Y[rows.A == "No"].isna().mean() < 0.05
+
+
+def test_a_damaged_saved_generator_is_named(saved, tmp_path):
+    for path in saved["path"].iterdir():
+        (tmp_path / path.name).write_bytes(
+            path.read_bytes()[: -1 if path.suffix != ".json" else None]
+        )
+    with pytest.raises(simstudy.InputError, match="is damaged"):
+        run(study(saved | {"path": tmp_path}))
+
+
+@given(st.integers(0, 10_000))
+def test_a_mixtures_quantile_inverts_its_distribution(seed):
+    rng = np.random.default_rng(seed)
+    mixture, normal = Mixture.of(rng.normal(size=(9, 1, 50)) * 2), rng.normal(size=(1, 50)) * 1.5
+    with np.errstate(all="ignore"):
+        score = mixture.quantile(normal)
+    share = (mixture.weights * stats.norm.cdf(score, mixture.locations, mixture.sds)).sum(axis=0)
+    assert share == pytest.approx(stats.norm.cdf(normal), abs=1e-6)
+
+
+@pytest.mark.parametrize("column", ["Y", "income", "weight", "smoker"])
+def test_a_marginals_mean_is_that_of_its_draws(column):
+    marginal = Marginal.of(messy()[column].to_numpy(float), smooth=True)
+    normal = stats.norm.ppf((np.arange(200_000) + 0.5) / 200_000)
+    for location, sd in [(0, 1), (1.3, 0.2), (-0.7, 2)]:
+        draws = marginal.value(location + sd * normal)
+        assert marginal.mean(np.array(location), np.array(sd)) == pytest.approx(
+            draws.mean(), abs=2e-3 * draws.std() + 1e-5
+        )
+    assert_mean(messy()[column].dropna(), marginal.mean(np.array(0.0), np.array(1.0)), errors=1)
