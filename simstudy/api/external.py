@@ -94,9 +94,7 @@ def summarize(
     groups: dict[tuple[Any, ...], dict[str, list[int]]] = {}
     for row, (label, *levels) in enumerate(zip(methods, *(_labels(source, name) for name in by))):
         groups.setdefault(tuple(levels), {}).setdefault(label_text(label), []).append(row)
-    replicate = replicate or _replicate_column(
-        source, groups, [*fields.values(), method, truth, *by]
-    )
+    replicate = replicate or _replicate_column(source, groups, [*fields.values(), method, *by])
     paired = f'by "{replicate}"' if replicate else "in the order of their rows"
     Monitor(quiet).say(f"reference: {reference or labels[0]}; methods are paired {paired}")
     ids = source.column(replicate, True)[1] if replicate else None
@@ -157,7 +155,10 @@ def _labels(source: Table, name: str) -> list[Any]:
 
 def _replicate_column(source: Table, groups: Any, taken: Sequence[Any]) -> str | None:
     """A column of whole numbers that no method repeats, and that the methods share."""
-    spare = sorted(set(source.names) - set(taken), key=lambda x: (not _REPLICATE.fullmatch(x), x))
+    spare = sorted(
+        set(source.names) - {source.own_name(x) for x in taken if x},
+        key=lambda x: (not _REPLICATE.fullmatch(x), x),
+    )
     for name in spare:
         column, codes = source.column(name, categorical=True)
         if column.incomplete or any(isinstance(label, float) for label in column.labels):

@@ -15,6 +15,7 @@ from typing import Annotated, Any, Literal
 import attrs
 import numpy as np
 
+from simstudy.data.schema import as_number
 from simstudy.errors import InputError, suggest, under
 
 REQUIRED: Any = inspect.Parameter.empty
@@ -118,6 +119,8 @@ class Reader:
                 if isinstance(limits, Between):
                     limits.check(value)
             return value
+        if origin in (int, float) and isinstance(value, str) and as_number(value) is not None:
+            value = float(value)  # A number in quotes.
         if origin in (typing.Union, types.UnionType):
             return self._union(value, arguments)
         if not self._could_be(value, hint):
@@ -170,6 +173,8 @@ class Reader:
         if origin is bool:
             return isinstance(value, bool) or str(value).lower() in _WORDS
         if origin in (int, float):
+            if isinstance(value, str) and as_number(value) is not None:
+                return self._could_be(float(value), origin)
             return is_number and value == value and (origin is float or value % 1 == 0)
         if origin is str:
             return is_number or isinstance(value, str | os.PathLike)

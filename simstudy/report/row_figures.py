@@ -19,7 +19,7 @@ _ZIP_LINES, _DOTS, _RANK_BINS = 300, 1000, 20
 def _by_estimator(material: Material, cases: Sequence[Case], column: str) -> list[tuple[str, Any]]:
     """A title and rows for each estimator in as many of the cases as fit in one figure."""
     found = []
-    for case in evenly(cases, max(1, MOST_PANELS // len(material.estimators))):
+    for case in evenly(cases, max(1, MOST_PANELS // max(len(material.estimators), 1))):
         for label, rows in material.fits(case).items():
             if len(kept := rows.take(np.isfinite(rows[column] + rows.truth))):
                 found.append((", ".join(filter(None, [label, case.title()])), kept))

@@ -58,7 +58,9 @@ def _explained(error: yaml.YAMLError, text: str, name: str) -> InputError:
         return InputError(str(error).partition("\n")[0], place=name)
     line = [*text.splitlines(), "", ""][mark.line]
     mend = ""
-    if "\t" in line:
+    if line.startswith("```"):
+        mend = "; remove the Markdown fence"
+    elif "\t" in line:
         mend = "; indent with spaces, not tabs"
     elif re.search(r"[\w\])]\[|\(\[|\] *[-+*/]|`", line):
         mend = '; put quotes around an expression with brackets or backticks: "[1, 2][g]"'

@@ -15,11 +15,13 @@ from simstudy.data import Array, Column
 from simstudy.data.schema import as_number, categorize
 from simstudy.errors import InputError
 from simstudy.tables.spreadsheet import unguard
+from simstudy.tables.text import tidy
 
 _MISSING_TEXT = ["", "NA", "N/A", "#N/A", "NaN", "nan", "<NA>", "NULL"]
 _MISSING_NUMBER = [*_MISSING_TEXT, ".", "-", "\u2013", "\u2014", "?", "na", "n/a", "n.a.", "null"]
 _MISSING_NUMBER += ["None", "NAN", "#NV", "\\N"]
 _TRUTHS = {"true": True, "false": False}
+_SHORT = ("no", "y", "n", "m", "f")
 _DECORATION = "[$€£¥ \u00a0\u202f'\u2019]"
 _SAMPLE = 1000
 
@@ -118,12 +120,15 @@ class TextColumn:
 
     def _categories(self) -> tuple[Column, Array]:
         encoded = _blanked(self.cells, _MISSING_TEXT).dictionary_encode()
-        labels: list[Any] = [unguard(label) for label in encoded.dictionary.to_pylist()]
-        folded = [label.casefold() for label in labels]
-        if set(folded) <= set(_TRUTHS):
-            labels = [_TRUTHS[label] for label in folded]
-        elif len(set(folded)) == 2 and all(len(label) > 1 or label in "yn" for label in folded):
-            labels = [labels[folded.index(label)] for label in folded]
+        labels: list[Any] = [unguard(tidy(label)) for label in encoded.dictionary.to_pylist()]
+        if {label.casefold() for label in labels} <= set(_TRUTHS):
+            labels = [_TRUTHS[label.casefold()] for label in labels]
+        else:
+            # "male" is "Male", but a genotype's "Aa" is not "AA". The commonest spelling stays.
+            counts = np.bincount(encoded.indices.drop_null().to_numpy(), minlength=len(labels))
+            keys = [x.casefold() if len(x) > 2 or x.casefold() in _SHORT else x for x in labels]
+            spelling = {keys[i]: labels[i] for i in np.argsort(counts, kind="stable")}
+            labels = [spelling[key] for key in keys]
         return recode(labels, encoded.indices.fill_null(-1).to_numpy())
 
 

@@ -17,7 +17,7 @@ import pyarrow.csv
 
 from simstudy.data import Array
 from simstudy.errors import InputError, suggest
-from simstudy.tables.text import decode
+from simstudy.tables.text import decode, tidy
 
 _HEAD = 100
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
@@ -149,7 +149,7 @@ def _find_header(rows: Sequence[Sequence[str]], name: str) -> int:
 
 
 def _trimmed(header: Sequence[str], columns: list[Any], lines: Array, name: str) -> Grid:
-    """Without padding, empty rows and columns, and the notes and totals under the table."""
+    """Without padding, empty rows and columns, a row of units, and notes and totals at the end."""
     columns = [pc.utf8_trim(column, " \t\r\n\u00a0\u202f\u200b") for column in columns]
     filled = np.array([pc.binary_length(column).to_numpy() > 0 for column in columns])
     keep: Array = filled.any(axis=0)
@@ -160,12 +160,20 @@ def _trimmed(header: Sequence[str], columns: list[Any], lines: Array, name: str)
         if not (_TOTAL.match(text) and _is_once(columns[cells[0]], text)) and not is_note:
             break
         keep[row] = False
+    if len(rows := np.flatnonzero(keep)[:2]) == 2:
+        first, second = ([column[row].as_py() for column in columns] for row in rows)
+        are_units = [_NUMBER.fullmatch(below) for cell, below in zip(first, second) if cell]
+        keep[rows[0]] = bool(_numbers(first)) or not all(are_units) or _is_gap(first)
     if not keep.any():
         raise InputError("the table has no rows", place=name)
-    names = [" ".join(title.replace("\u200b", "").split()) for title in header]
+    names = [tidy(title) for title in header]
     used = [j for j, title in enumerate(names) if title or filled[j, keep].any()]
     kept = [columns[j] if keep.all() else columns[j].filter(keep) for j in used]
     return Grid([names[j] for j in used], kept, lines[keep])
+
+
+def _is_gap(row: Sequence[str]) -> bool:
+    return all(cell in ("", "NA", "NaN", ".") for cell in row)
 
 
 def _is_once(column: Any, text: str) -> bool:

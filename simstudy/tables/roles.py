@@ -33,16 +33,18 @@ class Roles:
         first = tables[0]
         given = {"treatment": self.treatment, "outcome": self.outcome, "cluster": cluster}
         roles = {k: name for k, own in given.items() if (name := own or first.roles.get(k))}
-        covariates, notes = self._covariates(first, [*roles.values(), *others])
-        for key, names in (
-            roles | {"covariates": covariates, "categorical": self.categorical}
-        ).items():
+        listed = {"covariates": self.covariates or (), "categorical": self.categorical}
+        for key, wanted in ({role: (name,) for role, name in roles.items()} | listed).items():
             with under(key):
-                first.require([names] if isinstance(names, str) else names)
+                first.require(wanted)
+        spelt = first.spelt_as(
+            [*self.categorical, *(self.covariates or ()), *roles.values(), *others]
+        )
+        covariates, notes = self._covariates(first, spelt, [*roles.values(), *others])
         used = [*roles.values(), *covariates]
         if twice := [name for name in used if used.count(name) > 1]:
             raise InputError(f'"{twice[0]}" is given two roles', "covariates")
-        names = [name for name in first.names if name in (*used, *others)]
+        names = [name for name in spelt if name in (*used, *others)]
         typed = {name: self._column(tables, name, roles) for name in names}
         whole = Batch(
             Schema(
@@ -65,16 +67,18 @@ class Roles:
             raise InputError("no row is complete", "missing")
         return batches, notes
 
-    def _covariates(self, table: Table, taken: list[str]) -> tuple[tuple[str, ...], list[str]]:
+    def _covariates(
+        self, table: Table, names: list[str], taken: list[str]
+    ) -> tuple[tuple[str, ...], list[str]]:
         if self.covariates is not None:
             return self.covariates, []
-        rest = [name for name in table.roles.get("covariates", table.names) if name not in taken]
+        rest = [name for name in table.roles.get("covariates", names) if name not in taken]
         ids = [
             n
             for n in rest
             if not table.roles and n not in self.categorical and table.is_identifier(n)
         ]
-        notes = [f"left out as identifiers: {', '.join(ids)}"] if ids else []
+        notes = [f"left out as identifiers or empty: {', '.join(ids)}"] if ids else []
         return tuple(name for name in rest if name not in ids), notes
 
     def _column(

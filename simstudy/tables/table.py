@@ -5,15 +5,14 @@ from __future__ import annotations
 import hashlib
 import io
 import re
-import unicodedata
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from simstudy.data import Array, Batch, Column, Schema
+from simstudy.data import Array, Batch, Column
 from simstudy.data.schema import categorize
 from simstudy.errors import InputError, suggest
 from simstudy.tables.spreadsheet import unguard
@@ -83,8 +82,20 @@ class Table:
 
     def require(self, names: Iterable[str]) -> None:
         for name in names:
-            if name not in self.names:
-                raise InputError(f'{self.name} has no column "{name}"{suggest(name, self.names)}')
+            self.own_name(name)
+
+    def own_name(self, name: str) -> str:
+        """The table's spelling of a name, which may differ in case."""
+        if name in self.names:
+            return name
+        if len(alike := [x for x in self.names if x.casefold() == name.casefold()]) != 1:
+            raise InputError(f'{self.name} has no column "{name}"{suggest(name, self.names)}')
+        return alike[0]
+
+    def spelt_as(self, wanted: Iterable[str]) -> list[str]:
+        """The table's names, with the study's spelling of those that it mentions."""
+        spelling = {self.own_name(name): name for name in wanted}
+        return [spelling.get(name, name) for name in self.names]
 
     def numbers(self, name: str) -> Array:
         column, values = self.column(name)
@@ -94,14 +105,11 @@ class Table:
             return column.decode(values).astype(float)
         return values
 
-    def batch(self, names: Iterable[str], categorical: Collection[str] = ()) -> Batch:
-        typed = {name: self.column(name, name in categorical) for name in names}
-        schema = Schema({name: column for name, (column, _) in typed.items()})
-        return Batch(schema, {name: values[None] for name, (_, values) in typed.items()})
-
     def is_identifier(self, name: str) -> bool:
-        """Whether a column names its rows and measures nothing."""
+        """Whether a column names its rows, or is empty, and so measures nothing."""
         column, values = self.column(name)
+        if np.isnan(values).all():
+            return True
         if column.kind == "category":
             return len(column.labels) > max(len(values) / 2, 10)
         if column.kind != "integer" or len(values) < 10:
@@ -124,7 +132,7 @@ class _GridTable(Table):
 
     @cached_property
     def _all_names(self) -> list[str]:
-        return [unicodedata.normalize("NFC", unguard(name)) for name in self._grid.names]
+        return [unguard(name) for name in self._grid.names]
 
     @cached_property
     def names(self) -> list[str]:
@@ -144,8 +152,8 @@ class _GridTable(Table):
     def column(self, name: str, categorical: bool = False) -> tuple[Column, Array]:
         from simstudy.tables.cells import TextColumn, typed_series
 
+        name = self.own_name(name)
         if (name, categorical) not in self._typed:
-            self.require([name])
             if self.names.count(name) > 1:
                 raise InputError(f'two columns are called "{name}"', place=self.name)
             cells = self._grid.columns[self._all_names.index(name)]
@@ -195,8 +203,7 @@ class _DrawnTable(Table):
         return {**schema.roles, "covariates": tuple(covariates)}
 
     def column(self, name: str, categorical: bool = False) -> tuple[Column, Array]:
-        self.require([name])
-        column, values = self._columns[name]
+        column, values = self._columns[self.own_name(name)]
         return categorize(values) if categorical and not column.labels else (column, values)
 
 

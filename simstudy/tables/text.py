@@ -1,15 +1,24 @@
-"""Bytes to text."""
+"""Bytes to text, and one form for text that looks the same."""
 
 from __future__ import annotations
 
+import unicodedata
+
+import chardet
+
 from simstudy.errors import InputError
+
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"]
 
 
 def decode(content: bytes, name: str) -> str:
-    import charset_normalizer
+    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
+    try:
+        return content.decode(found["encoding"] or "").lstrip("\ufeff")
+    except (LookupError, UnicodeError):
+        raise InputError("this is not text in UTF-8, UTF-16 or Windows-1252", place=name) from None
 
-    encodings = ["utf_8", "utf_16", "utf_32", "cp1252"]
-    best = charset_normalizer.from_bytes(content, threshold=1, cp_isolation=encodings).best()
-    if best is None or "\0" in str(best):
-        raise InputError("this is not text in UTF-8, UTF-16 or Windows-1252", place=name)
-    return str(best).lstrip("\ufeff")
+
+def tidy(text: str) -> str:
+    """With composed accents, and single plain spaces."""
+    return " ".join(unicodedata.normalize("NFC", text).replace("\u200b", "").split())

@@ -1,5 +1,6 @@
 """Timing whole processes."""
 
+import os
 import statistics
 import subprocess
 import tempfile
@@ -8,9 +9,11 @@ from pathlib import Path
 
 import yaml
 
+import simstudy
 from tests.studies import command
 
 PEERS = Path(__file__).parent / "peers"
+DATA = Path(os.environ.get("SIMSTUDY_REFERENCE_DATA", Path(__file__).parents[3] / "shared/data"))
 
 
 def seconds(arguments):
@@ -40,3 +43,19 @@ def compare(title, ours, **peers):
         f"{title}: simstudy {ours:.2f} s, {times}: {min(peers.values()) / ours:.1f} times",
         flush=True,
     )
+
+
+def warm_seconds(work):
+    """The time of `work(replicates)` in this process, after a short call has paid for imports."""
+
+    def timed(replicates):
+        work(2)
+        start = time.perf_counter()
+        result = work(replicates)
+        return time.perf_counter() - start, result
+
+    return timed
+
+
+def in_process(spec):
+    return warm_seconds(lambda count: simstudy.run(spec, replicates=count, workers=0, quiet=True))

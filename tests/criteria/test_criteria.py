@@ -144,7 +144,7 @@ def test_the_joint_criteria_see_broken_dependence_and_pass_genuine_rows():
         < 0.3
         < bad.value["auc", ""] - 0.5
     )
-    assert bad.p_value["energy", ""] < 0.01 < good.p_value["energy", ""]
+    assert bad.p_value["energy", ""] < 0.05 < good.p_value["energy", ""]
     for statistic in ("alpha_precision", "beta_recall", "authenticity"):
         assert good.value[statistic, ""] == pytest.approx(good.genuine[statistic, ""], abs=0.12)
     assert bad.value["beta_recall", ""] < good.value["beta_recall", ""] - 0.1

@@ -1,0 +1,157 @@
+import base64
+import re
+import shutil
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+
+import simstudy
+from simstudy.report.findings import findings
+from simstudy.results.display import rounded
+from tests.studies import law, run, study
+
+HOSTILE = ["<script>window.hacked=1</script>", "=1+1", r"$\bad{$ 50% a_b|c"]
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    def failing(data):
+        raise ValueError("<img src=x onerror='window.hacked=1'>")
+
+    estimators = dict(zip(HOSTILE, ["aipw", "ipw", "difference_in_means"])) | {"failing": failing}
+    spec = study(
+        estimators=estimators,
+        n=[100, 300],
+        replicates=200,
+        title=HOSTILE[0],
+        aims=HOSTILE[0],
+        criteria=["marginals", "copies"],
+    )
+    spec["generators"]["@boot"] = {
+        "use": "bootstrap",
+        "data": {"generator": "law", "n": 400},
+        "holdout": 0.5,
+    }
+    return run(spec, tmp_path_factory.mktemp("results"), report=True)
+
+
+def test_the_page_in_chromium(results):
+    browser_path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not browser_path:
+        pytest.skip("Chromium is not on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    address, problems, requests = (results.folder / "report.html").as_uri(), [], []
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+        page = playwright.chromium.launch(executable_path=browser_path, args=quiet).new_page()
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("pageerror", lambda error: problems.append(str(error)))
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(address)
+        assert not problems
+        assert [url for url in requests if not url.startswith("data:")] == [address]
+        assert page.evaluate("[window.hacked, document.scripts.length]") == [None, 0]
+        assert page.evaluate("[...document.images].every(x => x.naturalWidth > 0)")
+        assert page.inner_text("h1") == HOSTILE[0]
+        assert set(HOSTILE) <= set(page.locator("td").all_inner_texts())
+        assert page.locator("h2").all_inner_texts() == [
+            *("What was found", "Aims", "Data-generating mechanisms", "Estimands", "Methods"),
+            *("Performance", "Failures and warnings"),
+        ]
+        alerts = page.inner_text(".alerts")
+        assert "failing failed 800 time(s)" in alerts
+        assert "@boot fails copies" in alerts
+
+
+def test_labels_stay_text_in_tables_and_figures(results):
+    folder = results.folder
+    assert "'=1+1" in set(pd.read_csv(folder / "summary.csv").estimator)
+    assert set(HOSTILE) < set(results.summary.estimator)
+    assert (
+        r"\$\textbackslash{}bad\{\$ 50\% a\_b\textbar{}c"
+        in (folder / "tables/summary.tex").read_text()
+    )
+    assert "<script>" not in (folder / "tables/summary.md").read_text()
+    images = re.findall(r"base64,([^\"]+)", (folder / "report.html").read_text())
+    assert len(images) == len(list(folder.glob("figures/*.pdf"))) > 8
+    texts = {
+        x.strip()
+        for image in images
+        for x in ElementTree.fromstring(base64.b64decode(image)).itertext()
+    }
+    assert set(HOSTILE[1:]) <= texts
+
+
+def test_findings_call_only_what_exceeds_monte_carlo_error():
+    twins = {"naive": "difference_in_means", "ols": "ols", "twin": "ols"}
+    generator = law({"W": "normal(0, 1)", "A": "bernoulli(expit(W))", "Y": "normal(W, 1)"})
+    said = " ".join(findings(run(study(generator, twins, 200, 400))._material))
+    for sentence in (
+        "ols and twin cannot be told apart for the lowest mean squared error.",
+        "naive is biased: 0.8",
+        "No bias can be seen for ols and twin.",
+        "naive has a test size other than 0.05",
+        "Coverage cannot be told from 0.95 for ols and twin.",
+    ):
+        assert sentence in said
+
+
+@pytest.mark.parametrize(
+    ("value", "mcse", "text"),
+    [
+        (0.123456, 0.00456, "0.1235 (0.0046)"),
+        (1234.5, 99.9, "1230 (100)"),
+        (-1e-5, 0.02, "0.000 (0.020)"),
+        (2.5, 0, "2.5"),
+    ],
+)
+def test_values_are_rounded_to_their_monte_carlo_error(value, mcse, text):
+    assert rounded(value, mcse) == text
+
+
+def test_results_display_plot_and_load(results):
+    loaded = simstudy.Results.load(results.folder)
+    assert loaded.summary.equals(results.summary)
+    assert "&lt;script&gt;" in loaded._repr_html_()
+    (axis,) = loaded.plot("bias", generator="law").axes
+    plotted = (
+        results.summary.query("generator == 'law' and metric == 'bias'")
+        .groupby("estimator")
+        .value.agg(list)
+    )
+    assert axis.lines[0].get_ydata().tolist() == plotted[HOSTILE[0]]
+    assert "<svg" in loaded.plot("zip", n=100)._repr_svg_()
+    with pytest.raises(simstudy.InputError, match='did you mean "coverage"'):
+        loaded.plot("covrage")
+
+
+def test_a_report_never_outlives_its_tables(tmp_path):
+    run(study(), tmp_path, report=True)
+    (tmp_path / "figures/mine.pdf").write_text("")
+    run(study(), tmp_path, replicates=30)
+    assert [path.name for path in (*tmp_path.glob("*.html"), *tmp_path.glob("figures/*"))] == [
+        "mine.pdf"
+    ]
+    simstudy.rebuild(tmp_path)
+    assert "30 replicates" in (tmp_path / "report.html").read_text()
+
+
+def test_summarize_and_assess_write_reports(results, tmp_path):
+    rows = results.estimates.query("generator == 'law' and status == 'ok'")
+    simstudy.summarize(
+        rows,
+        estimate="estimate",
+        se="se",
+        truth="truth",
+        method="estimator",
+        by=["n"],
+        out=tmp_path / "a",
+    )
+    tables = [simstudy.sample(study(), 100, seed=seed) for seed in range(3)]
+    simstudy.assess(*tables, criteria=["marginals"], out=tmp_path / "b")
+    assert "is biased" in (tmp_path / "a/report.html").read_text()
+    assert [path.name for path in tmp_path.glob("b/figures/*")] == [
+        "criteria_synthetic_marginals.pdf"
+    ]

@@ -1,0 +1,62 @@
+"""Every study in `studies/` runs, and the chapter's claims hold in numbers."""
+
+import shutil
+
+import pytest
+
+from simstudy.spec.yaml_file import read_yaml
+from tests.studies import ROOT, assert_near, measure, run
+
+STUDIES = sorted(path.stem for path in ROOT.glob("studies/*.yaml"))
+
+
+def shortened(name, folder, replicates, **changes):
+    """With few tries, since the benchmarks time the full ones."""
+    spec = read_yaml(ROOT / f"studies/{name}.yaml")[0]
+    shutil.copytree(ROOT / "studies/plugins", folder / "plugins")
+    for entry in spec["generators"].values():
+        entry.update({"tries": 2} if "tries" in entry else {})
+    return run(spec | changes, replicates=replicates)
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_it_runs(name, tmp_path, request):
+    if name == "iwpc":
+        (tmp_path / "data").symlink_to(request.getfixturevalue("reference_data") / "paper")
+    results = shortened(name, tmp_path, 3)
+    assert (
+        results.estimates.groupby("estimator").status.agg(lambda x: (x == "ok").mean()) > 0.6
+    ).all()
+    assert not results.state.notes
+    assert not results.criteria.statistic.str.startswith("failed").any()
+
+
+def test_a_mode_falls_short_of_the_typical_set(tmp_path):
+    results = shortened("typical_set", tmp_path, 60)
+    for d in (1, 64):
+        assert_near(measure(results, "bias", estimator="modal", d=d), -d / 2)
+        assert_near(measure(results, "bias", estimator="laplace", d=d), 0)
+
+
+def test_the_divergences_miss_the_spread_in_opposite_ways(tmp_path):
+    results = shortened("two_divergences", tmp_path, 30, factors={"correlation": [0.95]})
+    assert measure(results, "spread_error", estimator="reverse_kl", estimand="slope").value < -0.5
+    assert measure(results, "spread_error", estimator="forward_kl", estimand="total").value > 2
+
+
+def test_quadrature_is_calibrated_where_there_are_two_modes(tmp_path):
+    results = shortened("many_optima", tmp_path, 200, sample_sizes=[20])
+    assert_near(measure(results, "coverage", estimator="exact"), 0.95)
+    assert measure(results, "optima", estimator="reverse_kl").value > 1.5
+    assert measure(results, "coverage", estimator="reverse_kl").value < 0.7
+
+
+def test_a_learned_simulator_gives_the_true_laws_verdict(tmp_path):
+    summary = shortened("verdict", tmp_path, 2000, criteria=[]).summary.query("metric == 'rmse'")
+    rmse = summary.pivot(index="estimator", columns="generator", values="value")
+    assert rmse.div(rmse.law, axis=0).to_numpy() == pytest.approx(1, abs=0.15)
