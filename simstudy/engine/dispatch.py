@@ -69,7 +69,7 @@ class Dispatcher:
 
     def _deal(self) -> FitJob:
         """Jobs shrink towards the end, so that the workers finish together."""
-        share = max(self.waiting / (3 * self.executor.slots), self.pace * JOB_SECONDS / 20)
+        share = max(self.waiting / (3 * self.executor.slots - 2), self.pace * JOB_SECONDS / 20)
         budget = min(0.8 * JOB_SECONDS * self.pace, share)
         dealt: list[Task] = []
         while self.tasks and (budget > 0 or not dealt):

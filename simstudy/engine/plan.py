@@ -125,6 +125,7 @@ class _Planner:
         )
         self.samples: dict[tuple[str, int], tuple[int, Sample]] = {}
         self.resolved: dict[str, dict[str, dict[str, None]]] = {"generators": {}, "estimators": {}}
+        self.estimands: dict[tuple[Method, str], tuple[str, ...]] = {}
         self.cells: dict[tuple[Law, Method], tuple[str, tuple[str, ...]]] = {}
 
     def metrics(self) -> tuple[dict[str, Metric], dict[str, Any]]:
@@ -187,8 +188,11 @@ class _Planner:
     def _cell(self, sample: Sample, method: Method) -> Cell:
         law = sample.law
         if (law, method) not in self.cells:
-            estimands, facts = resolve_cell(self.workshop, law, method)
-            self._record("estimators", method.label, facts)
+            # Across a grid, most laws have the same columns and truths.
+            if (alike := (method, law.shape)) not in self.estimands:
+                self.estimands[alike], facts = resolve_cell(self.workshop, law, method)
+                self._record("estimators", method.label, facts)
+            estimands = self.estimands[alike]
             # Rows hold the truths that differ by replicate, and no others.
             declared = (law.truths[name] for name in law.declared)
             in_rows = any(isinstance(truth, ReplicateTruth) for truth in declared)

@@ -6,6 +6,7 @@ import json
 import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from simstudy.engine.jobs import TruthJob, TruthWanted
 from simstudy.engine.plan import Plan
 from simstudy.interfaces.metric import mean_of
 from simstudy.results.cells import cell_segments, successful
+from simstudy.results.derive import rows_key
 from simstudy.results.store import Store
 from simstudy.tables.atomic import write_whole
 
@@ -28,7 +30,7 @@ class TruthKeeper:
         self.path = folder / "store" / "truths.json"
         self.outstanding = 0
         try:
-            self.known: dict[str, list[float]] = json.loads(self.path.read_bytes())
+            self.known: dict[str, list[Any]] = json.loads(self.path.read_bytes())
         except (OSError, ValueError):
             self.known = {}
 
@@ -44,6 +46,14 @@ class TruthKeeper:
 
     def refinements(self) -> list[Errand]:
         """Errands for the truths whose error is over a tenth of that of some bias."""
+        # Finding them reads every row, so a finished study remembers the answer.
+        rows = rows_key(self.plan.manifest, self.store)
+        if self.known.get("refined", [None])[0] != rows:
+            self.known["refined"] = [rows, *self._too_rough()]
+            write_whole(self.path, json.dumps(self.known))
+        return self._errands(TruthWanted(*each) for each in self.known["refined"][1:])
+
+    def _too_rough(self) -> Iterable[TruthWanted]:
         manifest, wanted = self.plan.manifest, dict[tuple[str, str], TruthWanted]()
         for position, scenario in zip(self.plan.sample_of, manifest.scenarios):
             errors = {
@@ -60,7 +70,7 @@ class TruthKeeper:
                         asked = TruthWanted(position, name, tolerance)
                         key = scenario.law, name
                         wanted[key] = min(wanted.get(key, asked), asked, key=lambda x: x.tolerance)
-        return self._errands(wanted.values())
+        return wanted.values()
 
     def _name(self, wanted: TruthWanted) -> str:
         law = self.plan.program.samples[wanted.sample].law

@@ -94,6 +94,11 @@ class Law:
     def known(self) -> tuple[str, ...] | None:
         return tuple(self.truths) if self.declared or self.own_truths else None
 
+    @cached_property
+    def shape(self) -> str:
+        """All that an estimator's validation looks at."""
+        return repr((self.source.schema, self.known))
+
     def __getstate__(self) -> dict[str, Any]:
         return attrs.asdict(self, recurse=False)
 

@@ -14,16 +14,16 @@ from simstudy.interfaces import Rows
 PAIRED = ("bias", "mse", "coverage")
 
 
-def losses(rows: Rows, replicates: int) -> Array | None:
+def losses(rows: Rows, replicates: int) -> tuple[Array, Array] | None:
     """Each replicate's error and whether it was covered, with NaN where there is none."""
     if "truth" not in rows.columns:
         return None
-    truth, found = rows.truth, np.full((2, replicates), np.nan)
-    covered = (rows.lower <= truth) & (truth <= rows.upper)
-    found[0, rows.replicate - 1] = rows.estimate - truth
-    unknown = np.isnan(rows.lower) | np.isnan(rows.upper) | np.isnan(truth)
-    found[1, rows.replicate - 1] = np.where(unknown, np.nan, covered)
-    return found
+    errors, covered = np.full(replicates, np.nan), np.full(replicates, np.nan, dtype=np.float16)
+    truth, positions = rows.truth, rows.replicate - 1
+    errors[positions] = rows.estimate - truth
+    covered[positions] = (rows.lower <= truth) & (truth <= rows.upper)
+    covered[positions[np.isnan(rows.lower) | np.isnan(rows.upper) | np.isnan(truth)]] = np.nan
+    return errors, covered
 
 
 def paired_differences(by_estimator: Mapping[str, Array]) -> Iterator[tuple[Any, ...]]:
@@ -32,8 +32,13 @@ def paired_differences(by_estimator: Mapping[str, Array]) -> Iterator[tuple[Any,
     first, second = map(list, zip(*itertools.combinations(range(len(labels)), 2)))
     count, total, squares = np.zeros((3, len(first), len(PAIRED)))
     step = max(1, 100_000 // len(first))
-    for start in range(0, arrays[0].shape[1], step):
-        loss = np.array([each[:, start : start + step] for each in arrays])[:, [0, 0, 1]]
+    for start in range(0, len(arrays[0][0]), step):
+        loss = np.array(
+            [
+                [x[start : start + step] for x in (error, error, covered)]
+                for error, covered in arrays
+            ]
+        )
         loss[:, 1] **= 2
         differences = loss[first] - loss[second]
         unknown = np.isnan(differences)

@@ -52,8 +52,8 @@ class Segment:
         return Segment(self.cell, self.estimand, numbers, texts)
 
 
-def merge(segments: Sequence[Segment]) -> Segment:
-    """One segment, in order of replicate."""
+def merge(segments: Sequence[Segment], consume: bool = False) -> Segment:
+    """One segment, in order of replicate. `consume` empties the others, to spare memory."""
     first = segments[0]
     if len(segments) == 1:
         return first
@@ -64,15 +64,19 @@ def merge(segments: Sequence[Segment]) -> Segment:
     for segment in segments:
         for name, sparse in segment.texts.items():
             texts.setdefault(name, {}).update(sparse)
-    numbers = {name: stacked(segments, name)[order] for name in names}
+    numbers = {}
+    for name in names:
+        numbers[name] = stacked(segments, name)[order]
+        for segment in segments if consume and name != "replicate" else ():
+            segment.numbers.pop(name, None)
     return Segment(first.cell, first.estimand, numbers, texts)
 
 
-def merge_alike(segments: Sequence[Segment]) -> list[Segment]:
+def merge_alike(segments: Sequence[Segment], consume: bool = False) -> list[Segment]:
     groups: dict[tuple[str, str], list[Segment]] = {}
     for segment in segments:
         groups.setdefault((segment.cell, segment.estimand), []).append(segment)
-    return [merge(group) for group in groups.values()]
+    return [merge(group, consume) for group in groups.values()]
 
 
 def stacked(segments: Sequence[Segment], name: str) -> Array:

@@ -12,6 +12,7 @@ import math
 import time
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,7 +26,7 @@ from simstudy.tables.atomic import write_whole
 MISSING = -1
 FLUSH_SECONDS = 2.0
 FLUSH_ROWS = 250_000
-_CACHED_ROWS = 1_000_000
+_CACHED_ROWS = 600_000
 
 
 class Entry(NamedTuple):
@@ -46,6 +47,16 @@ def _checksum(content: Any) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
+def _footer(path: Path) -> bytes | None:
+    """None if the part is damaged."""
+    import pyarrow.parquet as pq
+
+    with path.open("rb") as file:
+        if not hashlib.file_digest(file, "sha256").hexdigest().startswith(path.stem[-16:]):
+            return None
+        return bytes(pq.read_metadata(file).metadata[b"simstudy"])
+
+
 class Store:
     def __init__(self, folder: Path, timeout: float | None = None) -> None:
         self.folder, self.timeout = folder, timeout
@@ -58,19 +69,12 @@ class Store:
         self._flushed_at = time.monotonic()
         found = sorted(folder.glob("[0-9]*-*.parquet"))
         self._sequence = int(found[-1].name.partition("-")[0]) if found else 0
-        for path in found:
-            self._open(path)
-
-    def _open(self, path: Path) -> None:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
-        content = path.read_bytes()
-        if _checksum(content) != path.stem.partition("-")[2]:
-            self.damaged.append(path)
-            return
-        footer = pq.read_metadata(pa.BufferReader(content)).metadata[b"simstudy"]
-        self._register(path, (Entry(*fields) for fields in json.loads(footer)))
+        with ThreadPoolExecutor() as pool:  # Hashing frees the interpreter's lock.
+            for path, footer in zip(found, pool.map(_footer, found)):
+                if footer is None:
+                    self.damaged.append(path)
+                else:
+                    self._register(path, (Entry(*fields) for fields in json.loads(footer)))
 
     def _register(self, path: Path, entries: Iterable[Entry]) -> None:
         self.parts.append(path)
@@ -142,7 +146,7 @@ class Store:
                 segment = self._segment(path, entry)
                 current = latest.take(segment.replicate, mode="clip") == number
                 segments.append(segment.where(current))
-        return merge_alike([segment for segment in segments if len(segment)])
+        return merge_alike([segment for segment in segments if len(segment)], consume=True)
 
     def _segment(self, path: Path, entry: Entry) -> Segment:
         part, rows = self._part(path), slice(entry.start, entry.start + entry.length)

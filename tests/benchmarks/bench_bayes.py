@@ -93,6 +93,10 @@ def main():
         compare(
             "Laplace, 1000 replicates", ours["laplace"], scipy=warm_seconds(laplace_loop)(1000)[0]
         )
+        # A power of 1 hides that the model is a regression, so its derivatives come from PyTorch.
+        general = MODEL | {"likelihood": {"Y": "bernoulli(expit((a + dot(X, b))**1))"}}
+        seconds = in_process(study(LAW, {"general": {"use": "laplace", **general}}, 200))(1000)[0]
+        print(f"Laplace by automatic derivatives: {seconds:.2f} s", flush=True)
         frames = [simstudy.sample(study(LAW), 200, seed=seed) for seed in range(20)]
         exact = np.array([fitted(frame, draws=16384) for frame in frames])
 

@@ -231,3 +231,18 @@ def test_bayesian_g_computation_is_near_the_frequentist_one_in_any_block():
 def test_bad_models_are_refused(change, message):
     with pytest.raises(simstudy.InputError, match=message):
         fit(COUNTS, "quadrature", **GAMMA | change)
+
+
+@pytest.mark.parametrize("outcome", ["bernoulli(expit({}))", "poisson(exp({}))"])
+def test_a_regressions_closed_forms_agree_with_automatic_derivatives(outcome):
+    frame = simstudy.sample(study(law({"W": "normal(0, 1)", "Y": outcome.format("W / 2")})), 60)
+    priors = {"a": "flat()", "b": "normal([1, 0], 2)"}
+    linear = "a - dot(b, [W, W**2]) / 2 + W"
+    for use in ("laplace", "variational"):
+        closed, automatic = (
+            fit(frame, use, priors=priors, likelihood={"Y": outcome.format(text)})[
+                ["estimate", "se", "pareto_k"]
+            ].to_numpy()
+            for text in (linear, f"({linear})**1")
+        )
+        assert closed == pytest.approx(automatic, abs=1e-6)

@@ -108,16 +108,16 @@ def score(train, test, synth, seed=0, n_max=1000, plain=True):
     nearer = np.where(np.isclose(d_tr, d_te, rtol=1e-9, atol=1e-12), 0.5, d_tr < d_te)
 
     worst = int(np.argmax(ks))
-    return dict(
-        n=n,
-        auc=auc,
-        auc_plain=auc_plain,
-        dup_synth=1 - len(set(id_fake)) / n,
-        dup_test=float(np.isin(id_fake, id_te).mean()),
-        ks=float(ks[worst]),
-        ks_col=columns[worst] if columns else worst,
-        energy=float(energy),
-        copy=float(np.isin(id_sy, id_tr).mean()),
-        copy_floor=float(np.isin(id_te, id_tr).mean()),
-        nn_train=float(nearer.mean()),
-    )
+    return {
+        "n": n,
+        "auc": auc,
+        "auc_plain": auc_plain,
+        "dup_synth": 1 - len(set(id_fake)) / n,
+        "dup_test": float(np.isin(id_fake, id_te).mean()),
+        "ks": float(ks[worst]),
+        "ks_col": columns[worst] if columns else worst,
+        "energy": float(energy),
+        "copy": float(np.isin(id_sy, id_tr).mean()),
+        "copy_floor": float(np.isin(id_te, id_tr).mean()),
+        "nn_train": float(nearer.mean()),
+    }

@@ -16,6 +16,7 @@ from simstudy.expressions import Expression
 from simstudy.interfaces import Estimator, Request
 from simstudy.plugins.options import Between
 from simstudy_plugins.estimators.bayes.density import Density
+from simstudy_plugins.estimators.bayes.linear import RegressionDensity, is_regression
 from simstudy_plugins.estimators.bayes.model import Model
 from simstudy_plugins.estimators.bayes.modes import find_modes, starting_points
 from simstudy_plugins.estimators.bayes.points import Gaussian
@@ -89,7 +90,9 @@ class Bayesian(Model, Estimator):
 
     def load(self) -> None:
         import scipy.stats  # noqa: F401
-        import torch  # noqa: F401
+
+        if not is_regression(self):
+            import torch  # noqa: F401
 
     def quantities(self, asked: tuple[str, ...]) -> list[Quantity]:
         own = self.expectations or ({} if asked else {k: Expression(k) for k in self.elements})
@@ -139,7 +142,9 @@ class Bayesian(Model, Estimator):
         return [f"parameters: {scales}"]
 
     def fit(self, batch: Batch, request: Request) -> Mapping[str, Estimates]:
-        density, count, notes = Density(self, batch), len(batch), Notes()
+        are_scalars = not any(batch.schema.columns[name].width for name in self.likelihood)
+        kind = RegressionDensity if are_scalars and is_regression(self) else Density
+        density, count, notes = kind(self, batch), len(batch), Notes()
         density.check_data(notes)
         optima = self.optimise(density, self._modes(density))
         ranked = optima.ranked(self.starts)

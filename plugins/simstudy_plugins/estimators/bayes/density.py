@@ -19,7 +19,7 @@ from simstudy.expressions import Expression, Scope
 from simstudy.expressions.distributions import REAL
 from simstudy.expressions.functions import NUMPY
 from simstudy.expressions.scope import column_value
-from simstudy.expressions.tree import Call
+from simstudy.expressions.tree import Call, Name, Node
 from simstudy_plugins.estimators.bayes.model import ROW, Model, arguments_of, distribution_of
 
 #: Numbers in one evaluation: what stays in cache, and more where torch's overhead matters.
@@ -38,12 +38,20 @@ def _total(terms: Array) -> Array:
     return (terms.sum(0) if terms.ndim == 4 else terms).sum(-1)
 
 
-def _log_density(expression: Expression, x: Array, scope: Scope) -> Array:
-    (tree, distribution), xp = distribution_of(expression), scope.backend
+def canonical_link(expression: Expression) -> tuple[Node, str] | None:
+    """The linear predictor and the name of the cumulant, if the density is in canonical form."""
+    tree = distribution_of(expression)[0]
     link = tree.children[0] if tree.children else None
     if isinstance(link, Call) and (cumulant := _CANONICAL.get((tree.distribution, link.function))):
-        linear = expression.evaluate(scope, link.children[0])
-        return _total(x * linear - getattr(xp, cumulant)(linear))
+        return link.children[0], cumulant
+    return None
+
+
+def _log_density(expression: Expression, x: Array, scope: Scope) -> Array:
+    distribution, xp = distribution_of(expression)[1], scope.backend
+    if link := canonical_link(expression):
+        linear = expression.evaluate(scope, link[0])
+        return _total(x * linear - getattr(xp, link[1])(linear))
     given = arguments_of(expression, scope)
     assert distribution.log_density is not None
     terms = distribution.log_density(xp, x, **distribution.complete(given, xp))
@@ -54,7 +62,7 @@ def _log_density(expression: Expression, x: Array, scope: Scope) -> Array:
     return _total(terms)
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class Density:
     model: Model
     batch: Batch
@@ -106,9 +114,7 @@ class Density:
                     _total((value <= each.low) | (value >= each.high)) > 0, -math.inf, total
                 )
         for name, expression in model.likelihood.items():
-            total = total + _log_density(
-                expression, scope.number(Expression(f"`{name}`").tree, {}), scope
-            )
+            total = total + _log_density(expression, scope.number(Name(name), {}), scope)
         return total + self._own(scope, rows, xp) if model.log_density else total
 
     def _own(self, scope: Scope, rows: Array, xp: Any) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import attrs
@@ -72,6 +72,7 @@ class Parameter:
         return 0.01 if is_free else float(self.coordinate(np.float64(self.floor + 1.01)))
 
 
+@lru_cache(maxsize=1024)
 def distribution_of(expression: Expression) -> tuple[Draw, Distribution]:
     tree = expression.tree
     if not isinstance(tree, Draw) or any(child.is_random for child in tree.children):

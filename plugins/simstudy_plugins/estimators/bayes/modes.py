@@ -66,8 +66,9 @@ def _factor(precision: Array) -> tuple[Array, Array]:
     diagonal = np.abs(np.einsum("rii->ri", precision))
     scale = 1 / np.sqrt(np.where(diagonal > 1e-200, diagonal, 1))
     values, vectors = np.linalg.eigh(precision * scale[:, :, None] * scale[:, None])
-    factor = scale[:, :, None] * vectors / np.sqrt(np.maximum(np.abs(values), _FLAT))[:, None]
-    return factor, values[:, 0] > _FLAT
+    # The symmetric root, since eigenvectors alone are not unique.
+    root = (vectors / np.sqrt(np.maximum(np.abs(values), _FLAT))[:, None]) @ vectors.mT
+    return scale[:, :, None] * root, values[:, 0] > _FLAT
 
 
 def find_modes(density: Density, starts: Array, rows: Array) -> tuple[Gaussian, Array, Notes]:

@@ -1,0 +1,136 @@
+"""Logistic and Poisson regressions with normal priors, whose derivatives need no PyTorch.
+
+They are the commonest models, and their closed forms are several times quicker. The design
+matrix is read off the expression, by evaluating it at each unit vector.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import attrs
+import numpy as np
+
+from simstudy.data import Array
+from simstudy.expressions import Scope
+from simstudy.expressions.functions import NUMPY
+from simstudy.expressions.tree import Call, Chain, Index, Name, Node, Vector
+from simstudy_plugins.estimators.bayes.density import Density, canonical_link
+from simstudy_plugins.estimators.bayes.model import Model, arguments_of, distribution_of
+from simstudy_plugins.learners.solver import Family, mean_of, variance_of
+
+_CURVED = 2
+
+
+def _degree(node: Node, model: Model) -> int:
+    """In the parameters: 0 if constant, 1 if affine, and more otherwise."""
+    if isinstance(node, Name):
+        defined = model.definitions.get(node.name)
+        return _degree(defined.tree, model) if defined else int(node.name in model.priors)
+    degrees = [_degree(child, model) for child in node.children]
+    if isinstance(node, Chain):
+        total = degrees[0]
+        for operator, degree in zip(node.operators, degrees[1:]):
+            if operator in ("+", "-"):
+                total = max(total, degree)
+            elif operator == "*" or (operator == "/" and not degree):
+                total += degree
+            else:
+                total = _CURVED * (total + degree)
+        return total
+    if isinstance(node, Vector):
+        return max(degrees)
+    if isinstance(node, Index):
+        return degrees[0] + _CURVED * degrees[1]
+    is_linear = isinstance(node, Call) and node.function in ("negative", "sum", "dot")
+    return sum(degrees) * (1 if is_linear else _CURVED)
+
+
+def is_regression(model: Model) -> bool:
+    if model.log_density or len(model.likelihood) != 1:
+        return False
+    link = canonical_link(*model.likelihood.values())
+    return (
+        link is not None
+        and _degree(link[0], model) <= 1
+        and all(each.scale == "identity" for each in model.parameters)
+        and all(
+            distribution_of(x)[0].distribution in ("normal", "flat") and not x.names
+            for x in model.priors.values()
+        )
+    )
+
+
+def _cumulant(family: Family, linear: Array) -> Array:
+    """Summed over rows. Most of a fit's time is spent here, on the draws for k-hat."""
+    terms, ones = np.exp(linear), np.ones(linear.shape[-1])
+    if family == "logistic":
+        terms += 1
+        np.log(terms, out=terms)
+    total = terms @ ones
+    return (
+        total if family == "poisson" or np.isfinite(total).all() else NUMPY.softplus(linear) @ ones
+    )
+
+
+@attrs.frozen(eq=False, slots=False)
+class RegressionDensity(Density):
+    @cached_property
+    def _prior(self) -> tuple[Array, Array]:
+        """Each coordinate's mean and precision."""
+        mean, precision = np.zeros((2, self.model.dimension))
+        for each in self.model.parameters:
+            prior = self.model.priors[each.name]
+            given = distribution_of(prior)[1].complete(
+                arguments_of(prior, Scope(self.batch.__getitem__, 3)), NUMPY
+            )
+            if given:
+                mean[each.span], precision[each.span] = (
+                    given["mean"].ravel(),
+                    given["sd"].ravel() ** -2,
+                )
+        return mean, precision
+
+    @cached_property
+    def _parts(self) -> tuple[Family, Array, Array]:
+        """The family, the design with the offset as its last row, and the design times y."""
+        ((name, expression),), size = self.model.likelihood.items(), self.model.dimension
+        link, rows = canonical_link(expression), np.arange(len(self.batch))
+        assert link is not None
+        units = np.broadcast_to(np.eye(size + 1, size), (len(rows), size + 1, size))
+        scope = self.scope(units, rows)
+        design = expression.evaluate(scope, link[0]) + np.zeros((*units.shape[:2], self.batch.n))
+        design[:, :-1] -= design[:, -1:]
+        y = np.broadcast_to(scope.number(Name(name), {}), (len(rows), 1, self.batch.n))
+        return "logistic" if link[1] == "softplus" else "poisson", design, np.vecdot(design, y)
+
+    def _evaluate(self, points: Array, rows: Array, order: int) -> tuple[Array, Array, Array]:
+        """The log density, and by `order` its gradient and minus its Hessian."""
+        (family, design, totals), (centre, precision) = self._parts, self._prior
+        slopes = totals[rows, None, :-1] - precision * (points - centre) if order else points
+        values = (
+            np.vecdot(points, totals[rows, None, :-1]) - 0.5 * (points - centre) ** 2 @ precision
+        )
+        curvature = np.tile(np.diag(precision), (len(points) * (order > 1), 1, 1))
+        extended = np.concatenate([points, np.ones((*points.shape[:2], 1))], axis=2)
+        for which, draws in self.chunks(points.shape):
+            x = design[rows[which]]
+            linear = extended[which, draws] @ x
+            if order < 2:
+                values[which, draws] -= _cumulant(family, linear)
+            if order:
+                mean = mean_of(family, linear)
+                slopes[which, draws] -= mean @ x[:, :-1].mT
+            if order > 1:
+                curvature[which] += (x[:, :-1] * variance_of(family, mean)) @ x[:, :-1].mT
+        return np.where(np.isfinite(values), values, -np.inf), slopes, curvature
+
+    def log(self, points: Array, rows: Array) -> Array:
+        return self._evaluate(points, rows, 0)[0]
+
+    def gradient(self, points: Array, rows: Array) -> tuple[Array, Array]:
+        return self._evaluate(points, rows, 1)[:2]
+
+    def curvature(self, points: Array, rows: Array) -> tuple[Array, Array]:
+        _, slopes, curvature = self._evaluate(points[:, None], rows, 2)
+        return slopes[:, 0], curvature
