@@ -44,26 +44,27 @@ def rejections(repeats, spoil):
     return pd.DataFrame(rows).mean()
 
 
+def perfect(rng, train):
+    return table(rng)
+
+
+def shifted(rng, train):
+    return table(rng, shift=0.25)
+
+
+def copying(rng, train):
+    fresh, copied = table(rng).columns, np.arange(150) < 60
+    return attrs.evolve(train, columns={k: np.where(copied, train[k], x) for k, x in fresh.items()})
+
+
 def test_a_perfect_generator_is_rejected_no_more_than_the_nominal_rate():
-    rates = rejections(500, lambda rng, train: table(rng))
+    rates = rejections(500, perfect)
     assert (rates <= 0.05 + 2.5 * np.sqrt(0.05 * 0.95 / 500)).all(), rates
 
 
 def test_power_against_shifted_marginals_and_copied_rows():
-    shifted = rejections(40, lambda rng, train: table(rng, shift=0.25))
-    assert (shifted[["ks X", "fisher B", "chi2 G", "energy"]] > 0.8).all(), shifted
-
-    def copying(rng, train):
-        fresh = table(rng)
-        return attrs.evolve(
-            fresh,
-            columns={
-                k: np.where(np.arange(150) < 60, train[k], x) for k, x in fresh.columns.items()
-            },
-        )
-
-    copied = rejections(40, copying)
-    assert (copied[["moment_1", "permutation", "copied"]] > 0.8).all(), copied
+    assert (rejections(40, shifted)[["ks X", "fisher B", "chi2 G", "energy"]] > 0.8).all()
+    assert (rejections(40, copying)[["moment_1", "permutation", "copied"]] > 0.8).all()
 
 
 @pytest.mark.parametrize("name", ["example", "iwpc"])

@@ -48,21 +48,25 @@ def simulated_rows(rng, errors):
     return rows(2.3 + 0.9 * shared + 0.4 * own, rows(2 + shared))
 
 
-@pytest.mark.parametrize(
-    "errors",
-    [
-        lambda rng: rng.normal(size=1000),
-        lambda rng: rng.laplace(size=1000) / np.sqrt(2),
-        lambda rng: rng.exponential(size=1000) - 1,
-    ],
-    ids=["normal", "heavy", "skewed"],
-)
-def test_each_monte_carlo_error_is_the_spread_over_repeated_studies(errors):
-    rng = np.random.default_rng(5)
+ERRORS = {
+    "normal": lambda rng: rng.normal(size=1000),
+    "heavy": lambda rng: rng.laplace(size=1000) / np.sqrt(2),
+    "skewed": lambda rng: rng.exponential(size=1000) - 1,
+}
+
+
+def error_ratios(errors):
+    rng, ratios = np.random.default_rng(5), {}
     studies = [simulated_rows(rng, errors) for _ in range(500)]
     for name in STATISTICAL:
         values, mcse = np.array([getattr(performance, name)(rows) for rows in studies]).T
-        assert mcse.mean() / values.std(ddof=1) == pytest.approx(1, abs=0.15), name
+        ratios[name] = mcse.mean() / values.std(ddof=1)
+    return ratios
+
+
+@pytest.mark.parametrize("law", ERRORS)
+def test_each_monte_carlo_error_is_the_spread_over_repeated_studies(law):
+    assert error_ratios(ERRORS[law]) == pytest.approx(dict.fromkeys(STATISTICAL, 1), abs=0.15)
 
 
 def frame(count=200):
