@@ -10,6 +10,8 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
+
 from simstudy.engine.jobs import Desk, Job
 from simstudy.engine.parcel import Parcel
 from simstudy.engine.sandbox import Sandbox
@@ -42,6 +44,8 @@ class InProcess:
 
     def __init__(self, program: Program) -> None:
         self.desk = Desk(program)
+        # Once a block this large has been freed, glibc keeps temporaries and stops remapping them.
+        np.empty(30 << 20, dtype=np.uint8)
 
     def submit(self, job: Job) -> Future[Any]:
         future: Future[Any] = Future()

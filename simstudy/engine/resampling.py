@@ -11,7 +11,7 @@ from simstudy.data import Array, Batch, Estimates
 from simstudy.data.resample import resample_clusters
 from simstudy.interfaces import Estimator, Request
 
-_BLOCK_ROWS = 50_000
+_BLOCK_ROWS = 100_000
 
 
 def bootstrap(

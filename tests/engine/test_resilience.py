@@ -139,10 +139,7 @@ def test_each_fault_costs_only_its_own_fit(tmp_path):
         "replay", tmp_path / "out", "--estimator", "raise", "--out", tmp_path / "data.csv"
     )
     assert f"replicate={unlucky.index(True) + 1}" in replayed.stdout
-    assert (
-        "ValueError: bad value "
-        f"{pd.read_csv(tmp_path / 'data.csv', float_precision='round_trip').Y[0]}"
-    ) in replayed.stdout
+    assert (f"ValueError: bad value {pd.read_csv(tmp_path / 'data.csv').Y[0]}") in replayed.stdout
     assert (
         "(Pdb) 'raise'"
         in cli(

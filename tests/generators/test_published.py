@@ -150,7 +150,7 @@ def test_a_diverged_try_is_dropped_and_the_fit_is_stored_once(frame, tmp_path, m
     second = run(spec | {"sample_sizes": [100, 50]}, tmp_path, workers=1)
     pd.testing.assert_frame_equal(
         second.criteria,
-        pd.read_csv(tmp_path / "criteria.csv").fillna({"setting": ""}),
+        pd.read_csv(tmp_path / "criteria.csv").astype({"setting": object}).fillna({"setting": ""}),
         check_dtype=False,
     )
     assert second.criteria.equals(first.criteria)

@@ -162,6 +162,7 @@ def _weights(
     raw = fit.values[0]
     g = np.clip(raw, clip, 1 - clip) if clip else raw
     is_free = g == raw
+    is_bounded = clip or 0 < raw.min() <= raw.max() < 1
     # For each arm: the weight, and the derivative of its logarithm in g.
     if target.estimand == "att":
         odds, share = g / (1 - g), target.treated_share
@@ -178,10 +179,12 @@ def _weights(
             slopes = terms * slope() * is_free if clip else terms * slope()
             return fit.influence([slopes if clip else np.where(terms == 0, 0, slopes)])
 
-        own = weight * target.in_arm(arm) if clip else np.where(target.in_arm(arm), weight, 0)
+        own = weight * target.in_arm(arm) if is_bounded else np.where(target.in_arm(arm), weight, 0)
         return Weights(weight, target.weighted(own), through_fit if fit.influence else None)
 
     by_arm = [for_arm(arm, *form) for arm, form in enumerate(forms)]
+    if target.batch.weights is not None:  # Resamples report no diagnostics.
+        return by_arm, {}
     return by_arm, {
         "clipped_share": 1 - np.count_nonzero(is_free, axis=1) / g.shape[1],
         "effective_size": sum(x.own.sum(axis=1) ** 2 / np.vecdot(x.own, x.own) for x in by_arm),

@@ -145,22 +145,22 @@ class Design:
             inverse = inverted(gram, null)
         return inverse, null, singular
 
-    def _is_shared(self, rows: Array) -> bool:
+    def is_shared(self, rows: Array) -> bool:
         return len(self.matrix) == 1 < len(rows)
 
     def linear(self, coefficients: Array) -> Array:
-        if self._is_shared(coefficients):
+        if self.is_shared(coefficients):
             return coefficients @ self.matrix[0]
         if self.matrix.shape[1] == 1:
             return coefficients * self.matrix[:, 0]
         return (coefficients[:, None] @ self.matrix)[:, 0]
 
     def moment(self, values: Array) -> Array:
-        return values @ self.matrix[0].T if self._is_shared(values) else times(self.matrix, values)
+        return values @ self.matrix[0].T if self.is_shared(values) else times(self.matrix, values)
 
     def weighted_gram(self, weights: Array) -> Array:
         _, p, n = self.matrix.shape
-        if self._is_shared(weights) and p * p * n < 4_000_000 and p < 4 * len(weights):
+        if self.is_shared(weights) and p * p * n < 4_000_000 and p < 4 * len(weights):
             return (weights @ self._products).reshape(-1, p, p)
         if p == 1:
             return times(self.matrix, self.matrix[:, 0] * weights)[:, None]

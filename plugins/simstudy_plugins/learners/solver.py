@@ -19,6 +19,8 @@ _MOST_STEPS = 80
 #: The root mean square change in the linear predictor that ends a fit. The step is still taken,
 #: so the error left is about its square.
 _CONVERGED = 1e-6
+#: The same for resamples of one data set, of which only the spread is used.
+_CONVERGED_RESAMPLE = 5e-3
 #: Under separation, steps go on in a direction in which the information has vanished.
 _VANISHED = 1e-9
 #: A step under `_NEAR` needs no check of the likelihood, and none may pass `_LONGEST`.
@@ -141,6 +143,7 @@ class _Newton:
         found, inverses = np.empty((count, p)), np.empty((count, p, p))
         separated, lost = np.zeros((2, count), dtype=bool)
         n, best = self.response.shape[-1], np.broadcast_to(best, count)
+        tolerance = _CONVERGED_RESAMPLE if self.design.is_shared(start) else _CONVERGED
         for remaining in range(_MOST_STEPS, 0, -1):
             linear = self.design.linear(current)
             if self.offset is not None:
@@ -160,7 +163,7 @@ class _Newton:
             newton *= np.minimum(1, _LONGEST / np.sqrt(change + 1e-300))[:, None]
             step = np.where(worse[:, None], step / 2, newton)
             current = current + np.where(worse[:, None], -step, step)
-            settled = ~worse & (change < _CONVERGED**2)
+            settled = ~worse & (change < tolerance**2)
             apart = ~worse & ~settled & (decrement < _VANISHED * n * change)
             done = settled | apart | ~np.isfinite(change) | (remaining == 1)
             if done.any():
