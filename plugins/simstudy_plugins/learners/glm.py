@@ -13,6 +13,7 @@ from simstudy.data import Array, Notes, Schema
 from simstudy.errors import InputError
 from simstudy.expressions import Expression
 from simstudy.interfaces import Learner, Prediction, Problem
+from simstudy.plugins.options import Count
 from simstudy_plugins.learners.design import times
 from simstudy_plugins.learners.solver import SINGULAR, Family, solve, variance_of
 from simstudy_plugins.learners.terms import Term, columns_of, design_of, term_names, term_values
@@ -46,7 +47,8 @@ class WithTerms(Learner):
 class Glm(WithTerms):
     """A generalised linear model: logistic for a binary response, and otherwise linear.
 
-    `interactions` adds the product of each pair of terms.
+    `interactions` adds the product of each pair of terms, and fails with under `rows_per_term`
+    training rows for each.
     """
 
     flexible: ClassVar[bool] = False
@@ -54,19 +56,24 @@ class Glm(WithTerms):
 
     family: Family | None = None
     interactions: bool = False
+    rows_per_term: Count = 1
 
     def predict(self, problem: Problem) -> Prediction:
         batch, weights = problem.batch, problem.train
         terms: Any = self.resolved_terms(batch.schema, problem.features)
+        is_short = np.zeros(len(batch), dtype=bool)
         if self.interactions:
             width = sum(map(len, term_names(terms, batch.schema)))
-            if width * (width + 1) // 2 >= batch.n:
+            rows = batch.n if weights is None else np.count_nonzero(weights, axis=1)
+            is_short |= self.rows_per_term * width * (width + 1) // 2 >= rows
+            if is_short.all():
                 notes = Notes(dict.fromkeys(range(len(batch)), SINGULAR))
                 return Prediction([np.full(batch.shape, np.nan) for _ in problem.settings], notes)
             terms = (*terms, *itertools.combinations(terms, 2))
         design, response = design_of(terms, batch), batch[problem.response]
         family = self.family or ("logistic" if problem.is_binary else "linear")
         fit = solve(design, response, family, weights, lenient=problem.lenient)
+        fit.notes.fail(is_short, SINGULAR)
         designs = []
         for setting in problem.settings:
             if not setting:

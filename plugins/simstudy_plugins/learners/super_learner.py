@@ -17,7 +17,7 @@ from simstudy_plugins.learners.rowwise import Mean
 from simstudy_plugins.learners.scikit import Network
 from simstudy_plugins.learners.trees import RandomForest
 
-LIBRARY = (Mean(), Glm(), Glm(interactions=True), RandomForest(), Network())
+LIBRARY = (Mean(), Glm(), Glm(interactions=True, rows_per_term=3), RandomForest(), Network())
 
 
 @attrs.frozen(kw_only=True)

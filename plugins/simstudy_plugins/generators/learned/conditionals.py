@@ -21,7 +21,7 @@ from simstudy.data import Array, Batch
 from simstudy.streams import Streams
 from simstudy_plugins.generators.learned.heads import initial_outputs
 from simstudy_plugins.generators.learned.layout import Layout, Node
-from simstudy_plugins.generators.learned.networks import Targets, hidden_outputs, initial
+from simstudy_plugins.generators.learned.networks import Targets, hidden_outputs, initial, product
 from simstudy_plugins.generators.learned.optimiser import Parameters
 from simstudy_plugins.generators.learned.options import Report, Sizes
 
@@ -104,9 +104,8 @@ def _train(
     def losses(rows: Tensor, flat: Tensor | None = None) -> Tensor:
         weights, x = parameters.named(flat), inputs[rows].mT[:, None]
         weights["w1"] = weights["w1"] * mask
-        return targets.losses(hidden_outputs(weights, x), rows, (weights["skip"] * mask) @ x).mean(
-            2
-        )
+        shift = product(weights["skip"] * mask, x)
+        return targets.losses(hidden_outputs(weights, x), rows, shift).mean(2)
 
     rates = parameters.by_name({"skip": _SKIP_RATE}, _RATE)
     sparsity = parameters.by_name(_SPARSITY, 0.0) * (625 / min(n, 20_000)) ** 0.75

@@ -34,9 +34,16 @@ def initial(
     }
 
 
+def product(weights: Tensor, inputs: Tensor) -> Tensor:
+    """`weights @ inputs`, without a copy of the inputs for each node that shares them."""
+    if weights.dim() == 4 and inputs.shape[1] == 1:
+        return (weights.flatten(1, 2) @ inputs[:, 0]).unflatten(1, weights.shape[1:3])
+    return weights @ inputs
+
+
 def hidden_outputs(weights: Weights, inputs: Tensor) -> Tensor:
     """The outputs without the skip."""
-    hidden = silu(weights["w1"] @ inputs + weights["b1"])
+    hidden = silu(product(weights["w1"], inputs) + weights["b1"])
     hidden = silu(weights["w2"] @ hidden + weights["b2"])
     return weights["w3"] @ hidden + weights["b3"]
 
