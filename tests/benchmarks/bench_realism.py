@@ -53,7 +53,8 @@ def tables():
             if path.suffix == ".csv"
             else pd.read_stata(path, convert_categoricals=False)
         )
-        yield name, frame[columns.split()].dropna().astype(float)
+        frame = frame[columns.split()].dropna().replace({"no": "0", "yes": "1"})
+        yield name, frame.astype(float)
 
 
 def fit(use, train, seed, folder):

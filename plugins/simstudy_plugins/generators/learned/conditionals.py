@@ -27,6 +27,9 @@ from simstudy_plugins.generators.learned.options import Report, Sizes
 
 _GROUP = 16
 _BATCH, _HELD_ROWS, _PATIENCE = 128, 1000, 250
+_CENTRED_ROWS = 20_000
+#: To beat independence, the held-out loss must fall by more than luck would give 2000 rows.
+_MARGIN = 1.5e-3
 _RATE, _SKIP_RATE = 0.03, 0.02
 #: The lasso on the inputs' weights, at 625 rows. It is what keeps a small table's fit honest.
 _SPARSITY = {"w1": 0.56, "skip": 0.2}
@@ -101,11 +104,14 @@ def _train(
     seen = torch.tensor([node.inputs for node in nodes])[:, None, None]
     mask = (torch.arange(inputs.shape[1]) < seen).float().to(device)
 
-    def losses(rows: Tensor, flat: Tensor | None = None) -> Tensor:
+    def outputs_at(rows: Tensor, flat: Tensor | None) -> tuple[Tensor, Tensor]:
         weights, x = parameters.named(flat), inputs[rows].mT[:, None]
         weights["w1"] = weights["w1"] * mask
-        shift = product(weights["skip"] * mask, x)
-        return targets.losses(hidden_outputs(weights, x), rows, shift).mean(2)
+        return hidden_outputs(weights, x), product(weights["skip"] * mask, x)
+
+    def losses(rows: Tensor, flat: Tensor | None = None) -> Tensor:
+        hidden, shift = outputs_at(rows, flat)
+        return targets.losses(hidden, rows, shift).mean(2)
 
     rates = parameters.by_name({"skip": _SKIP_RATE}, _RATE)
     sparsity = parameters.by_name(_SPARSITY, 0.0) * (625 / min(n, 20_000)) ** 0.75
@@ -116,7 +122,7 @@ def _train(
             loss = losses(folds.held, average[:-1]).mean(0)
             best = torch.where((loss < least)[:, None], average[-1], best)
             last = step if (least - loss).max() > 1e-3 else last
-            least = torch.fmin(loss, least)
+            least = torch.fmin(loss, least) - (step == 0) * _MARGIN
             report(step / steps)
             if step == steps or step - last > _PATIENCE:
                 break
@@ -127,8 +133,19 @@ def _train(
         threshold = rate * sparsity / (1 + (flat * min(n / 1000, 5)) ** 2)
         flat -= flat.clamp(-threshold, threshold)
         average.lerp_(flat, max(0.02, 4 / (step + 4)))
+    if not targets.unordered:
+        rows = folds.order[None, :_CENTRED_ROWS]
+        offsets = _offsets(targets, rows, *outputs_at(rows, best[None]))
+        parameters.named(best)["b3"].chunk(3, 1)[1].add_(offsets[:, None])
     weights = {name: x.cpu().numpy() for name, x in parameters.named(best).items()}
     return {i: _single(weights, index, node) for index, (i, node) in enumerate(group.items())}
+
+
+def _offsets(targets: Targets, rows: Tensor, hidden: Tensor, shift: Tensor) -> Tensor:
+    """A scoring step for each node's location, which an early stop leaves at a few batches'."""
+    shift.requires_grad_()
+    (slopes,) = torch.autograd.grad(targets.losses(hidden, rows, shift).sum(), shift)
+    return (-slopes.sum(3) / (slopes.square().sum(3) + 1))[0]
 
 
 def _single(weights: dict[str, Array], index: int, node: Node) -> dict[str, Array]:

@@ -15,8 +15,9 @@ import torch
 
 from simstudy.data import Array, Batch
 from simstudy_plugins.generators.learned.conditionals import Networks
-from simstudy_plugins.generators.learned.heads import initial_outputs
+from simstudy_plugins.generators.learned.heads import forward, initial_outputs
 from simstudy_plugins.generators.learned.layout import Layout, Node
+from simstudy_plugins.generators.learned.marginal import LOG_SD
 from simstudy_plugins.generators.learned.networks import Targets, hidden_outputs, initial
 from simstudy_plugins.generators.learned.optimiser import Parameters, Weights
 from simstudy_plugins.generators.learned.options import Report, Sizes
@@ -119,8 +120,22 @@ def train_covariates(
         k: x.cpu().numpy() for k, x in parameters.named(best).items() if "." not in k
     }
     networks, start = {}, 0
+    codes = torch.randn(1, latent, 10_000, generator=generator).numpy()
+    codes = np.concatenate([codes, -codes], axis=2)
     for group, width in zip(model.groups, model.widths):
         for node in group:
             own = {name: weights[name][start : start + width] for name in ("w3", "b3", "skip")}
             networks[layout.nodes.index(node)], start = weights | own, start + width
+            if not node.unordered and node.marginal.counts.max() < 0.1 * node.marginal.counts.sum():
+                _standardise(weights | own, codes)
     return networks
+
+
+def _standardise(weights: dict[str, Array], codes: Array) -> None:
+    """Give a continuous node's score the mean 0 and the variance 1 that it has in the table."""
+    _, location, log_sd = forward(weights, codes)
+    scale = 1 / np.sqrt(location.var() + np.exp(2 * log_sd.clip(*LOG_SD)).mean())
+    weights["b3"][1] -= location.mean()
+    for name in ("w3", "b3", "skip"):
+        weights[name][1] *= scale
+    weights["b3"][2] += np.log(scale)
