@@ -20,6 +20,7 @@ from simstudy_plugins.estimators.bayes.model import Model, arguments_of, distrib
 from simstudy_plugins.learners.solver import Family, mean_of, variance_of
 
 _CURVED = 2
+_FACTORS = 32
 
 
 def _degree(node: Node, model: Model) -> int:
@@ -61,16 +62,19 @@ def is_regression(model: Model) -> bool:
     )
 
 
-def _cumulant(family: Family, linear: Array) -> Array:
+def _cumulant(family: Family, points: Array, design: Array) -> Array:
     """Summed over rows. Most of a fit's time is spent here, on the draws for k-hat."""
-    terms, ones = np.exp(linear), np.ones(linear.shape[-1])
-    if family == "logistic":
-        terms += 1
-        np.log(terms, out=terms)
-    total = terms @ ones
-    return (
-        total if family == "poisson" or np.isfinite(total).all() else NUMPY.softplus(linear) @ ones
-    )
+    terms = design.mT @ points.mT
+    np.exp(terms, out=terms)
+    if family == "poisson":
+        return terms.sum(axis=1)
+    terms += 1
+    # One logarithm serves a product of terms, unless that overflows.
+    count, n, draws = terms.shape
+    whole = n - n % _FACTORS
+    products = terms[:, :whole].reshape(count, _FACTORS, n // _FACTORS, draws).prod(axis=1)
+    total = np.log(products).sum(axis=1) + np.log(terms[:, whole:].prod(axis=1))
+    return total if np.isfinite(total).all() else NUMPY.softplus(points @ design).sum(axis=2)
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -98,10 +102,12 @@ class RegressionDensity(Density):
         link, rows = canonical_link(expression), np.arange(len(self.batch))
         assert link is not None
         units = np.broadcast_to(np.eye(size + 1, size), (len(rows), size + 1, size))
-        scope = self.scope(units, rows)
-        design = expression.evaluate(scope, link[0]) + np.zeros((*units.shape[:2], self.batch.n))
+        design = np.empty((*units.shape[:2], self.batch.n))
+        for which, draws in self.chunks(units.shape):
+            scope = self.scope(units[which, draws], rows[which])
+            design[which, draws] = expression.evaluate(scope, link[0])
         design[:, :-1] -= design[:, -1:]
-        y = np.broadcast_to(scope.number(Name(name), {}), (len(rows), 1, self.batch.n))
+        y = self.batch[name][:, None]
         return "logistic" if link[1] == "softplus" else "poisson", design, np.vecdot(design, y)
 
     def _evaluate(self, points: Array, rows: Array, order: int) -> tuple[Array, Array, Array]:
@@ -115,11 +121,10 @@ class RegressionDensity(Density):
         extended = np.concatenate([points, np.ones((*points.shape[:2], 1))], axis=2)
         for which, draws in self.chunks(points.shape):
             x = design[rows[which]]
-            linear = extended[which, draws] @ x
             if order < 2:
-                values[which, draws] -= _cumulant(family, linear)
+                values[which, draws] -= _cumulant(family, extended[which, draws], x)
             if order:
-                mean = mean_of(family, linear)
+                mean = mean_of(family, extended[which, draws] @ x)
                 slopes[which, draws] -= mean @ x[:, :-1].mT
             if order > 1:
                 curvature[which] += (x[:, :-1] * variance_of(family, mean)) @ x[:, :-1].mT

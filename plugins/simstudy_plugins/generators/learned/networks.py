@@ -37,7 +37,7 @@ def initial(
 def product(weights: Tensor, inputs: Tensor) -> Tensor:
     """`weights @ inputs`, without a copy of the inputs for each node that shares them."""
     if weights.dim() == 4 and inputs.shape[1] == 1:
-        return (weights.flatten(1, 2) @ inputs[:, 0]).unflatten(1, weights.shape[1:3])
+        return torch.unflatten(weights.flatten(1, 2) @ inputs[:, 0], 1, weights.shape[1:3])
     return weights @ inputs
 
 
