@@ -9,11 +9,12 @@ from functools import cache
 from typing import Any
 
 import jinja2
+import numpy as np
 import yaml
 
 from simstudy.report import typeset
 from simstudy.report.findings import alerts, findings
-from simstudy.report.material import Material, TextTable
+from simstudy.report.material import Case, Material, TextTable
 from simstudy.results.display import label_text, rounded, scenario_text
 from simstudy.results.stamp import REPORT, stamp_report
 from simstudy.tables.atomic import write_whole
@@ -154,16 +155,23 @@ def _measured(rows: Sequence[dict[str, Any]], column: str, title: str) -> TextTa
     )
 
 
-def _truths(material: Material) -> TextTable:
-    rows = {}
+def _truths(material: Material) -> tuple[TextTable, str]:
+    cases = {}
     for case in material.cases:
-        value, se = material.manifest.truths.get(case.scenario.law, {}).get(
-            case.estimand, (None, None)
-        )
-        truth = (
-            "given with each replicate" if case.known("bias") or case.known("rmse") else "not known"
-        )
-        truth = truth if value is None else rounded(value, se) if se else f"{value:.10g}"
         setting = scenario_text({k: v for k, v in case.scenario.keys.items() if k != "n"})
-        rows[case.estimand, setting, truth] = [case.estimand, setting, truth]
-    return ["estimand", "law", "truth"], list(rows.values())[:_PAGE_ROWS], 2
+        cases[case.estimand, setting, case.scenario.law] = case
+    rows = [
+        [estimand, setting, _truth(material, case)]
+        for (estimand, setting, _), case in list(cases.items())[:_PAGE_ROWS]
+    ]
+    caption = "Brackets hold the standard error of a truth that is computed."
+    if len(cases) > len(rows):
+        caption += f" These are the first {len(rows)}; estimates.parquet has them all."
+    return (["estimand", "law", "truth"], rows, 2), caption
+
+
+def _truth(material: Material, case: Case) -> str:
+    if known := material.manifest.truths.get(case.scenario.law, {}).get(case.estimand):
+        return rounded(*known) if known[1] else f"{known[0]:.10g}"
+    is_given = any(np.isfinite(rows.truth).any() for rows in material.fits(case, 20).values())
+    return "given with each replicate" if is_given else "not known"

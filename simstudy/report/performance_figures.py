@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
+from matplotlib.colors import Normalize, TwoSlopeNorm
 
 from simstudy.report.canvas import GREY, Sheet, panels, series_style, text
 from simstudy.report.material import Case, Material
@@ -149,7 +149,10 @@ def heat_map(material: Material, metric: str) -> Drawn:
     if centre is not None:
         reach = max(abs(low - centre), abs(high - centre)) or 1
         low, high = centre - reach, centre + reach
-    colours: Any = ScalarMappable(Normalize(low, high), "cividis" if centre is None else "RdBu_r")
+    norm = Normalize(low, high)
+    if centre is not None and 0 < centre < 1:
+        norm = TwoSlopeNorm(centre, max(low, 0), min(high, 1))
+    colours: Any = ScalarMappable(norm, "cividis" if centre is None else "RdBu_r")
     parts = np.array_split(np.arange(len(cases)), math.ceil(len(cases) / _HEAT_COLUMN))
     labels, names = (
         [text(case.title(), 60) for case in cases],

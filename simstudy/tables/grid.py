@@ -37,6 +37,12 @@ def read_delimited(content: bytes, name: str) -> Grid:
     import clevercsv
 
     text = io.StringIO(decode(content, name), newline=None)
+    before, null, _ = text.getvalue().partition("\0")
+    if null:
+        line = before.count("\n") + 1
+        raise InputError(
+            "a NUL character is not text; is the file damaged?", place=f"{name}:{line}"
+        )
     head = list(islice(text, _HEAD))
     delimiters = [",", ";", "\t", "|", *([" "] if name.endswith((".txt", ".dat")) else [])]
     sample = "".join(head[: max(8, 20_000 // max(map(len, head), default=1))])

@@ -107,6 +107,7 @@ def test_a_workbook_with_a_title_and_other_sheets(tmp_path):
         ),
         ("1,2\n0,3\n", "needs a row of column names"),
         ("", "needs a header"),
+        (b"a,b\n" + b"1,x\n" * 200 + b"2,y\x00\n", ":202: a NUL"),
         (b"PK\x03\x04\x00\x00\x00\x01" * 20, "not text"),
     ],
 )

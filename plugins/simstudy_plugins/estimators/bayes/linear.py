@@ -20,7 +20,7 @@ from simstudy_plugins.estimators.bayes.model import Model, arguments_of, distrib
 from simstudy_plugins.learners.solver import Family, mean_of, variance_of
 
 _CURVED = 2
-_FACTORS = 32
+_FACTORS, _CHUNK = 32, 120_000
 
 
 def _degree(node: Node, model: Model) -> int:
@@ -114,12 +114,12 @@ class RegressionDensity(Density):
         """The log density, and by `order` its gradient and minus its Hessian."""
         (family, design, totals), (centre, precision) = self._parts, self._prior
         slopes = totals[rows, None, :-1] - precision * (points - centre) if order else points
-        values = (
-            np.vecdot(points, totals[rows, None, :-1]) - 0.5 * (points - centre) ** 2 @ precision
+        values = (points @ totals[rows, :-1, None])[..., 0] - (points - centre) ** 2 @ (
+            precision / 2
         )
         curvature = np.tile(np.diag(precision), (len(points) * (order > 1), 1, 1))
         extended = np.concatenate([points, np.ones((*points.shape[:2], 1))], axis=2)
-        for which, draws in self.chunks(points.shape):
+        for which, draws in self.chunks(points.shape, _CHUNK):
             x = design[rows[which]]
             if order < 2:
                 values[which, draws] -= _cumulant(family, extended[which, draws], x)
