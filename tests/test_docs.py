@@ -36,7 +36,7 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
         for line in code.splitlines() if language == "sh" else ():
             done = cli(*shlex.split(line, comments=True)[1:])
             assert done.returncode == 0, done.stderr
-    prose = BLOCK.sub("", page.read_text())
+    prose = re.sub(r"`.*?`", "", BLOCK.sub("", page.read_text()))
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", prose):
         target = page.parent / path
         assert target.exists()
