@@ -94,15 +94,11 @@ def solve(
     if estimator is not None and estimator not in entries:
         raise InputError(f'the study has no estimator "{estimator}"{suggest(estimator, entries)}')
     stated = spec.replicates.min if isinstance(spec.replicates, Precision) else spec.replicates
-    count, start = (
-        replicates or stated or DEFAULT_REPLICATES,
-        int(np.median(spec.sample_sizes or 100)),
-    )
+    count = replicates or stated or DEFAULT_REPLICATES
+    start = int(np.median(spec.sample_sizes or 100))
     name = loaded.path and loaded.path.with_stem(f"{loaded.path.stem}-solve")
-    (folder, scratch), options = (
-        results_folder(name, out),
-        {"workers": workers, "scheduler": scheduler},
-    )
+    (folder, scratch) = results_folder(name, out)
+    options = {"workers": workers, "scheduler": scheduler}
     settings = ({"generator": label, **x.shown} for label, x in select(loaded, generator, factors))
     rows = []
     for keys in {repr(each): each for each in settings}.values():

@@ -55,10 +55,8 @@ def find_crossing(
             return _unsolved(f"the target is not reached between n = {sizes[0]} and {sizes[-1]}")
         sizes = wider
     (low, high), (before, after) = (x[crossed[-1] : crossed[-1] + 2] for x in (known, gaps))
-    centre, reach = (
-        low * (high / low) ** (before / (before - after) if before != after else 0.5),
-        0.25,
-    )
+    centre = low * (high / low) ** (before / (before - after) if before != after else 0.5)
+    reach = 0.25
     for _ in range(4):
         sizes = within(
             np.r_[centre * np.exp(reach * _WINDOW), centre - 1, centre + 1]

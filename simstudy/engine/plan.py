@@ -91,11 +91,9 @@ def levels(loaded: Loaded) -> list[tuple[str, Point]]:
 
 def resolve_cell(workshop: StudyWorkshop, law: Law, method: Method) -> tuple[Any, list[str]]:
     """A method's estimands on a law, and what it resolved. Raises if they do not fit."""
-    label, handling, schema = (
-        method.label,
-        method.handling,
-        method.handling.schema_of(law.source.schema),
-    )
+    label = method.label
+    handling = method.handling
+    schema = method.handling.schema_of(law.source.schema)
     place = workshop.loaded.place.at("estimators", workshop.estimators[label][1])
     with place.blame(f'estimator "{label}" on generator "{law.label}"'):
         estimands = method.estimator.estimands(schema, handling.estimand)

@@ -114,10 +114,8 @@ def panels(
             axis.set_yticks(range(len(shown)), shown)
         axes.append(axis)
     if legend:
-        handles, names = (
-            [Line2D([], [], **style) for _, style in legend],
-            [" " + text(x) for x, _ in legend],
-        )
+        handles = [Line2D([], [], **style) for _, style in legend]
+        names = [" " + text(x) for x, _ in legend]
         figure.legend(
             handles, names, loc="upper center", ncols=across, frameon=False, handletextpad=0.3
         )

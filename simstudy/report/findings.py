@@ -146,10 +146,8 @@ def _lowest_error(material: Material) -> Iterator[str]:
     for case in material.cases:
         rows = case.known("rmse") or case.known("mse")
         if len(rows) > 1:
-            best, key = (
-                min(rows, key=lambda k: rows[k]["value"]),
-                (*case.scenario.keys.values(), case.estimand),
-            )
+            best = min(rows, key=lambda k: rows[k]["value"])
+            key = (*case.scenario.keys.values(), case.estimand)
             limit, total = threshold(len(rows) * (len(rows) - 1) // 2), total + 1
             leaders[
                 tuple(k for k in rows if k == best or gaps.get((*key, k, best), 0) <= limit)

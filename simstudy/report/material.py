@@ -102,10 +102,8 @@ class Material:
 
     def fits(self, case: Case, most: int = 5000) -> dict[str, Rows]:
         """Each estimator's successful rows, among the first `most` replicates."""
-        scenario, found = (
-            attrs.evolve(case.scenario, replicates=min(case.scenario.replicates, most)),
-            {},
-        )
+        scenario = attrs.evolve(case.scenario, replicates=min(case.scenario.replicates, most))
+        found = {}
         for estimator in scenario.cells:
             segment = cell_segments(self._store, self.manifest, scenario, estimator).get(
                 case.estimand

@@ -154,20 +154,14 @@ def heat_map(material: Material, metric: str) -> Drawn:
         norm = TwoSlopeNorm(centre, max(low, 0), min(high, 1))
     colours: Any = ScalarMappable(norm, "cividis" if centre is None else "RdBu_r")
     parts = np.array_split(np.arange(len(cases)), math.ceil(len(cases) / _HEAT_COLUMN))
-    labels, names = (
-        [text(case.title(), 60) for case in cases],
-        [text(name) for name in material.estimators],
-    )
+    labels = [text(case.title(), 60) for case in cases]
+    names = [text(name) for name in material.estimators]
     is_written, columns = values.size <= 300, min(len(parts), 2)
     left, wide = 0.2 + 0.058 * max(map(len, labels)), len(names) * (0.55 if is_written else 0.2)
-    above, high_ = (
-        0.25 + 0.06 * max(map(len, names)),
-        len(parts[0]) * (0.2 if is_written else 0.135),
-    )
-    whole, tall = (
-        max(columns * (left + wide + 0.4) + 0.4, 3.5),
-        math.ceil(len(parts) / columns) * (above + high_) + 0.75,
-    )
+    above = 0.25 + 0.06 * max(map(len, names))
+    high_ = len(parts[0]) * (0.2 if is_written else 0.135)
+    whole = max(columns * (left + wide + 0.4) + 0.4, 3.5)
+    tall = math.ceil(len(parts) / columns) * (above + high_) + 0.75
     figure = Sheet((whole, tall))
     for index, part in enumerate(parts):
         row, column = divmod(index, columns)

@@ -65,10 +65,8 @@ def distributions(material: Material) -> Drawn:
         has_truth = any(not np.isnan(rows.truth).all() for rows in fits.values())
         for label, rows in fits.items():
             index = material.estimators.index(label)
-            style, marks = (
-                series_style(index),
-                np.nanquantile(rows.error, [0.005, 0.025, 0.25, 0.5, 0.75, 0.975, 0.995]),
-            )
+            style = series_style(index)
+            marks = np.nanquantile(rows.error, [0.005, 0.025, 0.25, 0.5, 0.75, 0.975, 0.995])
             for ends, width in (([0, 6], 0.5), ([1, 5], 1.6), ([2, 4], 5)):
                 axis.plot(
                     marks[ends],

@@ -108,10 +108,8 @@ def criteria_table(verdicts: Sequence[Row]) -> tuple[list[str], list[list[str]],
 
 def estimates_text(rows: Sequence[Row]) -> str:
     """Single fits, as `estimate` and `replay` show them."""
-    labels, numbers = (
-        ("estimator", "estimand"),
-        ("truth", "estimate", "se", "lower", "upper", "p_value"),
-    )
+    labels = ("estimator", "estimand")
+    numbers = ("truth", "estimate", "se", "lower", "upper", "p_value")
     shown = [name for name in numbers if any(is_known(row[name]) for row in rows)]
     body = [
         [

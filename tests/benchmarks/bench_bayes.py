@@ -23,10 +23,8 @@ MODEL = {
 
 
 def negative_log_posterior(x, y):
-    design, y = (
-        torch.tensor(np.column_stack([np.ones(len(y)), x])),
-        torch.tensor(y, dtype=torch.float64),
-    )
+    design = torch.tensor(np.column_stack([np.ones(len(y)), x]))
+    y = torch.tensor(y, dtype=torch.float64)
 
     def value(theta):
         linear = theta @ design.T

@@ -75,10 +75,8 @@ def test_marginals_match_the_papers_r_code(reference_data, reference_values, tmp
             pd.read_csv(paper / f"example_{part}.csv")[:1000] for part in ("train", "test")
         )
     else:
-        train, test = (
-            pd.read_csv(paper / "iwpc.csv")[:1000],
-            pd.read_csv(paper / "iwpc.csv")[-1000:],
-        )
+        train = pd.read_csv(paper / "iwpc.csv")[:1000]
+        test = pd.read_csv(paper / "iwpc.csv")[-1000:]
     train.to_csv(tmp_path / "train.csv", index=False)
     test.to_csv(tmp_path / "test.csv", index=False)
     files = [
@@ -94,10 +92,8 @@ def test_marginals_match_the_papers_r_code(reference_data, reference_values, tmp
         "assess", *files, "--treatment", "A", "--outcome", "Y", *chosen, "--out", tmp_path / "out"
     )
     assert done.returncode == 0, done.stderr
-    rows, expected = (
-        pd.read_csv(tmp_path / "out/criteria.csv"),
-        json.loads((reference_values / "paper_criteria.json").read_text())[name],
-    )
+    rows = pd.read_csv(tmp_path / "out/criteria.csv")
+    expected = json.loads((reference_values / "paper_criteria.json").read_text())[name]
     marginals = rows[rows.criterion == "marginals"]
     for row in marginals.itertuples():
         wanted = expected["marginals"][row.column]
@@ -107,10 +103,8 @@ def test_marginals_match_the_papers_r_code(reference_data, reference_values, tmp
     assert marginals.p_adjusted.tolist() == pytest.approx(
         multipletests(marginals.p_value, method="holm")[1]
     )
-    moments, text = (
-        rows[rows.statistic.str.startswith("moment")],
-        expected["nearest_neighbor_text_direction"],
-    )
+    moments = rows[rows.statistic.str.startswith("moment")]
+    text = expected["nearest_neighbor_text_direction"]
     assert moments.value.tolist() == pytest.approx(text["reference_moments"])
     assert moments.genuine.tolist() == pytest.approx(text["test_moments"])
 

@@ -177,15 +177,13 @@ def test_an_estimator_that_always_fails_is_reported_before_the_end(capsys):
 
 
 def test_killed_at_20_random_moments_a_study_gives_the_undisturbed_rows(tmp_path):
-    path, out = (
-        written(
-            tmp_path,
-            {"aipw": "aipw", "s": {"use": "sound", "pause": 0.002}},
-            replicates=3500,
-            n=[30, 60],
-        ),
-        tmp_path / "out",
+    path = written(
+        tmp_path,
+        {"aipw": "aipw", "s": {"use": "sound", "pause": 0.002}},
+        replicates=3500,
+        n=[30, 60],
     )
+    out = tmp_path / "out"
     # Frequent parts put more of the kills in the middle of a write.
     launch = (
         "import simstudy.results.store as s, simstudy.cli; "
@@ -211,10 +209,8 @@ def test_killed_at_20_random_moments_a_study_gives_the_undisturbed_rows(tmp_path
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_keeps_its_work_and_holds_its_folder(tmp_path, number):
-    path, out = (
-        written(tmp_path, {"s": {"use": "sound", "pause": 0.01}}, replicates=100_000),
-        tmp_path / "out",
-    )
+    path = written(tmp_path, {"s": {"use": "sound", "pause": 0.01}}, replicates=100_000)
+    out = tmp_path / "out"
     process = start(path, out)
     try:
         wait_until(lambda: parts(out))

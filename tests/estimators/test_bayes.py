@@ -33,10 +33,8 @@ def test_a_mode_depends_on_the_representation_and_has_no_spread():
 
 def test_laplace_on_a_gamma_posterior():
     wanted = {"rate": "rate", "square": "rate**2", "log": "log(rate)", "tail": "rate > 2"}
-    rows, q = (
-        fit(COUNTS, "laplace", **GAMMA, expectations=wanted),
-        stats.lognorm(A**-0.5, scale=A / B),
-    )
+    rows = fit(COUNTS, "laplace", **GAMMA, expectations=wanted)
+    q = stats.lognorm(A**-0.5, scale=A / B)
     expected = [A / B * np.exp(1 / (2 * A)), q.moment(2), np.log(A / B)]
     assert rows.estimate[:3].tolist() == pytest.approx(expected, abs=1e-7)
     assert rows.estimate["tail"] == pytest.approx(q.sf(2), abs=3e-4)
@@ -137,10 +135,8 @@ def test_starts_find_both_optima_and_forward_kl_covers_them():
     frame = pd.DataFrame({"y": [3.5, 4.5] * 20})
     reverse = fit(frame, "variational", **model).iloc[0]
     assert (reverse.optima, reverse.optimum_1) == pytest.approx((2, -reverse.optimum_2), abs=1e-5)
-    forward, exact = (
-        fit(frame, "variational", **model, divergence="forward_kl"),
-        fit(frame, "quadrature", **model),
-    )
+    forward = fit(frame, "variational", **model, divergence="forward_kl")
+    exact = fit(frame, "quadrature", **model)
     assert forward.se.item() == pytest.approx(exact.se.item(), rel=1e-3)
     assert exact.estimate.item() == pytest.approx(0, abs=1e-8)
     assert reverse.se < exact.se.item() / 5

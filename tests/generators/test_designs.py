@@ -94,10 +94,8 @@ def test_stored_replicates_and_pehe():
         "estimators": estimators,
         "scores": ["pehe"],
     }
-    rows, effects = (
-        run(spec).estimates.set_index("estimator"),
-        (frame.m1 - frame.m0).groupby(frame.rep),
-    )
+    rows = run(spec).estimates.set_index("estimator")
+    effects = (frame.m1 - frame.m0).groupby(frame.rep)
     assert rows.truth["g"].tolist() == pytest.approx(effects.mean().tolist())
     assert rows.pehe["g"].tolist() == pytest.approx([0, 0, 0], abs=1e-10)
     assert rows.pehe["flat"].tolist() == pytest.approx(

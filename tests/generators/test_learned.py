@@ -18,10 +18,8 @@ def messy(n=1200):
     rng = np.random.default_rng(0)
     age, smoker = rng.integers(20, 80, n), rng.random(n) < 0.4
     city = rng.choice(list("abcdef"), n, p=[0.4, 0.3, 0.15, 0.1, 0.04, 0.01])
-    height, weight = (
-        rng.normal(1.7, 0.1, n).round(2),
-        (rng.lognormal(4.3, 0.2, n) + 9 * (city == "b")).round(1),
-    )
+    height = rng.normal(1.7, 0.1, n).round(2)
+    weight = (rng.lognormal(4.3, 0.2, n) + 9 * (city == "b")).round(1)
     treated = rng.random(n) < special.expit((age - 50) / 20)
     columns = {
         "age": age,

@@ -54,10 +54,8 @@ def plain_loss(weights, rows, normal, uniform):
         variance = np.exp(-np.exp(raw))
         divergences.append(0.5 * (variance + mean**2 - 1 - np.log(variance)).sum())
         for draw in range(normal.shape[1]):
-            z, u = (
-                mean + np.sqrt(variance) * normal[:, draw, i],
-                uniform[:, draw * rows.shape[1] + i],
-            )
+            z = mean + np.sqrt(variance) * normal[:, draw, i]
+            u = uniform[:, draw * rows.shape[1] + i]
             decoded = network("covariates", z)
             laws = [
                 special.softmax(network(f"category{j}", decoded[3 + j : 4 + j]))

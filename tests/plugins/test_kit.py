@@ -147,11 +147,9 @@ def test_installed_outside_the_checkout(tmp_path, route):
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    source, home, ignored = (
-        tmp_path / "source",
-        tmp_path / "venv",
-        shutil.ignore_patterns("__pycache__", "*.egg-info", "build"),
-    )
+    source = tmp_path / "source"
+    home = tmp_path / "venv"
+    ignored = shutil.ignore_patterns("__pycache__", "*.egg-info", "build")
     for name in ("simstudy", "plugins"):
         shutil.copytree(ROOT / name, source / name, ignore=ignored)
     for name in ("pyproject.toml", "README.md"):

@@ -92,11 +92,9 @@ class Regression(Estimator):
 
     def fit(self, batch: Batch, request: Request) -> Mapping[str, Estimates]:
         schema, found = batch.schema, {}
-        terms, family, response = (
-            self._terms(schema),
-            self._family(schema),
-            batch[self._response(schema)],
-        )
+        terms = self._terms(schema)
+        family = self._family(schema)
+        response = batch[self._response(schema)]
         fit = solve(design_of(terms, batch), response, family, batch.weights)
         if family != "linear":
             is_outside = (response < 0) | (response > (1 if family == "logistic" else np.inf))

@@ -115,10 +115,8 @@ class Variational(Laplace):
 def _covering(parts: Gaussian, count: int) -> Gaussian:
     """The moments of an even mixture of each replicate's Gaussians."""
     size = parts.mean.shape[1]
-    means, factors = (
-        parts.mean.reshape(-1, count, size),
-        parts.factor.reshape(-1, count, size, size),
-    )
+    means = parts.mean.reshape(-1, count, size)
+    factors = parts.factor.reshape(-1, count, size, size)
     centre = means.mean(axis=1)
     roots = np.concatenate(
         [means - centre[:, None], factors.mT.reshape(len(means), -1, size)], axis=1

@@ -157,10 +157,8 @@ class Density:
         for which, draws in self.chunks(points.shape, _TORCH_CHUNK):
             x = xp.number(points[which, draws]).requires_grad_()
             value = self._log(x, rows[which], xp)
-            found[which, draws], slopes[which, draws] = (
-                value.detach(),
-                xp.autograd.grad(value.sum(), x)[0],
-            )
+            found[which, draws] = value.detach()
+            slopes[which, draws] = xp.autograd.grad(value.sum(), x)[0]
         return np.where(np.isfinite(found), found, -np.inf), slopes
 
     def curvature(self, points: Array, rows: Array) -> tuple[Array, Array]:

@@ -71,10 +71,8 @@ def reverse_kl(
     conditional = 1 / np.linalg.norm(np.linalg.inv(start.factor), axis=1)
     normal = normal_points(draw_count(draws or (256 if size <= 3 else 128), size), size)
     bound = _Bound(density, rows, start, None if full_rank else conditional, normal)
-    points, everyone = (
-        np.zeros((count, 2 * size + full_rank * size * (size - 1) // 2)),
-        np.arange(count),
-    )
+    points = np.zeros((count, 2 * size + full_rank * size * (size - 1) // 2))
+    everyone = np.arange(count)
     values, gradients = bound.evaluate(points, everyone)
     for _ in range(30):  # Narrow any start whose draws leave the support.
         if not len(outside := np.flatnonzero(values == -np.inf)):

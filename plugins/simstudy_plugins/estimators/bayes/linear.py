@@ -89,10 +89,8 @@ class RegressionDensity(Density):
                 arguments_of(prior, Scope(self.batch.__getitem__, 3)), NUMPY
             )
             if given:
-                mean[each.span], precision[each.span] = (
-                    given["mean"].ravel(),
-                    given["sd"].ravel() ** -2,
-                )
+                mean[each.span] = given["mean"].ravel()
+                precision[each.span] = given["sd"].ravel() ** -2
         return mean, precision
 
     @cached_property

@@ -88,11 +88,9 @@ def _train(
     seed: int,
     report: Report,
 ) -> Networks:
-    nodes, device, generator = (
-        list(group.values()),
-        sizes.device,
-        torch.Generator().manual_seed(seed),
-    )
+    nodes = list(group.values())
+    device = sizes.device
+    generator = torch.Generator().manual_seed(seed)
     inputs, n = inputs[: nodes[-1].inputs].T.contiguous(), inputs.shape[1]
     folds, steps = _Folds.of(n, generator, device), sizes.steps or round(min(2000, 6 * n**0.66))
     outputs = max(x.classes.max() + 1 for x in nodes) if targets.unordered else 3 * sizes.components

@@ -51,10 +51,8 @@ class LearnedSource(LawSource):
             self.period = facts["rows"]
         self.cost = 40 + 4 * len(layout.nodes) + layout.width
         if self.outcome:
-            column, least = (
-                self.schema.columns[self.outcome],
-                self.values[self.outcome].marginal.values[0],
-            )
+            column = self.schema.columns[self.outcome]
+            least = self.values[self.outcome].marginal.values[0]
             low = 0 if least >= 0 else -math.inf
             self.support = (
                 BINARY if column.is_binary else Support(low, whole=column.kind == "integer")

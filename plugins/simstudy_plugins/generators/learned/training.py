@@ -73,10 +73,8 @@ def _target(layout: Layout, networks: Networks, table: Batch) -> None:
     def shift(name: str, weights: Array) -> tuple[float, Array]:
         from scipy.optimize import brentq
 
-        mixture, marginal = (
-            Mixture.of(forward(networks[found[name]], inputs)),
-            layout.nodes[found[name]].marginal,
-        )
+        mixture = Mixture.of(forward(networks[found[name]], inputs))
+        marginal = layout.nodes[found[name]].marginal
         weights = np.where(np.isnan(table[name]), 0, weights)
 
         def means(by: float) -> Array:

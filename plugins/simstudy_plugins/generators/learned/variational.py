@@ -58,10 +58,8 @@ class _Autoencoder:
 
     def loss(self, weights: Weights, rows: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
         """Minus each try's importance-weighted evidence bound. `noise` is `(latent, draws, n)`."""
-        encoder, x = (
-            {k.removeprefix("encoder."): v for k, v in weights.items()},
-            self.inputs[:, rows],
-        )
+        encoder = {k.removeprefix("encoder."): v for k, v in weights.items()}
+        x = self.inputs[:, rows]
         mean, log_sd = (hidden_outputs(encoder, x) + encoder["skip"] @ x)[:, :, None].chunk(2, 1)
         code = mean + log_sd.clamp(-6, 2).exp() * noise
         bound = (0.5 * (noise**2 - code**2) + log_sd.clamp(-6, 2)).sum(1)
@@ -86,11 +84,9 @@ def train_covariates(
     report: Report,
 ) -> Networks:
     """Each node's network, from the code to its outputs. They share their hidden layers."""
-    nodes, device, generator = (
-        [layout.nodes[i] for i in positions],
-        sizes.device,
-        torch.Generator().manual_seed(seed),
-    )
+    nodes = [layout.nodes[i] for i in positions]
+    device = sizes.device
+    generator = torch.Generator().manual_seed(seed)
     model = _Autoencoder(layout, nodes, table, device)
     parameters = Parameters(model.start(latent, sizes.width or 32, tries, generator), 1, device)
     order = torch.randperm(table.n, generator=generator).to(device)
@@ -104,11 +100,9 @@ def train_covariates(
             with torch.no_grad():
                 losses = model.loss(parameters.named(), held, held_noise).nan_to_num(math.inf)
             if losses.min() < least:
-                best, least, last = (
-                    parameters.flat.detach()[losses.argmin()].clone(),
-                    float(losses.min()),
-                    step,
-                )
+                best = parameters.flat.detach()[losses.argmin()].clone()
+                least = float(losses.min())
+                last = step
             report(step / steps)
             if step == steps or step - last > 150:
                 break

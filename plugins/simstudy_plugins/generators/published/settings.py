@@ -111,10 +111,8 @@ class Columns:
     def matrix(self, table: Batch) -> Array:
         """`(columns, n)`, with each category as its position."""
         names = [*self.continuous, *self.categorical, self.treatment, self.outcome]
-        values, scaled = (
-            np.array([table[name][0] for name in names]),
-            [*range(len(self.continuous)), -1],
-        )
+        values = np.array([table[name][0] for name in names])
+        scaled = [*range(len(self.continuous)), -1]
         values[scaled] = (values[scaled] - np.array(self.low)[:, None]) / np.array(self.span)[
             :, None
         ]
