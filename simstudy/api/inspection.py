@@ -15,9 +15,9 @@ import numpy as np
 
 from simstudy.api.results import check_destination, results_folder
 from simstudy.api.running import announce, executor_for
+from simstudy.cores import core_count
 from simstudy.data import Batch, Column
 from simstudy.data.schema import find_label
-from simstudy.engine.executors import core_count
 from simstudy.engine.fitting import Fitter
 from simstudy.engine.jobs import law_truth
 from simstudy.engine.monitor import Monitor

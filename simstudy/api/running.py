@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from simstudy.api.results import Results, results_folder
-from simstudy.engine.executors import Executor, InProcess, LocalPool, core_count
+from simstudy.cores import core_count
+from simstudy.engine.executors import Executor, InProcess, LocalPool
 from simstudy.engine.monitor import Monitor
 from simstudy.engine.plan import Plan, make_plan
 from simstudy.engine.run import Run

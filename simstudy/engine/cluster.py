@@ -12,8 +12,6 @@ import threading
 import time
 import uuid
 import warnings
-from collections.abc import Iterable
-from concurrent.futures import FIRST_COMPLETED, wait
 from typing import Any
 
 from simstudy.engine.jobs import Job
@@ -96,9 +94,6 @@ class DaskPool:
 
     def submit(self, job: Job) -> Any:
         return self._executor.submit(_run, self._run, self._parcel, job)
-
-    def finished(self, futures: Iterable[Any], timeout: float) -> Iterable[Any]:
-        return wait(futures, timeout, FIRST_COMPLETED).done
 
     def close(self) -> None:
         with contextlib.suppress(Exception):  # The cluster may be gone, and the rows are stored.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import signal
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, wait
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,8 @@ class Dispatcher:
                 errand = self.errands.popleft() if self.errands else self._fit_errand(self._deal())
                 flying[self.executor.submit(errand[0])] = errand
             self._report([])
-            for future in self.executor.finished(flying, 1.0):
+            done = wait(flying, 1.0, FIRST_COMPLETED).done
+            for future in [each for each in flying if each in done]:
                 errand, result = flying.pop(future), future.result()
                 if isinstance(result, Death):
                     self._recover(errand, result)

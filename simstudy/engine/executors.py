@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import pickle
 import threading
-from collections.abc import Iterable
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -27,14 +25,8 @@ class Executor(Protocol):
     def submit(self, job: Job) -> Any:
         """A future for the job's result, which is a `Death` if its process ended."""
 
-    def finished(self, futures: Iterable[Any], timeout: float) -> Iterable[Any]: ...
-
     def close(self) -> None:
         """Stop at once, and leave no process behind."""
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class InProcess:
@@ -51,9 +43,6 @@ class InProcess:
         future: Future[Any] = Future()
         future.set_result(job.run(self.desk))
         return future
-
-    def finished(self, futures: Iterable[Any], timeout: float) -> Iterable[Any]:
-        return list(futures)
 
     def close(self) -> None:
         pass
@@ -84,9 +73,6 @@ class LocalPool:
                 self._sandboxes.append(self._own.sandbox)
             self._own.sandbox.start()
         return self._own.sandbox.run(self._parcel, job)
-
-    def finished(self, futures: Iterable[Any], timeout: float) -> Iterable[Any]:
-        return wait(futures, timeout, FIRST_COMPLETED).done
 
     def close(self) -> None:
         with self._lock:

@@ -14,6 +14,7 @@ from simstudy.report import row_figures as rows
 from simstudy.report.canvas import Sheet, styled
 from simstudy.report.material import Material
 from simstudy.report.performance_figures import Drawn
+from simstudy.results.display import judged
 
 _GRID = 4
 
@@ -51,7 +52,7 @@ def figure_makers(material: Material) -> dict[str, Callable[[], Drawn]]:
     }
     # Of a criterion's sizes, the last is drawn.
     for verdict in manifest.criteria:
-        name = " ".join(filter(None, [verdict["generator"], verdict["setting"]]))
+        name = judged(verdict)
         caption = f"{verdict['criterion']} for {name}, with {verdict['size']} synthetic rows."
         makers[f"criteria_{name}_{verdict['criterion']}"] = partial(
             rows.stored, verdict["panels"], caption
@@ -73,8 +74,8 @@ def draw(maker: Callable[[], Drawn]) -> Drawn:
 def one_figure(material: Material, name: str) -> Sheet:
     found = figure_makers(material)
     makers = dict(zip(file_names(list(found)), found.values()))
+    has_sizes = bool(performance.curves(material))
     for metric in (*material.manifest.metrics, *material.manifest.scores):
-        has_sizes = bool(performance.curves(material))
         makers[f"{metric}_grid"] = partial(performance.heat_map, material, metric)
         makers[metric] = (
             partial(performance.against_n, material, [metric])

@@ -9,7 +9,7 @@ from statistics import NormalDist
 
 from simstudy.data.estimates import RATIO_ESTIMANDS
 from simstudy.report.material import Case, Material
-from simstudy.results.display import Row, failed_criterion, is_known, rounded
+from simstudy.results.display import Row, failed_criterion, is_known, judged, rounded
 
 _NAMED = 6
 
@@ -62,7 +62,7 @@ def alerts(material: Material) -> list[str]:
         if bad := [
             x["column"] or x["statistic"] for x in verdict["findings"] if failed_criterion(x)
         ]:
-            name = f"{verdict['generator']} {verdict['setting']}".strip()
+            name = judged(verdict)
             found.append(
                 f"{name} fails {verdict['criterion']} with {verdict['size']} "
                 f"synthetic rows, on {listed(bad)}."
@@ -165,9 +165,7 @@ def _lowest_error(material: Material) -> Iterator[str]:
 def _realism(material: Material) -> Iterator[str]:
     by_generator: dict[str, list[Row]] = {}
     for verdict in material.manifest.criteria:
-        by_generator.setdefault(f"{verdict['generator']} {verdict['setting']}".strip(), []).extend(
-            verdict["findings"]
-        )
+        by_generator.setdefault(judged(verdict), []).extend(verdict["findings"])
     for name, found in by_generator.items():
         if not any(map(failed_criterion, found)):
             yield f"No criterion's test tells the rows of {name} from genuine ones."

@@ -113,11 +113,12 @@ class Material:
         return found
 
     def summary_table(self, name: str, most: int) -> tuple[TextTable, str]:
-        limit = most * len({*self.arrow(name).slice(0, 200)["metric"].to_pylist()})
+        table = self.arrow(name)
+        limit = most * len({*table.slice(0, 200)["metric"].to_pylist()})
         caption = "Monte Carlo errors are in brackets."
-        if len(self.arrow(name)) > limit:
+        if len(table) > limit:
             caption += f" These are the first {most} rows; {name}.csv has them all."
-        return display.wide(self.table(name, limit), self.headline), caption
+        return display.wide(table.slice(0, limit).to_pylist(), self.headline), caption
 
     def tables(self, most: int) -> list[tuple[TextTable, str]]:
         """The summary and the criteria, with captions."""

@@ -16,8 +16,16 @@ from simstudy.results.display import evenly
 
 Z = 1.96
 MOST_PANELS, _HEAT_ROWS, _HEAT_COLUMN = 12, 400, 50
-_ZERO = ("bias", "relative_bias", "median_bias", "relative_se_error", "relative_precision")
-_ZERO_TOO = ("mean_error", "spread_error", "calibration_shift")
+_ZERO = (
+    "bias",
+    "relative_bias",
+    "median_bias",
+    "relative_se_error",
+    "relative_precision",
+    "mean_error",
+    "spread_error",
+    "calibration_shift",
+)
 _LOGGED = ("mse", "rmse", "empirical_se", "model_se", "interval_width", "seconds")
 
 Drawn = tuple[Sheet, str] | None
@@ -31,7 +39,7 @@ def ideal(material: Material, metric: str) -> float | None:
         "relative_mse": 1.0,
         "calibration_spread": 1.0,
     }
-    return 0.0 if metric in (*_ZERO, *_ZERO_TOO) else known.get(metric)
+    return 0.0 if metric in _ZERO else known.get(metric)
 
 
 def among(shown: int, total: int, noun: str = "cases") -> str:

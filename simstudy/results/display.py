@@ -88,11 +88,16 @@ def failed_criterion(finding: Row, alpha: float = 0.05) -> bool:
     return bool(p_value < alpha) or finding["statistic"].startswith("failed")
 
 
+def judged(verdict: Row) -> str:
+    """The generator that a verdict is about, with its setting."""
+    return " ".join(filter(None, [verdict["generator"], verdict["setting"]]))
+
+
 def criteria_table(verdicts: Sequence[Row]) -> tuple[list[str], list[list[str]], int]:
     numbers = ("value", "genuine", "p_value", "p_adjusted")
     body = [
         [
-            " ".join(filter(None, [verdict["generator"], verdict["setting"]])),
+            judged(verdict),
             verdict["criterion"],
             str(verdict["size"]),
             finding["column"],

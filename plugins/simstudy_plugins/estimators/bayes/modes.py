@@ -77,7 +77,7 @@ def find_modes(density: Density, starts: Array, rows: Array) -> tuple[Gaussian, 
     points, factors, notes = starts.copy(), np.tile(np.eye(size), (count, 1, 1)), Notes()
     values = density.log(points[:, None], rows)[:, 0]
     notes.fail(values == -np.inf, "the density is 0 or undefined at the starting point")
-    is_definite, is_settled, is_blocked = np.zeros((3, count), dtype=bool)
+    is_definite, is_settled = np.zeros((2, count), dtype=bool)
     active = np.flatnonzero(values > -np.inf)
     for _ in range(_MOST_STEPS):
         if not len(active):
@@ -99,10 +99,8 @@ def find_modes(density: Density, starts: Array, rows: Array) -> tuple[Gaussian, 
             *(points[active], values[active], steps),
         )
         points[active] += np.where(shares[:, None] > 0, shares[:, None] * steps, 0)
-        is_blocked[active] = shares < 1e-9
-        active = active[
-            (shares > 0) & ~(is_blocked[active] & _at_boundary(density.model, points[active]))
-        ]
+        is_blocked = (shares < 1e-9) & _at_boundary(density.model, points[active])
+        active = active[(shares > 0) & ~is_blocked]
     notes.fail(~is_settled & _at_boundary(density.model, points), "the mode is on the boundary")
     notes.fail(is_settled & ~is_definite, "the Hessian at the mode is indefinite or singular")
     notes.fail(~is_settled, "the search for the mode did not converge")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +11,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
+from simstudy.cores import core_count
 from simstudy.errors import InputError
 
 T = TypeVar("T")
@@ -26,7 +26,6 @@ class Parameters:
     """
 
     def __init__(self, initial: Weights, stacked: int, device: str) -> None:
-        self.stacked = stacked
         self.shapes = {name: value.shape[stacked:] for name, value in initial.items()}
         self.flat = torch.cat([x.flatten(stacked) for x in initial.values()], -1).to(device)
         self.flat.requires_grad_()
@@ -82,8 +81,7 @@ def side_by_side(
         torch.set_flush_denormal(True)
         return jobs[index](progress)
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with ThreadPoolExecutor(cores) as pool:
+    with ThreadPoolExecutor(core_count()) as pool:
         try:
             return list(pool.map(run, range(len(jobs))))
         finally:
