@@ -9,12 +9,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from simstudy.api.external import assess, summarize
-    from simstudy.api.inspection import check, estimate, sample, save
-    from simstudy.api.replaying import replay
-    from simstudy.api.results import Results
-    from simstudy.api.running import rebuild, run
-    from simstudy.api.solving import solve
+    from simstudy.commands.external import assess, summarize
+    from simstudy.commands.inspection import check, estimate, sample, save
+    from simstudy.commands.replaying import replay
+    from simstudy.commands.results import Results
+    from simstudy.commands.running import rebuild, run
+    from simstudy.commands.solving import solve
     from simstudy.data import Dataset, Estimate
     from simstudy.errors import InputError
     from simstudy.plugins.decorators import criterion, estimator, generator, learner, metric, score
@@ -45,12 +45,12 @@ __all__ = [
     "summarize",
 ]
 _HOMES = {
-    "api.external": ("assess", "summarize"),
-    "api.inspection": ("check", "estimate", "sample", "save"),
-    "api.replaying": ("replay",),
-    "api.solving": ("solve",),
-    "api.results": ("Results",),
-    "api.running": ("rebuild", "run"),
+    "commands.external": ("assess", "summarize"),
+    "commands.inspection": ("check", "estimate", "sample", "save"),
+    "commands.replaying": ("replay",),
+    "commands.solving": ("solve",),
+    "commands.results": ("Results",),
+    "commands.running": ("rebuild", "run"),
     "data": ("Dataset", "Estimate"),
     "errors": ("InputError",),
     "plugins.decorators": ("criterion", "estimator", "generator", "learner", "metric", "score"),

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import hashlib
+import random
+import sys
 from typing import Any
 
 import attrs
@@ -60,3 +62,11 @@ class Streams:
 
     def _digest(self, position: int) -> bytes:
         return hashlib.sha256(b"%b%d" % (self.key, self.replicates[position])).digest()
+
+
+def seed_globals(seed: int) -> None:
+    """Seed the global generators of NumPy, Python and PyTorch, which users' code may draw from."""
+    np.random.seed(seed)
+    random.seed(seed)
+    if (torch := sys.modules.get("torch")) and hasattr(torch, "default_generator"):
+        torch.default_generator.manual_seed(seed)

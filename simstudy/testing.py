@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from simstudy.data import Array, Batch
-from simstudy.engine.fitting import Fitter
-from simstudy.engine.jobs import law_truth
-from simstudy.engine.monitor import Monitor
-from simstudy.engine.plan import Plan, make_plan
-from simstudy.engine.workshop import StudyWorkshop
+from simstudy.execution.jobs import law_truth
+from simstudy.fit.fitter import Fitter
 from simstudy.interfaces import LawTruth, Rows
+from simstudy.monitor import Monitor
+from simstudy.plan.plan import Plan, make_plan
+from simstudy.plan.resolver import Resolver
 from simstudy.results.segment import merge_alike
 from simstudy.results.summary import Selector
 from simstudy.spec.load import load_study
@@ -57,7 +57,7 @@ def _plan(generator: Any, n: int, **keys: Any) -> Plan:
         "replicates": len(_REPLICATES),
     }
     plan = make_plan(
-        StudyWorkshop(load_study(study | {"criteria": [], **keys}), None, Monitor(quiet=True))
+        Resolver(load_study(study | {"criteria": [], **keys}), None, Monitor(quiet=True))
     )
     try:
         pickle.loads(cloudpickle.dumps(plan.program))

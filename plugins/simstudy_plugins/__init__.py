@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from simstudy.plugins.hooks import Component, Kind, hookimpl
+from simstudy import Component, hookimpl
+from simstudy.interfaces import Kind
 
 _METRICS = (
     "bias", "relative_bias", "median_bias", "empirical_se", "mse", "rmse", "model_se",
@@ -17,7 +18,7 @@ _POSTERIOR = (
 )  # fmt: skip
 _TARGETS: dict[Kind, dict[str, str]] = {
     "generator": {
-        "parametric": "generators.parametric.source:Parametric",
+        "parametric": "generators.parametric.sampler:Parametric",
         "bootstrap": "generators.bootstrap:Bootstrap",
         "plasmode": "generators.plasmode:Plasmode",
         "causal_vae": "generators.causal_vae:CausalVae",
@@ -38,10 +39,10 @@ _TARGETS: dict[Kind, dict[str, str]] = {
         "partially_linear": "estimators.partially_linear:PartiallyLinear",
         "mean": "estimators.regression:Mean",
         "regression": "estimators.regression:Regression",
-        "modal": "estimators.bayes.approximations:Modal",
-        "laplace": "estimators.bayes.approximations:Laplace",
-        "variational": "estimators.bayes.approximations:Variational",
-        "quadrature": "estimators.bayes.quadrature:Quadrature",
+        "modal": "bayes.approximations:Modal",
+        "laplace": "bayes.approximations:Laplace",
+        "variational": "bayes.approximations:Variational",
+        "quadrature": "bayes.quadrature:Quadrature",
     },
     "learner": {
         "glm": "learners.glm:Glm",

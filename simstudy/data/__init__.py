@@ -1,8 +1,24 @@
 """What flows between plugins: blocks of data sets, and the estimates made from them."""
 
-from simstudy.data.batch import Batch
+from simstudy.data.arrays import AnyArray, BoolArray, FloatArray, IntArray
+from simstudy.data.batch import Batch, cached_on_batch
 from simstudy.data.dataset import Dataset
-from simstudy.data.estimates import Estimate, Estimates, Notes
+from simstudy.data.estimates import Estimate, Estimates
 from simstudy.data.schema import Array, Column, Schema
+from simstudy.data.status import FitStatus
 
-__all__ = ["Array", "Batch", "Column", "Dataset", "Estimate", "Estimates", "Notes", "Schema"]
+__all__ = [
+    "AnyArray",
+    "Array",
+    "Batch",
+    "BoolArray",
+    "Column",
+    "Dataset",
+    "Estimate",
+    "Estimates",
+    "FitStatus",
+    "FloatArray",
+    "IntArray",
+    "Schema",
+    "cached_on_batch",
+]

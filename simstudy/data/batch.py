@@ -2,74 +2,54 @@
 
 from __future__ import annotations
 
-import time
+import functools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 import attrs
 import numpy as np
 
-from simstudy.data.schema import Array, Schema
+from simstudy.data.arrays import AnyArray, BoolArray, FloatArray, IntArray
+from simstudy.data.cache import FitCache, content_key
+from simstudy.data.schema import Schema
 from simstudy.streams import Streams
 
 if TYPE_CHECKING:
     import pandas as pd
 
 T = TypeVar("T")
-
-
-@attrs.define
-class Ledger:
-    """Work that estimators share, and what each piece cost, so that each user is charged."""
-
-    values: dict[Hashable, tuple[Any, dict[Hashable, float]]] = attrs.field(factory=dict)
-    used: dict[Hashable, float] = attrs.field(factory=dict)
-    spent: float = 0.0
-
-    def fetch(self, key: Hashable, compute: Callable[[], T]) -> T:
-        if key not in self.values:
-            outer, self.used = self.used, {}
-            start, before = time.perf_counter(), self.spent
-            try:
-                result = compute()
-                self.used[key] = time.perf_counter() - start - (self.spent - before)
-                self.spent += self.used[key]
-                self.values[key] = result, self.used
-            finally:
-                self.used = outer
-        value: T
-        value, costs = self.values[key]
-        self.used.update(costs)
-        return value
-
-    def timed(self, work: Callable[[], T]) -> tuple[T, float]:
-        """Run `work`, and give the seconds that it would have taken with nothing shared."""
-        self.used = {}
-        start, before = time.perf_counter(), self.spent
-        result = work()
-        own = time.perf_counter() - start - (self.spent - before)
-        return result, own + sum(self.used.values())
+P = ParamSpec("P")
 
 
 @attrs.frozen(eq=False)
 class Batch:
-    """Read-only float columns of shape `(replicates, n)`, or `(width, replicates, n)`.
+    """The data sets of several replicates, all of n rows, as read-only arrays of floats.
 
-    `latent` computes what `schema.latent` names. `origins` are source-row ids, equal for
-    copies of one row. `full` is the block before values were deleted. `weights` count each
-    row's copies in a block of resamples, whose columns then hold one replicate for all.
-    `truths` are per-replicate values, of shape `(replicates,)`.
+    `batch["W"]` is a column, and `len(batch)` the number of replicates.
+
+    Attributes:
+        schema: The columns' types and roles.
+        columns: Each of shape `(replicates, n)`, or `(width, replicates, n)` for a vector. A
+            category is its position among the labels, and a missing value is NaN.
+        streams: The replicates' random streams. A sampler passes on those that it was given.
+        latent: From one of the names in `schema.latent` to its values, `(replicates, n)`.
+        origins: Where rows were resampled, an id that the copies of a row share,
+            `(replicates, n)`.
+        full: The same block before any value was deleted.
+        weights: In a block of resamples, each row's number of copies, `(resamples, n)`. The
+            columns then hold one data set for them all.
+        truths: Truths that were drawn with the data, by estimand, each `(replicates,)`.
     """
 
     schema: Schema
-    columns: Mapping[str, Array]
+    columns: Mapping[str, FloatArray]
     streams: Streams = attrs.field(factory=Streams)
-    latent: Callable[[str], Array] | None = None
-    origins: Array | None = None
+    latent: Callable[[str], FloatArray] | None = None
+    origins: IntArray | None = None
     full: Batch | None = None
-    weights: Array | None = None
-    truths: Mapping[str, Array] = attrs.field(factory=dict)
-    ledger: Ledger = attrs.field(factory=Ledger, init=False)
+    weights: FloatArray | None = None
+    truths: Mapping[str, FloatArray] = attrs.field(factory=dict)
+    _cache: FitCache = attrs.field(factory=FitCache, init=False, repr=False)
 
     def __attrs_post_init__(self) -> None:
         for values in self.columns.values():
@@ -78,88 +58,113 @@ class Batch:
     def __len__(self) -> int:
         return len(self.streams)
 
-    def __getitem__(self, name: str) -> Array:
+    def __getitem__(self, name: str) -> FloatArray:
         return self.columns[name]
 
     @property
     def shape(self) -> tuple[int, int]:
-        """That of a column."""
+        """That of a column: `(replicates, n)`."""
         *_, replicates, n = next(iter(self.columns.values())).shape
         return replicates, n
 
     @property
     def n(self) -> int:
+        """The number of rows in each data set."""
         return self.shape[1]
 
-    def role(self, role: str) -> Array:
+    @property
+    def treatment(self) -> FloatArray:
+        """The treatment, `(replicates, n)`: 0 and 1 if it is binary, however it is spelt."""
+        return self.role("treatment")
+
+    @property
+    def outcome(self) -> FloatArray:
+        """The outcome, `(replicates, n)`."""
+        return self.role("outcome")
+
+    def role(self, role: str) -> FloatArray:
+        """The column that plays a role, such as `"cluster"`, `(replicates, n)`."""
         return self.columns[self.schema.role(role)]
 
-    def reveal(self, name: str) -> Array:
-        """A potential outcome, true propensity or hidden variable."""
+    def reveal(self, name: str) -> FloatArray:
+        """What only an oracle may see, such as a hidden variable, `(replicates, n)`."""
         if self.latent is None or name not in self.schema.latent:
             raise KeyError(f'the generator does not know "{name}"')
         return self.latent(name)
 
-    def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Compute something once for every estimator that asks for it by `key`."""
-        return self.ledger.fetch(key, compute)
+    @property
+    def shared_seconds(self) -> float:
+        """The time that the work cached on this block has taken."""
+        return self._cache.seconds
 
-    def terms(self, name: str) -> Array:
-        """One column as numbers, `(p, replicates, n)`: a category gives its indicators."""
+    def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
+        return self._cache.fetch(key, compute)
+
+    def terms(self, name: str) -> FloatArray:
+        """One column as numbers, `(p, replicates, n)`. A category's first label is left out."""
         column, values = self.schema.columns[name], self.columns[name]
+        if column.width is not None:
+            return values
         if column.kind != "category" or column.is_binary:
-            return values if values.ndim == 3 else values[None]
+            return values[None]
         indicators = values == np.arange(1, len(column.labels))[:, None, None]
         return np.where(np.isnan(values), np.nan, indicators)
 
-    def matrix(self, names: Iterable[str]) -> Array:
+    def matrix(self, names: Iterable[str]) -> FloatArray:
         """Columns as a new design matrix, `(replicates, p, n)`, with no intercept."""
         pieces = [np.empty((0, *self.shape)), *map(self.terms, names)]
         return np.concatenate([piece.transpose(1, 0, 2) for piece in pieces], axis=1)
 
-    def missing(self, names: Iterable[str]) -> Array:
-        """Which rows lack a value in any of the columns, `(replicates, n)`."""
-        lacking = np.zeros((len(self), self.n), dtype=bool)
+    def missing(self, names: Iterable[str]) -> BoolArray:
+        """Which rows lack a value in any of these columns, `(replicates, n)`."""
+        is_missing = np.zeros((len(self), self.n), dtype=bool)
         for name in names:
             if self.schema.columns[name].incomplete:
-                gaps = np.isnan(self.columns[name])
-                lacking |= gaps.any(axis=0) if gaps.ndim == 3 else gaps
-        return lacking
+                is_missing |= np.isnan(self.columns[name]).reshape(-1, *self.shape).any(axis=0)
+        return is_missing
 
     def setting(self, values: Mapping[str, float]) -> Batch:
-        """The same rows with some columns set to constants."""
+        """The same rows with some columns set to constants, as in `{"A": 1}`."""
+        if not values:
+            return self
         changed = {name: np.full(self[name].shape, float(x)) for name, x in values.items()}
-        return attrs.evolve(self, columns={**self.columns, **changed}) if values else self
+        return attrs.evolve(self, columns={**self.columns, **changed})
 
-    def take(self, positions: Sequence[int] | Array) -> Batch:
-        """Some of the replicates."""
-        streams = self.streams.take(positions)
+    def take(self, positions: Sequence[int] | IntArray) -> Batch:
+        """The replicates at these positions in the block."""
+        index, streams = np.asarray(positions), self.streams.take(positions)
         if self.weights is not None:
-            return attrs.evolve(self, streams=streams, weights=self.weights[positions])
-        part = self._mapped(lambda values: values.take(positions, axis=-2), streams)
-        return attrs.evolve(part, truths={k: v[positions] for k, v in self.truths.items()})
+            return attrs.evolve(self, streams=streams, weights=self.weights[index])
+        part = self._mapped(lambda values: values.take(index, axis=-2), streams)
+        return attrs.evolve(part, truths={name: x[index] for name, x in self.truths.items()})
 
-    def rows(self, index: Array, streams: Streams | None = None) -> Batch:
-        """The rows `index[r]` of replicate `r`. One table serves any number of replicates."""
-        flat = index + np.arange(len(self))[:, None] * self.n if len(self) > 1 else index
-        return self._mapped(
-            lambda values: values.reshape(*values.shape[:-2], -1).take(flat, axis=-1),
-            streams or self.streams,
-        )
+    def rows(self, index: IntArray, streams: Streams | None = None) -> Batch:
+        """The rows `index[r]` of each replicate r, where `index` is `(replicates, rows)`.
 
-    def _mapped(self, pick: Callable[[Array], Array], streams: Streams) -> Batch:
+        A block of one table serves any number of replicates, given their `streams`.
+        """
+        if len(self) > 1:
+            index = index + np.arange(len(self))[:, None] * self.n
+
+        def pick(values: AnyArray) -> AnyArray:
+            return values.reshape(*values.shape[:-2], -1).take(index, axis=-1)
+
+        return self._mapped(pick, streams or self.streams)
+
+    def _mapped(self, pick: Callable[[AnyArray], AnyArray], streams: Streams) -> Batch:
+        """The block with `pick` applied to each array that has a value for every row."""
         return Batch(
             self.schema,
             {name: pick(values) for name, values in self.columns.items()},
             streams,
-            latent=self.latent and (lambda name: pick(self.reveal(name))),
+            latent=None if self.latent is None else lambda name: pick(self.reveal(name)),
             origins=None if self.origins is None else pick(self.origins),
             full=None if self.full is None else self.full._mapped(pick, streams),
             truths=self.truths,
         )
 
-    def decoded(self, position: int = 0) -> Iterator[tuple[str, Array]]:
-        """One replicate's columns as users know them, with each vector spread out."""
+    def decoded(self, position: int = 0) -> Iterator[tuple[str, AnyArray]]:
+        """One replicate's columns with their labels, each `(n,)`. A vector is spread out."""
         for name, column in self.schema.columns.items():
             values = column.decode(self.columns[name][..., position, :])
             if column.width is None:
@@ -168,6 +173,25 @@ class Batch:
                 yield from zip(self.schema.terms([name]), values)
 
     def frame(self, position: int = 0) -> pd.DataFrame:
+        """One replicate as a pandas frame."""
         import pandas as pd
 
         return pd.DataFrame(dict(self.decoded(position)), copy=False)
+
+
+def cached_on_batch(
+    function: Callable[Concatenate[Batch, P], T],
+) -> Callable[Concatenate[Batch, P], T]:
+    """Compute `function(batch, ...)` once a block, for every estimator that asks.
+
+    The key is the function itself and the content of its other arguments, so no two plugins can
+    collide. Keep those arguments small, as options are, and leave the result unchanged. Each
+    estimator that uses the result is charged its whole time.
+    """
+
+    @functools.wraps(function)
+    def cached(batch: Batch, /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        key = function, *map(content_key, arguments), *map(content_key, keywords.items())
+        return batch._cache.fetch(key, lambda: function(batch, *arguments, **keywords))
+
+    return cached

@@ -6,19 +6,29 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import attrs
-import numpy as np
 
-from simstudy.data.schema import Array
+from simstudy.data.arrays import BoolArray, FloatArray
+from simstudy.data.status import FitStatus
 
-#: Estimands whose Wald intervals and tests are made on the log scale, around a null of 1.
 RATIO_ESTIMANDS = frozenset({"risk_ratio", "odds_ratio"})
+
+#: The numbers that `Estimate` and `Estimates` both hold.
+FIELDS = ("value", "se", "df", "lower", "upper", "p_value")
 
 
 @attrs.define
 class Estimate:
-    """One estimate. With `se`, the interval and p-value default to Wald's (t, given `df`).
+    """One estimate, from one data set.
 
-    `diagnostics` are numbers that become columns. `extra` is anything, for scores to read.
+    Attributes:
+        value: The estimate.
+        se: Its standard error. With it, the interval and p-value default to Wald's.
+        df: Degrees of freedom, which make that interval and test Student's.
+        lower: The lower end of the estimator's own interval.
+        upper: The upper end.
+        p_value: The estimator's own p-value.
+        diagnostics: Numbers that become columns of the results.
+        extra: Anything, for scores to read.
     """
 
     value: float
@@ -32,48 +42,37 @@ class Estimate:
 
 
 @attrs.define
-class Notes:
-    """What went wrong in a block, by the replicate's position. A failure's first cause stays."""
-
-    failures: dict[int, str] = attrs.field(factory=dict)
-    warnings: dict[int, str] = attrs.field(factory=dict)
-    tracebacks: dict[int, str] = attrs.field(factory=dict)
-
-    def fail(self, where: Array, message: str) -> None:
-        """Fail the replicates where the boolean array is true."""
-        for position in np.flatnonzero(where).tolist():
-            self.failures.setdefault(position, message)
-
-    def warn(self, where: Array, message: str) -> None:
-        for position in np.flatnonzero(where).tolist():
-            self.warnings.setdefault(position, message)
-
-    def include(self, other: Notes, prefix: str = "") -> None:
-        """Take over the notes on a part of the work."""
-        self.failures = {i: prefix + text for i, text in other.failures.items()} | self.failures
-        self.warnings = {i: prefix + text for i, text in other.warnings.items()} | self.warnings
-        self.tracebacks = other.tracebacks | self.tracebacks
-
-
-@attrs.define
 class Estimates:
-    """`Estimate` for a block: arrays of shape `(replicates,)`, with NaN for "not given".
+    """One estimand's estimates for a block. Arrays are `(replicates,)`, with NaN for "not given".
 
-    `wald=False` leaves a missing interval or p-value empty. `extra` takes a position.
-    `given` marks the replicates that have a row, and `seconds` times each, where they differ.
-    `rank` gives the share of each posterior that lies under a truth, for calibration.
+    Attributes:
+        value: The estimates.
+        se: Their standard errors. With them, the intervals and p-values default to Wald's.
+        df: Degrees of freedom, which make those intervals and tests Student's.
+        lower: The lower ends of the estimator's own intervals.
+        upper: The upper ends.
+        p_value: The estimator's own p-values.
+        diagnostics: Numbers that become columns of the results.
+        extra: From a replicate's position to anything, for scores to read.
+        status: The replicates that failed or warned, and why.
+        wald: False leaves a missing interval or p-value empty.
+        given: Which replicates have a row for this estimand, if not all do.
+        seconds: Each fit's own time, shared work aside, where fits are timed one by one.
+        rank: From the truths to the share of each posterior that lies under its truth.
+        rows_used: Which rows each fit saw, `(replicates, n)`, if not all of them.
     """
 
-    value: Array
-    se: Array | None = None
-    df: Array | None = None
-    lower: Array | None = None
-    upper: Array | None = None
-    p_value: Array | None = None
-    diagnostics: dict[str, Array] = attrs.field(factory=dict)
+    value: FloatArray
+    se: FloatArray | None = None
+    df: FloatArray | None = None
+    lower: FloatArray | None = None
+    upper: FloatArray | None = None
+    p_value: FloatArray | None = None
+    diagnostics: dict[str, FloatArray] = attrs.field(factory=dict)
     extra: Callable[[int], Any] | None = None
-    notes: Notes = attrs.field(factory=Notes)
+    status: FitStatus = attrs.field(factory=FitStatus)
     wald: bool = True
-    given: Array | None = None
-    seconds: Array | None = None
-    rank: Callable[[Array], Array] | None = None
+    given: BoolArray | None = None
+    seconds: FloatArray | None = None
+    rank: Callable[[FloatArray], FloatArray] | None = None
+    rows_used: BoolArray | None = None

@@ -1,38 +1,45 @@
-"""Expressions on torch tensors, for automatic derivatives."""
+"""Expressions on PyTorch's tensors, for automatic derivatives."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import attrs
 import numpy as np
-import torch
 
-_RENAMED = {
-    "expit": torch.sigmoid,
-    "normal_cdf": torch.special.ndtr,
-    "normal_quantile": torch.special.ndtri,
-    "softplus": lambda x: torch.nn.functional.softplus(x, threshold=37),
-}
+if TYPE_CHECKING:
+    from torch import Tensor, dtype
 
 
-@attrs.frozen
 class TorchBackend:
-    dtype: torch.dtype = torch.float64
-    device: str = "cpu"
+    """The array operations of `NumPyBackend`, on tensors of one type and device."""
+
+    def __init__(self, precision: dtype | None, device: str) -> None:
+        import torch
+
+        self._torch, self.dtype, self.device = torch, precision or torch.float64, device
+        self.expit = torch.sigmoid
+        self.normal_cdf, self.normal_quantile = torch.special.ndtr, torch.special.ndtri
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
+        if name.startswith("_"):
             raise AttributeError(name)
-        return _RENAMED.get(name) or getattr(torch, name)
+        return getattr(self._torch, name)
 
-    def number(self, value: Any) -> torch.Tensor:
+    def number(self, value: Any) -> Tensor:
         if isinstance(value, np.ndarray):
             value = value.copy()  # Torch refuses to share a read-only array.
-        return torch.as_tensor(value, dtype=self.dtype, device=self.device)
+        return self._torch.as_tensor(value, dtype=self.dtype, device=self.device)
 
-    def dot(self, first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
-        return torch.einsum("p...,p...->...", first, second)
+    def softplus(self, x: Tensor) -> Tensor:
+        return self._torch.nn.functional.softplus(x, threshold=37)
 
-    def stack_broadcast(self, items: list[torch.Tensor]) -> torch.Tensor:
-        return torch.stack(torch.broadcast_tensors(*items))  # type: ignore[no-untyped-call]
+    def dot(self, first: Tensor, second: Tensor) -> Tensor:
+        return self._torch.einsum("p...,p...->...", first, second)
+
+    def stack_broadcast(self, items: list[Tensor]) -> Tensor:
+        return self._torch.stack(self._torch.broadcast_tensors(*items))  # type: ignore[no-untyped-call]
+
+
+def tensor_backend(precision: dtype | None = None, device: str = "cpu") -> TorchBackend:
+    """The backend for a `Scope` of tensors, in double precision by default. It imports PyTorch."""
+    return TorchBackend(precision, device)

@@ -1,43 +1,104 @@
-"""What a plugin implements. A plugin class is an attrs class whose fields are its options."""
+"""What a plugin implements, and what it is given.
 
-from simstudy.interfaces.criterion import Comparison, Criterion, Finding, Verdict
+With `simstudy` itself, `simstudy.expressions` and `simstudy.tables`, this is the public surface:
+all that the built-in plugins import. A plugin class is a frozen attrs class whose fields are its
+options. `help()` on any name here says what it is, with its shapes.
+"""
+
+from simstudy.cores import core_count
+from simstudy.data import (
+    AnyArray,
+    Array,
+    Batch,
+    BoolArray,
+    Column,
+    Dataset,
+    Estimate,
+    Estimates,
+    FitStatus,
+    FloatArray,
+    IntArray,
+    Schema,
+    cached_on_batch,
+)
+from simstudy.data.resample import resample_clusters
+from simstudy.data.status import warning_text
+from simstudy.errors import InputError, suggest, under
+from simstudy.interfaces.criterion import Comparison, Criterion, CriterionResult, Finding
+from simstudy.interfaces.estimand import Estimand
 from simstudy.interfaces.estimator import Estimator, Request
+from simstudy.interfaces.figure import DataFigure, Preview
+from simstudy.interfaces.fitted import Fitted, read_fitted
 from simstudy.interfaces.generator import (
-    Fitted,
     Generator,
     Genuine,
     LawTruth,
+    PrepareContext,
     ReplicateTruth,
-    Source,
+    Sampler,
     Truth,
     Value,
-    Workshop,
 )
 from simstudy.interfaces.learner import Learner, Prediction, Problem
-from simstudy.interfaces.metric import Hidden, Measure, Metric, Rows, Score
+from simstudy.interfaces.metric import Hidden, Measure, Metric, Rows, Score, mean_of
+from simstudy.interfaces.options import Between, Count, Function, Kind, OptionGroup, Positive, Share
+from simstudy.streams import Streams, seed_globals
 
 __all__ = [
+    "AnyArray",
+    "Array",
+    "Batch",
+    "Between",
+    "BoolArray",
+    "Column",
     "Comparison",
+    "Count",
     "Criterion",
+    "CriterionResult",
+    "DataFigure",
+    "Dataset",
+    "Estimand",
+    "Estimate",
+    "Estimates",
     "Estimator",
     "Finding",
+    "FitStatus",
     "Fitted",
+    "FloatArray",
+    "Function",
     "Generator",
     "Genuine",
     "Hidden",
+    "InputError",
+    "IntArray",
+    "Kind",
     "LawTruth",
     "Learner",
     "Measure",
     "Metric",
+    "OptionGroup",
+    "Positive",
     "Prediction",
+    "PrepareContext",
+    "Preview",
     "Problem",
     "ReplicateTruth",
     "Request",
     "Rows",
+    "Sampler",
+    "Schema",
     "Score",
-    "Source",
+    "Share",
+    "Streams",
     "Truth",
     "Value",
-    "Verdict",
-    "Workshop",
+    "cached_on_batch",
+    "core_count",
+    "mean_of",
+    "read_fitted",
+    "resample_clusters",
+    "seed_globals",
+    "suggest",
+    "under",
+    "warning_text",
 ]

@@ -41,7 +41,7 @@ class Finding:
 
 
 @attrs.frozen
-class Verdict:
+class CriterionResult:
     """`panels` are a figure's data: `{title, kind, x, y, series: {name: [xs, ys]}}` each.
 
     `kind` is `step`, `bar` or `scatter`, and `x` and `y` label the axes.
@@ -53,4 +53,4 @@ class Verdict:
 
 class Criterion(ABC):
     @abstractmethod
-    def judge(self, comparison: Comparison) -> Verdict: ...
+    def evaluate(self, comparison: Comparison) -> CriterionResult: ...

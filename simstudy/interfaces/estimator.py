@@ -20,7 +20,7 @@ class Request:
     """
 
     estimands: tuple[str, ...]
-    level: float = 0.95
+    confidence: float = 0.95
     streams: Streams = attrs.field(factory=Streams)
     known: tuple[str, ...] | None = None
 
@@ -29,7 +29,7 @@ class Request:
             if self.known is not None and name not in self.known:
                 raise InputError(
                     f'the generator knows no truth called "{name}"{suggest(name, self.known)} '
-                    '(declare one under its "estimands:")'
+                    '(declare one under its "causal.estimands:")'
                 )
 
 

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, Protocol
 
 import attrs
 
-from simstudy.data import Array, Batch, Schema
+from simstudy.data import Batch, Schema
 from simstudy.errors import InputError
 from simstudy.expressions import Expression
+from simstudy.interfaces.fitted import Fitted
 from simstudy.streams import Streams
 
 
@@ -51,7 +52,7 @@ class Genuine:
     test: Batch | None = None
 
 
-class Source(ABC):
+class Sampler(ABC):
     """A prepared generator. It is pickled to the workers."""
 
     genuine: Genuine | None = None
@@ -97,15 +98,7 @@ class Source(ABC):
         return {}
 
 
-@attrs.frozen
-class Fitted:
-    """What a fit leaves on disk: arrays and JSON, and never a pickle."""
-
-    arrays: dict[str, Array]
-    facts: dict[str, Any]
-
-
-class Workshop(Protocol):
+class PrepareContext(Protocol):
     """What the engine lends a generator while it is prepared."""
 
     def streams(self, *names: object) -> Streams:
@@ -117,13 +110,13 @@ class Workshop(Protocol):
 
 class Generator(ABC):
     @abstractmethod
-    def prepare(self, workshop: Workshop) -> Source:
+    def prepare(self, context: PrepareContext) -> Sampler:
         """Do whatever is slow and independent of the sample size."""
 
     def base(self) -> Generator:
         """These options without those that `adapt` applies. Only the base is prepared."""
         return self
 
-    def adapt(self, source: Source) -> Source:
+    def adapt(self, source: Sampler) -> Sampler:
         """Change a prepared source cheaply, as `adjust` does."""
         return source

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import attrs
 
-from simstudy.data import Array, Batch, Notes, Schema
+from simstudy.data import Array, Batch, FitStatus, Schema
 from simstudy.streams import Streams
 
 
@@ -47,7 +47,7 @@ class Prediction:
     """
 
     values: Sequence[Array]
-    notes: Notes = attrs.field(factory=Notes)
+    status: FitStatus = attrs.field(factory=FitStatus)
     influence: Callable[[Sequence[Array]], Array] | None = None
 
 

@@ -18,31 +18,17 @@ import attrs
 from simstudy.errors import InputError, suggest, under
 from simstudy.expressions import Expression
 from simstudy.expressions.expression import free_names
-from simstudy.interfaces import Learner
+from simstudy.interfaces import Count, Function, Kind, Learner
 from simstudy.plugins.content import Fingerprints
-from simstudy.plugins.hooks import Kind
 from simstudy.plugins.lifting import KINDS
-from simstudy.plugins.options import Count, Reader, is_list, options_of
+from simstudy.plugins.options import Reader, is_list, options_of
 from simstudy.plugins.registry import Registry
 from simstudy.tables import Table
+from simstudy.tables.table import TableFile
 
 T = TypeVar("T")
 _REFERENCE = re.compile(r"\$([^\W\d]\w*)")
 _TRUSTED = re.compile(r"(sklearn|lightgbm)(\.(?!tests?\b|conftest\b|externals\b)[A-Za-z]\w*)+")
-
-
-@attrs.frozen
-class Function:
-    """An option that names a function in one of the study's plugin files."""
-
-    call: Callable[..., Any]
-
-
-@attrs.frozen
-class TableFile:
-    path: str
-    sheet: str | None = None
-    decimal: Literal[".", ","] | None = None
 
 
 @attrs.frozen
@@ -132,6 +118,12 @@ class Builder(Reader):
         with under("use"):
             target = self._target(kind, self.substitute(use))
         if isinstance(target, type) and issubclass(target, interface):
+            if presets := getattr(target, "presets", None):
+                options = dict(options)
+                names: Any = Literal["default", *presets]
+                target = presets.get(
+                    self.field("preset", options.pop("preset", "default"), names), target
+                )
             return target(**self.arguments(options, options_of(target), shared))
         if lifted is None or isinstance(target, type) or not callable(target):
             raise InputError(f"{target!r} cannot serve as a {kind}")
@@ -179,7 +171,7 @@ class Builder(Reader):
         given = {"path": os.fspath(value)} if isinstance(value, str | os.PathLike) else value
         file, tables = self.read(given, TableFile), self.surroundings.tables
         if file not in tables:
-            tables[file] = Table.read(self.surroundings.locate(file.path), file.sheet, file.decimal)
+            tables[file] = file.read(self.surroundings.locate(file.path))
         return tables[file]
 
     def _own(self, name: Any, noun: str) -> Any:

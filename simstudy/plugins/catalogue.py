@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import inspect
 import textwrap
-import typing
 from collections.abc import Iterator
 
 from simstudy.errors import InputError
-from simstudy.plugins.hooks import Kind
+from simstudy.interfaces import Kind
 from simstudy.plugins.lifting import KINDS
 from simstudy.plugins.options import REQUIRED, Option, options_of
 from simstudy.plugins.registry import Registry
@@ -32,7 +31,7 @@ def is_plain(default: object) -> bool:
 
 def listing() -> str:
     registry, lines = Registry(), []
-    for kind in typing.get_args(Kind):
+    for kind in KINDS:
         lines.append("criteria" if kind == "criterion" else f"{kind}s")
         for name, summary, options in described(registry, kind):
             origin = registry.find(kind, name).origin

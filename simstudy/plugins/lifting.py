@@ -4,14 +4,9 @@ from __future__ import annotations
 
 import math
 import numbers
-import random
-import sys
 import time
-import traceback
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -19,48 +14,15 @@ import attrs
 import numpy as np
 
 from simstudy import interfaces as api
-from simstudy.data import Batch, Dataset, Estimate, Estimates, Notes, Schema
+from simstudy.data import Batch, Dataset, Estimate, Estimates, FitStatus, Schema
 from simstudy.data.columns import ANY_ESTIMAND
 from simstudy.data.dataset import stack
+from simstudy.data.status import warning_text
 from simstudy.errors import InputError
-from simstudy.streams import Streams
+from simstudy.streams import Streams, seed_globals
 
 _FIELDS = ("value", "se", "df", "lower", "upper", "p_value")
 _BOOTSTRAP = 200
-_DEBUGGING = ContextVar("debugging", default=False)
-
-
-def seed_globals(seed: int) -> None:
-    """Seed the global generators, which users' code and its libraries may draw from."""
-    np.random.seed(seed)
-    random.seed(seed)
-    if hasattr(torch := sys.modules.get("torch"), "default_generator"):
-        torch.default_generator.manual_seed(seed)  # type: ignore[union-attr]
-
-
-@contextmanager
-def debugging(is_wanted: bool) -> Iterator[None]:
-    """Open the debugger wherever a plugin raises inside."""
-    token = _DEBUGGING.set(is_wanted)
-    try:
-        yield
-    finally:
-        _DEBUGGING.reset(token)
-
-
-def note_exception(notes: Notes, position: int, error: BaseException, prefix: str = "") -> None:
-    if _DEBUGGING.get():
-        import pdb
-
-        traceback.print_exception(error)
-        pdb.post_mortem(error.__traceback__)
-    notes.failures[position] = f"{prefix}{type(error).__name__}: {error}"[:1000]
-    notes.tracebacks[position] = "".join(traceback.format_exception(error))[-8000:]
-
-
-def warning_text(caught: Sequence[warnings.WarningMessage]) -> str:
-    texts = (f"{warning.category.__name__}: {warning.message}" for warning in caught)
-    return "\n".join(dict.fromkeys(texts))[:1000]
 
 
 @attrs.frozen
@@ -76,11 +38,11 @@ class Lifted:
 
 @attrs.frozen
 class FunctionGenerator(Lifted, api.Generator):
-    def prepare(self, workshop: api.Workshop) -> api.Source:
-        return _FunctionSource(self)
+    def prepare(self, workshop: api.PrepareContext) -> api.Sampler:
+        return _FunctionSampler(self)
 
 
-class _FunctionSource(api.Source):
+class _FunctionSampler(api.Sampler):
     """Its columns and truths are known only from a draw, which the engine makes first."""
 
     def __init__(self, generator: FunctionGenerator) -> None:
@@ -119,12 +81,12 @@ class FunctionEstimator(Lifted, api.Estimator):
         return asked or ((declared,) if declared else ())
 
     def fit(self, batch: Batch, request: api.Request) -> Mapping[str, Estimates]:
-        notes, seconds = Notes(), np.zeros(len(batch))
+        notes, seconds = FitStatus(), np.zeros(len(batch))
         found: dict[str, dict[int, Estimate]] = {}
         with warnings.catch_warnings(record=True, action="always") as caught:
             assert caught is not None
             for position in range(len(batch)):
-                data = Dataset.view(batch, position, request.streams, request.level)
+                data = Dataset.view(batch, position, request.streams, request.confidence)
                 seed_globals(request.streams.seed(position))
                 start = time.perf_counter()
                 try:
@@ -136,7 +98,7 @@ class FunctionEstimator(Lifted, api.Estimator):
                     raise
                 except BaseException as error:
                     seconds[position] = time.perf_counter() - start
-                    note_exception(notes, position, error)
+                    notes.fail_with(position, error)
                     named = {ANY_ESTIMAND: Estimate(math.nan)}
                 for estimand, estimate in named.items():
                     found.setdefault(estimand, {})[position] = estimate
@@ -176,7 +138,7 @@ def _real(value: Any, name: str) -> float:
     return float(array.item())
 
 
-def _gathered(found: Mapping[int, Estimate], notes: Notes, seconds: Any) -> Estimates:
+def _gathered(found: Mapping[int, Estimate], notes: FitStatus, seconds: Any) -> Estimates:
     positions = list(found)
 
     def spread(values: list[float | None]) -> Any:
@@ -195,7 +157,7 @@ def _gathered(found: Mapping[int, Estimate], notes: Notes, seconds: Any) -> Esti
             for name in names
         },
         extra=lambda position: found[position].extra,
-        notes=Notes(dict(notes.failures), dict(notes.warnings), dict(notes.tracebacks)),
+        status=FitStatus(dict(notes.failures), dict(notes.warnings), dict(notes.tracebacks)),
         given=np.isin(np.arange(len(seconds)), positions),
         seconds=seconds,
     )
@@ -238,19 +200,21 @@ class FunctionScore(Lifted, api.Score):
 
 @attrs.frozen
 class FunctionCriterion(Lifted, api.Criterion):
-    def judge(self, comparison: api.Comparison) -> api.Verdict:
+    def evaluate(self, comparison: api.Comparison) -> api.CriterionResult:
         seed_globals(comparison.streams.seed())
         tables = (comparison.train, comparison.test, comparison.synthetic)
         views = (Dataset.view(table, 0, comparison.streams, 0.95) for table in tables)
         answer = self.function(*views, **self.options)
-        if isinstance(answer, api.Verdict):
+        if isinstance(answer, api.CriterionResult):
             return answer
         named = answer if isinstance(answer, dict) else {self.function.__name__: answer}
-        return api.Verdict([api.Finding(name, float(value)) for name, value in named.items()])
+        return api.CriterionResult(
+            [api.Finding(name, float(value)) for name, value in named.items()]
+        )
 
 
 #: For each kind: its interface, its lifted form, and how many arguments precede the options.
-KINDS: dict[str, tuple[type, type | None, int]] = {
+KINDS: dict[api.Kind, tuple[type, type | None, int]] = {
     "generator": (api.Generator, FunctionGenerator, 2),
     "estimator": (api.Estimator, FunctionEstimator, 1),
     "learner": (api.Learner, None, 0),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import math
 import numbers
 import os
 import types
@@ -17,6 +16,7 @@ import numpy as np
 
 from simstudy.data.schema import as_number
 from simstudy.errors import InputError, suggest, under
+from simstudy.interfaces.options import Between, OptionGroup
 
 REQUIRED: Any = inspect.Parameter.empty
 _WORDS = {"yes": True, "on": True, "no": False, "off": False}
@@ -24,29 +24,12 @@ _NOUNS = {bool: "true or false", int: "a whole number", float: "a number", str: 
 
 
 @attrs.frozen
-class Between:
-    """Limits on a number, as in `Annotated[float, Between(0, 1)]`."""
-
-    low: float = -math.inf
-    high: float = math.inf
-    strictly: bool = False
-
-    def check(self, value: float) -> None:
-        if not self.low <= value <= self.high or (self.strictly and value in (self.low, self.high)):
-            limits = ("above", "below") if self.strictly else ("at least", "at most")
-            ends = [f"{word} {x:g}" for word, x in zip(limits, (self.low, self.high)) if x - x == 0]
-            raise InputError(f"must be {' and '.join(ends)}, not {value:g}")
-
-
-Count = Annotated[int, Between(1, 1e9)]
-Positive = Annotated[float, Between(0, strictly=True)]
-Share = Annotated[float, Between(0, 1, strictly=True)]
-
-
-@attrs.frozen
 class Option:
+    """An annotation and a default. `group` is the field and class of its `OptionGroup`, if any."""
+
     hint: Any
     default: Any
+    group: tuple[str, type] | None = None
 
 
 def options_of(target: Any, skip: int = 0) -> dict[str, Option]:
@@ -68,9 +51,23 @@ def _options_of(target: Any, skip: int) -> dict[str, Option]:
         guess: Any = {bool: bool, int: int | float, float: float, str: str}.get(type(default), Any)
         if parameter.kind is parameter.VAR_KEYWORD:
             options["**"] = Option(Any, None)
+        elif isinstance(group := hints.get(name), type) and issubclass(group, OptionGroup):
+            for inner, option in options_of(group).items():
+                if inner not in group.omitted:
+                    options[inner] = attrs.evolve(option, group=(name, group))
         elif parameter.kind is not parameter.VAR_POSITIONAL:
             options[name] = Option(hints.get(name, guess), default)
     return options
+
+
+def _grouped(values: Mapping[str, Any], options: Mapping[str, Option]) -> dict[str, Any]:
+    """Keyword arguments from the options' values, with each `OptionGroup` built from its own."""
+    arguments = dict(values)
+    for field, group in dict.fromkeys(x.group for x in options.values() if x.group):
+        names = [name for name, option in options.items() if option.group == (field, group)]
+        members = {name: arguments.pop(name) for name in names if name in values}
+        arguments[field] = group(**_grouped(members, options_of(group)))
+    return arguments
 
 
 def is_list(value: object) -> bool:
@@ -98,7 +95,7 @@ class Reader:
         for name, option in options.items():
             if option.default is REQUIRED and name not in given:
                 raise InputError(f'the option "{name}" is missing')
-        return arguments
+        return _grouped(arguments, options)
 
     def field(self, key: str | int, value: Any, hint: Any) -> Any:
         try:

@@ -12,8 +12,9 @@ import attrs
 import pluggy
 
 from simstudy.errors import InputError, suggest
+from simstudy.interfaces import Kind
 from simstudy.plugins import hooks
-from simstudy.plugins.hooks import Component, Kind
+from simstudy.plugins.hooks import Component
 
 
 @attrs.frozen

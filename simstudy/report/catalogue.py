@@ -12,15 +12,15 @@ from simstudy.errors import InputError, suggest
 from simstudy.report import performance_figures as performance
 from simstudy.report import row_figures as rows
 from simstudy.report.canvas import Sheet, styled
-from simstudy.report.material import Material
+from simstudy.report.material import ReportData
 from simstudy.report.performance_figures import Drawn
 from simstudy.results.display import judged
 
 _GRID = 4
 
 
-def figure_makers(material: Material) -> dict[str, Callable[[], Drawn]]:
-    """Names begin with their section of the page: `overlap` and `criteria` are about the data."""
+def figure_makers(material: ReportData) -> dict[str, Callable[[], Drawn]]:
+    """Each figure's name, and the function that draws it."""
     manifest, groups = material.manifest, performance.curves(material)
     makers: dict[str, Callable[[], Drawn]] = {}
     headline = [name for name in material.headline if material.having(name)]
@@ -46,10 +46,9 @@ def figure_makers(material: Material) -> dict[str, Callable[[], Drawn]]:
         "distribution": partial(rows.distributions, material),
         "scatter": partial(rows.scatter, material),
         "calibration": partial(rows.calibration, material),
-        "overlap": partial(
-            rows.stored, manifest.overlap, "Overlap: the true propensity in each arm."
-        ),
     }
+    for figure in manifest.figures:
+        makers[figure["name"]] = partial(rows.stored, figure["panels"], figure["caption"])
     # Of a criterion's sizes, the last is drawn.
     for verdict in manifest.criteria:
         name = judged(verdict)
@@ -71,7 +70,7 @@ def draw(maker: Callable[[], Drawn]) -> Drawn:
         return maker()
 
 
-def one_figure(material: Material, name: str) -> Sheet:
+def one_figure(material: ReportData, name: str) -> Sheet:
     found = figure_makers(material)
     makers = dict(zip(file_names(list(found)), found.values()))
     has_sizes = bool(performance.curves(material))

@@ -7,8 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from statistics import NormalDist
 
-from simstudy.data.estimates import RATIO_ESTIMANDS
-from simstudy.report.material import Case, Material
+from simstudy.report.material import Case, ReportData
 from simstudy.results.display import Row, failed_criterion, is_known, judged, rounded
 
 _NAMED = 6
@@ -40,7 +39,7 @@ def _at(case: Case) -> str:
     return f" at {case.title()}" if case.title() else ""
 
 
-def alerts(material: Material) -> list[str]:
+def alerts(material: ReportData) -> list[str]:
     """Gaps, failures and failed criteria, which come before any finding."""
     found, failed = material.gaps(), Counter[str]()
     for trouble in material.state.troubles:
@@ -70,12 +69,12 @@ def alerts(material: Material) -> list[str]:
     return found
 
 
-def findings(material: Material) -> list[str]:
+def findings(material: ReportData) -> list[str]:
     manifest = material.manifest
 
     def is_null(case: Case) -> bool:
         truth = manifest.truths.get(case.scenario.law, {}).get(case.estimand, [math.nan])[0]
-        null = float(case.estimand in RATIO_ESTIMANDS) if manifest.null is None else manifest.null
+        null = manifest.null_value(case.scenario, case.estimand)
         return bool(abs(truth - null) < 1e-12)
 
     def binomial(share: float) -> Callable[[Row], float]:
@@ -134,7 +133,7 @@ def _departures(
         yield f"{sound} for {listed(clear)}."
 
 
-def _lowest_error(material: Material) -> Iterator[str]:
+def _lowest_error(material: ReportData) -> Iterator[str]:
     """By differences that are paired by replicate."""
     gaps = {}
     for row in material.table("comparisons"):
@@ -162,7 +161,7 @@ def _lowest_error(material: Material) -> Iterator[str]:
             )
 
 
-def _realism(material: Material) -> Iterator[str]:
+def _realism(material: ReportData) -> Iterator[str]:
     by_generator: dict[str, list[Row]] = {}
     for verdict in material.manifest.criteria:
         by_generator.setdefault(judged(verdict), []).extend(verdict["findings"])

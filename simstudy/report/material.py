@@ -46,14 +46,14 @@ class Case:
 
 
 @attrs.frozen(eq=False, slots=False)
-class Material:
+class ReportData:
     folder: Path
     manifest: Manifest
     state: State
     arrow: Callable[[str], Any]
     where: Mapping[str, Any] = attrs.field(factory=dict)
 
-    def narrowed(self, where: Mapping[str, Any]) -> Material:
+    def narrowed(self, where: Mapping[str, Any]) -> ReportData:
         known = [*(self.manifest.scenarios[0].keys if self.manifest.scenarios else ()), "estimand"]
         for name in where.keys() - known:
             raise InputError(f'there is no factor "{name}"{suggest(name, known)}')

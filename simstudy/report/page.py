@@ -14,7 +14,7 @@ import yaml
 
 from simstudy.report import typeset
 from simstudy.report.findings import alerts, findings
-from simstudy.report.material import Case, Material, TextTable
+from simstudy.report.material import Case, ReportData, TextTable
 from simstudy.results.display import label_text, rounded, scenario_text
 from simstudy.results.stamp import REPORT, stamp_report
 from simstudy.tables.atomic import write_whole
@@ -28,7 +28,7 @@ def _templates() -> jinja2.Environment:
     return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
 
 
-def notebook_html(material: Material, most: int) -> str:
+def notebook_html(material: ReportData, most: int) -> str:
     return (
         _templates()
         .get_template("tables.html")
@@ -36,7 +36,7 @@ def notebook_html(material: Material, most: int) -> str:
     )
 
 
-def write_report(material: Material) -> None:
+def write_report(material: ReportData) -> None:
     from simstudy.report.catalogue import draw, figure_makers, file_names
 
     files: dict[str, bytes | str] = {}
@@ -50,7 +50,8 @@ def write_report(material: Material) -> None:
                     "name": name,
                     "image": image,
                     "caption": drawn[1],
-                    "about_data": name.startswith(("overlap", "criteria_")),
+                    "about_data": name.startswith("criteria_")
+                    or any(name == x["name"] for x in material.manifest.figures),
                 }
             )
     for table, _ in material.tables(_FILE_ROWS):
@@ -70,7 +71,7 @@ def write_report(material: Material) -> None:
         write_whole(material.folder / name, content)
 
 
-def _content(material: Material) -> dict[str, Any]:
+def _content(material: ReportData) -> dict[str, Any]:
     manifest = material.manifest
     study = json.loads(manifest.text())["study"]
     counts = sorted({each.replicates for each in manifest.scenarios})
@@ -155,7 +156,7 @@ def _measured(rows: Sequence[dict[str, Any]], column: str, title: str) -> TextTa
     )
 
 
-def _truths(material: Material) -> tuple[TextTable, str]:
+def _truths(material: ReportData) -> tuple[TextTable, str]:
     cases = {}
     for case in material.cases:
         setting = scenario_text({k: v for k, v in case.scenario.keys.items() if k != "n"})
@@ -170,7 +171,7 @@ def _truths(material: Material) -> tuple[TextTable, str]:
     return (["estimand", "law", "truth"], rows, 2), caption
 
 
-def _truth(material: Material, case: Case) -> str:
+def _truth(material: ReportData, case: Case) -> str:
     if known := material.manifest.truths.get(case.scenario.law, {}).get(case.estimand):
         return rounded(*known) if known[1] else f"{known[0]:.10g}"
     is_given = any(np.isfinite(rows.truth).any() for rows in material.fits(case, 20).values())

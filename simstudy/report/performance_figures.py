@@ -11,7 +11,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, TwoSlopeNorm
 
 from simstudy.report.canvas import GREY, Sheet, panels, series_style, text
-from simstudy.report.material import Case, Material
+from simstudy.report.material import Case, ReportData
 from simstudy.results.display import evenly
 
 Z = 1.96
@@ -31,7 +31,7 @@ _LOGGED = ("mse", "rmse", "empirical_se", "model_se", "interval_width", "seconds
 Drawn = tuple[Sheet, str] | None
 
 
-def ideal(material: Material, metric: str) -> float | None:
+def ideal(material: ReportData, metric: str) -> float | None:
     level = material.manifest.level
     known = {
         "coverage": level,
@@ -46,7 +46,7 @@ def among(shown: int, total: int, noun: str = "cases") -> str:
     return "" if shown == total else f" {shown} of {total} {noun} are shown."
 
 
-def legend_of(material: Material) -> list[tuple[str, dict[str, Any]]]:
+def legend_of(material: ReportData) -> list[tuple[str, dict[str, Any]]]:
     return [(label, series_style(index)) for index, label in enumerate(material.estimators)]
 
 
@@ -56,7 +56,7 @@ def _values(cases: Sequence[Case], metric: str, estimator: str) -> Any:
     return np.where(np.isfinite(values), values, np.nan)
 
 
-def curves(material: Material) -> dict[str, list[Case]]:
+def curves(material: ReportData) -> dict[str, list[Case]]:
     """The cases that differ only in n."""
     groups: dict[str, list[Case]] = {}
     for case in sorted(
@@ -66,7 +66,7 @@ def curves(material: Material) -> dict[str, list[Case]]:
     return groups
 
 
-def against_n(material: Material, metrics: Sequence[str]) -> Drawn:
+def against_n(material: ReportData, metrics: Sequence[str]) -> Drawn:
     wanted = [
         (m, title, cases)
         for m in metrics
@@ -114,7 +114,7 @@ def against_n(material: Material, metrics: Sequence[str]) -> Drawn:
     )
 
 
-def lollipop(material: Material) -> Drawn:
+def lollipop(material: ReportData) -> Drawn:
     metrics = [name for name in ("bias", "empirical_se", "coverage") if material.having(name)]
     metrics = metrics or [name for name in material.headline if material.having(name)][:3]
     if not metrics:
@@ -148,7 +148,7 @@ def lollipop(material: Material) -> Drawn:
     )
 
 
-def heat_map(material: Material, metric: str) -> Drawn:
+def heat_map(material: ReportData, metric: str) -> Drawn:
     having = material.having(metric)
     if not (cases := evenly(having, _HEAT_ROWS)):
         return None

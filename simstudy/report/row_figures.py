@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 
 from simstudy.report.canvas import COLOURS, GREY, panels, series_style, text
-from simstudy.report.material import Case, Material
+from simstudy.report.material import Case, ReportData
 from simstudy.report.performance_figures import MOST_PANELS, Drawn, among
 from simstudy.results.display import evenly
 
 _ZIP_LINES, _DOTS, _RANK_BINS = 300, 1000, 20
 
 
-def _by_estimator(material: Material, cases: Sequence[Case], column: str) -> list[tuple[str, Any]]:
+def _by_estimator(
+    material: ReportData, cases: Sequence[Case], column: str
+) -> list[tuple[str, Any]]:
     """A title and rows for each estimator in as many of the cases as fit in one figure."""
     found = []
     for case in evenly(cases, max(1, MOST_PANELS // max(len(material.estimators), 1))):
@@ -30,7 +32,7 @@ def _columns(count: int) -> int:
     return next((x for x in (5, 4, 3) if count % x == 0), 4)
 
 
-def zip_plot(material: Material) -> Drawn:
+def zip_plot(material: ReportData) -> Drawn:
     if not (shown := _by_estimator(material, material.having("coverage"), "lower")):
         return None
     legend = [("covers", {"color": COLOURS[6]}), ("misses", {"color": "k"})]
@@ -56,7 +58,7 @@ def zip_plot(material: Material) -> Drawn:
     return figure, "Zip plots. If coverage is right, the misses begin at the line."
 
 
-def distributions(material: Material) -> Drawn:
+def distributions(material: ReportData) -> Drawn:
     if not (cases := evenly(material.cases, 6)):
         return None
     figure, axes = panels([case.title() for case in cases], row_labels=material.estimators)
@@ -83,7 +85,7 @@ def distributions(material: Material) -> Drawn:
     return figure, caption + among(len(cases), len(material.cases))
 
 
-def scatter(material: Material) -> Drawn:
+def scatter(material: ReportData) -> Drawn:
     cases = [case for case in material.cases if len(next(iter(case.rows.values()))) > 1]
     fits = material.fits(case := cases[len(cases) // 2], _DOTS) if cases else {}
     if len(fits) < 2:
@@ -107,7 +109,7 @@ def scatter(material: Material) -> Drawn:
     return figure, f"Estimator against estimator, on the same data sets ({case.title() or 'all'})."
 
 
-def calibration(material: Material) -> Drawn:
+def calibration(material: ReportData) -> Drawn:
     if not (shown := _by_estimator(material, material.having("calibration_shift"), "rank")):
         return None
     figure, axes = panels([title for title, _ in shown], _columns(len(shown)), 1.3, width=1.7)
@@ -121,7 +123,7 @@ def calibration(material: Material) -> Drawn:
 
 
 def stored(wanted: Sequence[Mapping[str, Any]], caption: str) -> Drawn:
-    """Panels of the form that `Verdict` describes."""
+    """Panels of the form that `CriterionResult` describes."""
     if not (shown := evenly(wanted, 16)):
         return None
     names = list(dict.fromkeys(name for panel in shown for name in panel["series"]))

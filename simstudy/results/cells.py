@@ -16,7 +16,7 @@ def cell_segments(
 ) -> dict[str, Segment]:
     cell = scenario.cells[estimator]
     found = {segment.estimand: segment for segment in store.read(cell, scenario.replicates)}
-    declared = scenario.estimands[estimator] or ["ate"]
+    declared = scenario.estimands[estimator] or [manifest.default_estimand]
     if (failed := found.pop(ANY_ESTIMAND, None)) is not None:
         for name in found or declared:
             numbers = dict(failed.numbers)

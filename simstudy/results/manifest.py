@@ -9,10 +9,10 @@ from typing import Any
 import attrs
 
 from simstudy.errors import InputError
+from simstudy.results.migrations import FORMAT_VERSION, migrated
 from simstudy.tables.atomic import write_whole
 
 FORMAT = "simstudy results"
-FORMAT_VERSION = 1
 FILE = "manifest.json"
 
 
@@ -54,7 +54,13 @@ class Manifest:
     own_metrics: list[str] = attrs.field(factory=list)
     timeout: float | None = None
     null: float | None = None
-    overlap: list[dict[str, Any]] = attrs.field(factory=list)
+    #: The name of the rows of an estimator that names no estimand.
+    default_estimand: str = ""
+    #: The null values that are not 0: those of the known estimands, and by law the declared ones.
+    null_values: dict[str, float] = attrs.field(factory=dict)
+    declared_null_values: dict[str, dict[str, float]] = attrs.field(factory=dict)
+    #: Figures of the simulated data, each with a `name`, a `caption` and `panels`.
+    figures: list[dict[str, Any]] = attrs.field(factory=list)
     truths: dict[str, dict[str, list[float]]] = attrs.field(factory=dict)
     achieved: dict[str, dict[str, list[Any]]] = attrs.field(factory=dict)
     criteria: list[dict[str, Any]] = attrs.field(factory=list)
@@ -63,6 +69,13 @@ class Manifest:
     study_folder: str | None = None
     versions: dict[str, str | None] = attrs.field(factory=dict)
     data: dict[str, str] = attrs.field(factory=dict)
+
+    def null_value(self, scenario: ScenarioRecord, estimand: str) -> float:
+        """The value that an estimand's tests are against."""
+        if self.null is not None:
+            return self.null
+        declared = self.declared_null_values.get(scenario.law, {})
+        return declared.get(estimand, self.null_values.get(estimand, 0.0))
 
     def text(self) -> str:
         fields = {"format": FORMAT, "format_version": FORMAT_VERSION}
@@ -84,8 +97,9 @@ class Manifest:
             raise InputError(f"{folder} is not a simstudy results folder: {error}") from None
         if not isinstance(fields, dict) or fields.pop("format", None) != FORMAT:
             raise InputError(f"{folder} is not a simstudy results folder")
-        if fields.pop("format_version") != FORMAT_VERSION:
+        if (version := fields.pop("format_version")) not in range(1, FORMAT_VERSION + 1):
             raise InputError(f"{folder} was written by a newer simstudy; upgrade to read it")
+        fields = migrated(fields, version)
         scenarios = [ScenarioRecord(**record) for record in fields.pop("scenarios")]
         return cls(scenarios=scenarios, **fields)
 

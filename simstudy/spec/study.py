@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import attrs
 
 from simstudy.errors import InputError, suggest
-from simstudy.plugins.options import Between, Count, Positive, Share
+from simstudy.interfaces import Between, Count, Positive, Share
 
 SampleSize = Annotated[int, Between(1, 1e8)]
 

@@ -8,8 +8,9 @@ import re
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
+import attrs
 import numpy as np
 
 from simstudy.data import Array, Batch, Column
@@ -26,6 +27,18 @@ _ROW_NAMES = re.compile(r"|Unnamed: \d+|\.\.\.\d+|__index_level_\d+__")
 _IDENTIFIER = re.compile(
     r"(?i:(.*[\W_])?(id|seqn|index|row(names?)?|subject|patient|key))|.*[a-z]I[Dd]"
 )
+
+
+@attrs.frozen
+class TableFile:
+    """How a study names a file of data."""
+
+    path: str
+    sheet: str | None = None
+    decimal: Literal[".", ","] | None = None
+
+    def read(self, located: Path) -> Table:
+        return Table.read(located, self.sheet, self.decimal)
 
 
 class Table:

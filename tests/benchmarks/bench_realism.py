@@ -16,7 +16,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import simstudy
-from simstudy.plugins.fitted import read_fitted
+from simstudy.interfaces.fitted import read_fitted
 from simstudy.streams import Streams
 from simstudy_plugins.generators.learned.options import restore
 from tests.benchmarks.peers import realism

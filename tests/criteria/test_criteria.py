@@ -39,7 +39,7 @@ def rejections(repeats, spoil):
     for repeat in range(repeats):
         train = table(rng)
         comparison = Comparison(train, table(rng), spoil(rng, train), Streams().child(repeat))
-        findings = [x for criterion in TESTS for x in criterion.judge(comparison).findings]
+        findings = [x for criterion in TESTS for x in criterion.evaluate(comparison).findings]
         rows.append({f"{x.statistic} {x.column}".strip(): x.p_value <= 0.05 for x in findings})
     return pd.DataFrame(rows).mean()
 
@@ -158,6 +158,6 @@ def test_energy_and_neighbours_against_plain_versions():
         - spatial.distance.pdist(x).mean()
         - spatial.distance.pdist(y).mean()
     )
-    assert Energy().judge(Comparison(*tables, Streams())).findings[0].value == pytest.approx(
+    assert Energy().evaluate(Comparison(*tables, Streams())).findings[0].value == pytest.approx(
         expected, abs=1e-7
     )

@@ -7,7 +7,7 @@ import torch
 from scipy import special, stats
 
 import simstudy
-from simstudy_plugins.estimators.bayes import pareto
+from simstudy_plugins.bayes import pareto
 from tests.studies import assert_near, assert_same_rows, law, measure, on_table, run, study
 
 COUNTS = pd.DataFrame({"count": [1, 0, 3, 2, 1]})

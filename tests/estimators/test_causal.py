@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
 import simstudy
-from simstudy_plugins.learners.solver import Notes, fluctuate
+from simstudy.interfaces import FitStatus
+from simstudy_plugins.numerics.glm import fluctuate
 from tests.studies import assert_near, law, measure, on_table, run, study
 
 NAMES = ["difference_in_means", "ols", "g_computation", "ipw", "aipw", "tmle"]
@@ -132,7 +133,7 @@ def test_sample_estimands_have_a_truth_for_each_replicate():
 
 def test_the_fluctuation_converges_where_plain_newton_steps_do_not():
     column, offset = np.array([[1.0, 1, 1, 60]]), np.array([[0.0, 0, 0, -7.6]])
-    response, notes = np.array([[0.5, 0.4, 0.6, 0.9]]), Notes()
+    response, notes = np.array([[0.5, 0.4, 0.6, 0.9]]), FitStatus()
     step = fluctuate(column, response, None, offset, notes, lenient=False)
     root = optimize.brentq(
         lambda e: (column * (response - special.expit(offset + e * column))).sum(), -5, 5

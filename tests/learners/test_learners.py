@@ -11,14 +11,14 @@ import simstudy
 from simstudy.data import Batch, Column, Schema
 from simstudy.interfaces import Problem, Request
 from simstudy.streams import Streams
+from simstudy_plugins.causal.nuisance import Nuisance
 from simstudy_plugins.estimators.aipw import Aipw
 from simstudy_plugins.estimators.partially_linear import PartiallyLinear
-from simstudy_plugins.learners.folds import assign_folds
 from simstudy_plugins.learners.glm import Glm
-from simstudy_plugins.learners.nuisance import Nuisance
 from simstudy_plugins.learners.rowwise import Mean
 from simstudy_plugins.learners.scikit import External, Lasso, Ridge
 from simstudy_plugins.learners.super_learner import SuperLearner
+from simstudy_plugins.numerics.folds import assign_folds
 from tests.studies import RUNNING, assert_near, measure, run, study
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import simstudy
-from simstudy.api.json_schema import study_schema
+from simstudy.commands.json_schema import study_schema
 from simstudy.plugins.registry import Registry
 from simstudy.spec.yaml_file import read_yaml
 from simstudy.testing import check_estimator, check_generator, check_metric

@@ -8,8 +8,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from simstudy.data import Array
-from simstudy.interfaces import Finding
+from simstudy.interfaces import Array, Finding
 
 
 def with_holm(findings: Sequence[Finding]) -> list[Finding]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from simstudy.data import Array, Batch
+from simstudy.interfaces import Array, Batch
 
 #: The most rows of each table that a criterion based on distances looks at.
 MOST_ROWS = 5000

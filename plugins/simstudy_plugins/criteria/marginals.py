@@ -8,8 +8,7 @@ import attrs
 import numpy as np
 from scipy import special
 
-from simstudy.data import Array, Column
-from simstudy.interfaces import Comparison, Criterion, Finding, Verdict
+from simstudy.interfaces import Array, Column, Comparison, Criterion, CriterionResult, Finding
 from simstudy_plugins.criteria.findings import distribution_panel, panel, with_holm
 
 _SHOWN_CATEGORIES = 12
@@ -29,7 +28,7 @@ class Marginals(Criterion):
     Fisher's `value` is the synthetic share of ones minus the genuine one.
     """
 
-    def judge(self, comparison: Comparison) -> Verdict:
+    def evaluate(self, comparison: Comparison) -> CriterionResult:
         findings, panels = [], []
         for name, column in comparison.test.schema.columns.items():
             both = comparison.synthetic[name][0], comparison.test[name][0]
@@ -48,7 +47,7 @@ class Marginals(Criterion):
                 panels.append(
                     distribution_panel(name, "", {"test rows": real, "synthetic rows": made})
                 )
-        return Verdict(with_holm(findings), panels)
+        return CriterionResult(with_holm(findings), panels)
 
 
 def _fisher(name: str, made: Array, real: Array) -> Finding:

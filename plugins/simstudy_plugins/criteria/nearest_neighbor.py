@@ -5,9 +5,7 @@ from __future__ import annotations
 import attrs
 import numpy as np
 
-from simstudy.data import Array
-from simstudy.interfaces import Comparison, Criterion, Finding, Verdict
-from simstudy.plugins.options import Count
+from simstudy.interfaces import Array, Comparison, Count, Criterion, CriterionResult, Finding
 from simstudy_plugins.criteria.findings import distribution_panel, with_holm
 from simstudy_plugins.criteria.geometry import MOST_ROWS, nearest, points, scaled
 
@@ -26,7 +24,7 @@ class NearestNeighbor(Criterion):
 
     permutations: Count = 499
 
-    def judge(self, comparison: Comparison) -> Verdict:
+    def evaluate(self, comparison: Comparison) -> CriterionResult:
         from scipy.stats import ttest_ind
 
         tables = comparison.train, comparison.test, comparison.synthetic
@@ -45,7 +43,7 @@ class NearestNeighbor(Criterion):
         findings.append(self._permutation(train, test, synthetic, comparison.rng))
         samples = {"training rows": seen, "test rows": unseen}
         figure = distribution_panel("Nearest synthetic row", "distance", samples)
-        return Verdict(with_holm(findings), [figure])
+        return CriterionResult(with_holm(findings), [figure])
 
     def _permutation(
         self, train: Array, test: Array, synthetic: Array, rng: np.random.Generator

@@ -7,10 +7,21 @@ from typing import Annotated
 import attrs
 import numpy as np
 
-from simstudy.data import Array, Batch, Column, Schema
-from simstudy.interfaces import Comparison, Criterion, Finding, Learner, Problem, Verdict
-from simstudy.plugins.options import Between, Count
-from simstudy.streams import Streams
+from simstudy.interfaces import (
+    Array,
+    Batch,
+    Between,
+    Column,
+    Comparison,
+    Count,
+    Criterion,
+    CriterionResult,
+    Finding,
+    Learner,
+    Problem,
+    Schema,
+    Streams,
+)
 from simstudy_plugins.criteria.findings import panel
 from simstudy_plugins.learners.super_learner import LIBRARY, SuperLearner
 
@@ -30,7 +41,7 @@ class Predictions(Criterion):
     folds: Annotated[int, Between(2, 1000)] = 10
     rows: Count = 500
 
-    def judge(self, comparison: Comparison) -> Verdict:
+    def evaluate(self, comparison: Comparison) -> CriterionResult:
         schema, findings, panels = comparison.test.schema, [], []
         roles = [schema.roles[role] for role in ("treatment", "outcome") if role in schema.roles]
         for index, response in enumerate(roles or list(schema.columns)[-1:]):
@@ -46,7 +57,7 @@ class Predictions(Criterion):
             series = {name: (first[:_SHOWN], other[:_SHOWN]) for name, other in others.items()}
             axes = "learnt from the first genuine half", "learnt from other rows"
             panels.append(panel(f"Predicting {response}", "scatter", *axes, series))
-        return Verdict(findings, panels)
+        return CriterionResult(findings, panels)
 
     def _predict(self, comparison: Comparison, features: tuple[str, ...], response: str) -> Array:
         """The three training sets make a block, each followed by the same test rows."""
@@ -71,6 +82,6 @@ class Predictions(Criterion):
         inputs = tuple(name for name in columns if name != response)
         problem = Problem(batch, inputs, response, streams, is_train * 1.0, wanted=~is_train)
         prediction = SuperLearner(learners=self.learners, folds=self.folds).predict(problem)
-        if prediction.notes.failures:
-            raise ValueError(next(iter(prediction.notes.failures.values())))
+        if prediction.status.failures:
+            raise ValueError(next(iter(prediction.status.failures.values())))
         return prediction.values[0][:, size:]

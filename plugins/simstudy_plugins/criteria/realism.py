@@ -5,9 +5,7 @@ from __future__ import annotations
 import attrs
 import numpy as np
 
-from simstudy.data import Array
-from simstudy.interfaces import Comparison, Criterion, Finding, Verdict
-from simstudy.plugins.options import Count
+from simstudy.interfaces import Array, Comparison, Count, Criterion, CriterionResult, Finding
 from simstudy_plugins.criteria.findings import panel
 from simstudy_plugins.criteria.geometry import (
     MOST_ROWS,
@@ -36,14 +34,14 @@ class Energy(Criterion):
     rows: Count = 1000
     permutations: Count = 499
 
-    def judge(self, comparison: Comparison) -> Verdict:
+    def evaluate(self, comparison: Comparison) -> CriterionResult:
         train, test, synthetic = _equal_parts(comparison, self.rows)
         signs = np.repeat([1.0, -1.0], len(test))
         shuffled = comparison.rng.permuted(np.tile(signs, (self.permutations, 1)), axis=1)
         value, *others = _energy(np.vstack([synthetic, test]), np.vstack([signs, shuffled]))
         p_value = (1 + np.count_nonzero(others >= value)) / (1 + self.permutations)
         genuine = _energy(np.vstack([train, test]), signs[None])[0]
-        return Verdict([Finding("energy", value, p_value=p_value, genuine=genuine)])
+        return CriterionResult([Finding("energy", value, p_value=p_value, genuine=genuine)])
 
 
 def _energy(rows: Array, signs: Array) -> Array:
@@ -59,10 +57,10 @@ class Discriminator(Criterion):
 
     rows: Count = 2000
 
-    def judge(self, comparison: Comparison) -> Verdict:
+    def evaluate(self, comparison: Comparison) -> CriterionResult:
         train, test, synthetic = _equal_parts(comparison, self.rows)
         value, genuine = (_auc(each, test, comparison.rng) for each in (synthetic, train))
-        return Verdict([Finding("auc", value, genuine=genuine)])
+        return CriterionResult([Finding("auc", value, genuine=genuine)])
 
 
 def _auc(first: Array, second: Array, rng: np.random.Generator) -> float:
@@ -91,7 +89,7 @@ class PrecisionRecall(Criterion):
 
     rows: Count = 2000
 
-    def judge(self, comparison: Comparison) -> Verdict:
+    def evaluate(self, comparison: Comparison) -> CriterionResult:
         train, test, synthetic = _equal_parts(comparison, self.rows)
         shares = np.linspace(0.02, 1, 50)
         made, real = (_curves(train, each, shares) for each in (synthetic, test))
@@ -101,7 +99,9 @@ class PrecisionRecall(Criterion):
             findings.append(Finding(name, value, genuine=genuine))
             series = {"test rows": (shares, theirs), "synthetic rows": (shares, ours)}
             panels.append(panel(name, "step", name.partition("_")[0], "share", series))
-        return Verdict([*findings, Finding("authenticity", made[2], genuine=real[2])], panels)
+        return CriterionResult(
+            [*findings, Finding("authenticity", made[2], genuine=real[2])], panels
+        )
 
 
 def _curves(real: Array, made: Array, shares: Array) -> tuple[Array, Array, float]:
@@ -122,7 +122,7 @@ def _curves(real: Array, made: Array, shares: Array) -> tuple[Array, Array, floa
 class Copies(Criterion):
     """The share of rows that equal a training row, and the share nearer to the training rows."""
 
-    def judge(self, comparison: Comparison) -> Verdict:
+    def evaluate(self, comparison: Comparison) -> CriterionResult:
         from scipy.stats import fisher_exact
 
         train, test, synthetic = points((comparison.train, comparison.test, comparison.synthetic))
@@ -135,4 +135,4 @@ class Copies(Criterion):
         to_train, to_test = (nearest(queries, each)[0] for each in genuine)
         nearer = np.where(np.isclose(to_train, to_test, 1e-9, 1e-12), 0.5, to_train < to_test)
         copied = Finding("copied", made.mean(), p_value=p_value, genuine=real.mean())
-        return Verdict([copied, Finding("nearer_to_training", nearer.mean(), genuine=0.5)])
+        return CriterionResult([copied, Finding("nearer_to_training", nearer.mean(), genuine=0.5)])

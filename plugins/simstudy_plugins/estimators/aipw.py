@@ -7,11 +7,10 @@ from typing import Literal
 
 import attrs
 
-from simstudy.data import Array, Schema
-from simstudy.errors import InputError
+from simstudy.interfaces import Array, InputError, Schema
 from simstudy_plugins.estimators.causal import ArmMean, Target, mean
-from simstudy_plugins.estimators.influence import standard_error
 from simstudy_plugins.estimators.modelled import WithOutcomeModel, WithPropensityModel
+from simstudy_plugins.numerics.influence import standard_error
 
 
 @attrs.frozen(kw_only=True, slots=False)

@@ -13,12 +13,21 @@ from typing import ClassVar
 import attrs
 import numpy as np
 
-from simstudy.data import Array, Batch, Estimates, Notes, Schema
-from simstudy.errors import InputError, suggest, under
-from simstudy.interfaces import Estimator, Request
-from simstudy_plugins.estimands import CONTRASTS, DIFFERENCE, DIFFERENCES
-from simstudy_plugins.estimators.influence import cluster_sizes, standard_error
-from simstudy_plugins.learners.nuisance import in_arm
+from simstudy.interfaces import (
+    Array,
+    Batch,
+    Estimates,
+    Estimator,
+    FitStatus,
+    InputError,
+    Request,
+    Schema,
+    suggest,
+    under,
+)
+from simstudy_plugins.causal.contrasts import CONTRASTS, DIFFERENCE, DIFFERENCES
+from simstudy_plugins.causal.nuisance import in_arm
+from simstudy_plugins.numerics.influence import cluster_sizes, standard_error
 
 CLUSTER_ADVICE = 'add "clusters: ignore" to use it as if rows were independent'
 
@@ -44,7 +53,7 @@ class Target:
     batch: Batch
     estimand: str
     repeat: int = 0
-    notes: Notes = attrs.field(factory=Notes)
+    status: FitStatus = attrs.field(factory=FitStatus)
     diagnostics: dict[str, Array] = attrs.field(factory=dict)
 
     @property
@@ -151,7 +160,7 @@ class CausalEstimator(Estimator):
         value, se, df = contrast.value(*means)[:, 0], None, None
         if "ratio" in target.estimand:
             cause = f"an arm's mean is out of range for the {target.estimand.replace('_', ' ')}"
-            target.notes.fail(
+            target.status.fail(
                 ~np.isfinite(np.log(value) if target.estimand[0] != "l" else value), cause
             )
         influences = {arm: each.influence for arm, each in arms.items() if each.influence}
@@ -163,22 +172,22 @@ class CausalEstimator(Estimator):
         fitted = [each.fitted for each in arms.values() if each.fitted is not None]
         extra = (lambda i: {"effects": fitted[0][i] - fitted[1][i]}) if len(fitted) == 2 else None
         return Estimates(
-            value, se, df, diagnostics=target.diagnostics, extra=extra, notes=target.notes
+            value, se, df, diagnostics=target.diagnostics, extra=extra, status=target.status
         )
 
     def check_arms(self, target: Target, arms: tuple[int, ...]) -> None:
         batch, name = target.batch, target.batch.schema.role("treatment")
         if not batch.schema.columns[name].is_binary:
             is_constant = np.broadcast_to(np.ptp(batch[name], axis=1) == 0, len(batch))
-            target.notes.fail(is_constant, "an arm is empty: everyone has the same treatment")
+            target.status.fail(is_constant, "an arm is empty: everyone has the same treatment")
             if not self.takes_doses:
-                target.notes.fail(~is_constant, f'the treatment "{name}" has more than two values')
+                target.status.fail(~is_constant, f'the treatment "{name}" has more than two values')
             return
         for arm in arms:
             is_empty = (
                 target.treated_share[:, 0] == 0 if arm else target.treated_share[:, 0] > 1 - 1e-12
             )
-            target.notes.fail(is_empty, f"the {'treated' if arm else 'control'} arm is empty")
+            target.status.fail(is_empty, f"the {'treated' if arm else 'control'} arm is empty")
 
 
 def _median(repeats: list[Estimates]) -> Estimates:
@@ -189,7 +198,7 @@ def _median(repeats: list[Estimates]) -> Estimates:
         variances = np.array([each.se for each in repeats]) ** 2 + (values - value) ** 2
         se = np.sqrt(np.median(variances, axis=0))
     for each in repeats[1:]:
-        first.notes.include(each.notes)
+        first.status.include(each.status)
     diagnostics = {
         k: np.mean([x.diagnostics[k] for x in repeats], axis=0) for k in first.diagnostics
     }

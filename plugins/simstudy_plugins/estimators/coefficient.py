@@ -8,12 +8,11 @@ from typing import Literal
 import attrs
 import numpy as np
 
-from simstudy.data import Array, Batch, Notes, Schema
-from simstudy.errors import InputError
+from simstudy.interfaces import Array, Batch, FitStatus, InputError, Schema
 from simstudy_plugins.estimators.causal import CLUSTER_ADVICE
-from simstudy_plugins.estimators.influence import standard_error
-from simstudy_plugins.learners.design import quadratic, times
-from simstudy_plugins.learners.solver import Solution, variance_of
+from simstudy_plugins.numerics.design import quadratic, times
+from simstudy_plugins.numerics.glm import GlmFit, variance_function
+from simstudy_plugins.numerics.influence import standard_error
 
 Errors = Literal["classical", "robust", "hc0", "hc1", "hc2", "hc3", "cluster"]
 
@@ -34,10 +33,10 @@ class Inference:
     """`robust` is HC3 for a linear model and HC0 otherwise. `cluster` is Stata's CR1."""
 
     batch: Batch
-    fit: Solution
+    fit: GlmFit
     response: Array
     errors: Errors
-    notes: Notes
+    status: FitStatus
 
     @cached_property
     def _mean(self) -> Array:
@@ -46,7 +45,7 @@ class Inference:
     @cached_property
     def residual_df(self) -> Array:
         df = np.broadcast_to(self.batch.n - self.fit.design.rank, len(self.batch)).astype(float)
-        self.notes.fail(df < 1, "singular design: there are no more rows than terms")
+        self.status.fail(df < 1, "singular design: there are no more rows than terms")
         return df
 
     @cached_property
@@ -57,18 +56,18 @@ class Inference:
         if errors == "hc1" or (errors == "cluster" and is_linear):
             return residuals * np.sqrt((n - (errors == "cluster")) / self.residual_df)[:, None]
         if errors in ("hc2", "hc3") or (errors == "robust" and is_linear):
-            left = 1 - fit.design.leverage(fit.inverse) * variance_of(fit.family, self._mean)
+            left = 1 - fit.design.leverage(fit.inverse) * variance_function(fit.family, self._mean)
             # A row with a term to itself is fitted exactly, and says nothing of the others.
             return np.where(
                 left > 1e-9, residuals / (np.sqrt(left) if errors == "hc2" else left), 0
             )
         return residuals
 
-    def coefficient(self, index: int, name: str, notes: Notes) -> tuple[Array, Array]:
+    def coefficient(self, index: int, name: str, status: FitStatus) -> tuple[Array, Array]:
         """The coefficient of a row of the design (0 is the intercept), and its contrast."""
         contrast, aliased = self.fit.design.coefficient(index)
         cause = f"singular design: the other terms determine {name}"
-        notes.fail(np.broadcast_to(aliased, len(self.batch)), cause)
+        status.fail(np.broadcast_to(aliased, len(self.batch)), cause)
         return np.vecdot(contrast, self.fit.coefficients), contrast
 
     def influence(self, contrast: Array) -> Array:

@@ -8,8 +8,7 @@ from typing import ClassVar, Literal
 import attrs
 import numpy as np
 
-from simstudy.data import Array, Schema
-from simstudy.errors import InputError
+from simstudy.interfaces import Array, InputError, Schema
 from simstudy_plugins.estimators.causal import CLUSTER_ADVICE, ArmMean, CausalEstimator, Target
 
 
@@ -33,7 +32,7 @@ class DifferenceInMeans(CausalEstimator):
         if "cluster" in target.batch.schema.roles:
             return super().error(target, parts)
         sizes = np.array([target.in_arm(arm).sum(axis=1) for arm in parts])
-        target.notes.fail((sizes < 2).any(axis=0), "an arm has one row, so it has no variance")
+        target.status.fail((sizes < 2).any(axis=0), "an arm has one row, so it has no variance")
         squares = np.array([np.vecdot(part, part) for part in parts.values()]) / target.batch.n**2
         if self.se == "pooled":
             df = (sizes - 1).sum(axis=0)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import attrs
 import numpy as np
 
-from simstudy.data import Array, Schema
 from simstudy.expressions import Expression
+from simstudy.interfaces import Array, Schema
 from simstudy_plugins.estimators.causal import ArmMean, Target
 from simstudy_plugins.estimators.modelled import Adjusting
-from simstudy_plugins.learners.design import times
-from simstudy_plugins.learners.solver import solve
-from simstudy_plugins.learners.terms import Term, columns_of, design_of
+from simstudy_plugins.numerics.design import times
+from simstudy_plugins.numerics.glm import fit_glm
+from simstudy_plugins.numerics.terms import Term, columns_of, design_of
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -34,13 +34,13 @@ class EntropyBalancing(Adjusting):
         if target.estimand == "att" and arm:
             return target.observed_mean(1)
         design = design_of(self._terms(target.batch.schema), target.batch)
-        rows, goal = target.weighted(target.in_arm(arm)), design.moment(target.population)
+        rows, goal = target.weighted(target.in_arm(arm)), design.cross_product(target.population)
         # The balance equations are the score of a Poisson regression, whose response may be
         # any weights that balance. Least squares gives some, though they can be negative.
         linear = design.linear(times(design.inverse_under(rows)[0], goal))
-        weights = rows * solve(design, linear, "poisson", rows, lenient=True).mean()
-        gap = np.abs(design.moment(weights) - goal).max(axis=1) / target.batch.n
-        target.notes.fail(
+        weights = rows * fit_glm(design, linear, "poisson", rows, lenient=True).mean()
+        gap = np.abs(design.cross_product(weights) - goal).max(axis=1) / target.batch.n
+        target.status.fail(
             ~(gap < 1e-6), "no positive weights balance the arms: they do not overlap"
         )
         weights = np.where((gap < 1e-6)[:, None], weights, rows)
@@ -49,7 +49,7 @@ class EntropyBalancing(Adjusting):
         target.diagnostics["effective_size"] = target.diagnostics.get("effective_size", 0) + size
 
         def influence() -> Array:
-            fitted = solve(design, target.outcome, "linear", weights).mean()
+            fitted = fit_glm(design, target.outcome, "linear", weights).mean()
             return weights * (target.outcome - fitted) + target.population * (fitted - value)
 
         return ArmMean(value, influence)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import attrs
 
-from simstudy.data import Array, Schema
+from simstudy.interfaces import Array, Schema
 from simstudy_plugins.estimators.causal import ArmMean, Target, mean
 from simstudy_plugins.estimators.modelled import WithOutcomeModel
 

@@ -6,9 +6,8 @@ from typing import ClassVar, Literal
 
 import attrs
 
-from simstudy.data import Array, Schema
-from simstudy.errors import InputError
-from simstudy_plugins.estimands import CONTRASTS
+from simstudy.interfaces import Array, InputError, Schema
+from simstudy_plugins.causal.contrasts import CONTRASTS
 from simstudy_plugins.estimators.causal import ArmMean, Target, mean
 from simstudy_plugins.estimators.modelled import WithPropensityModel
 

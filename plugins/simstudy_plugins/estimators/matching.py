@@ -7,11 +7,8 @@ from typing import Any, ClassVar, Literal
 import attrs
 import numpy as np
 
-from simstudy.data import Array, Estimates, Schema
-from simstudy.errors import InputError
-from simstudy.interfaces import Learner
-from simstudy.plugins.options import Count
-from simstudy_plugins.estimands import CONTRASTS
+from simstudy.interfaces import Array, Count, Estimates, InputError, Learner, Schema
+from simstudy_plugins.causal.contrasts import CONTRASTS
 from simstudy_plugins.estimators.causal import CLUSTER_ADVICE, Target
 from simstudy_plugins.estimators.modelled import Modelled
 from simstudy_plugins.learners.glm import Glm
@@ -109,7 +106,7 @@ class Matching(Modelled):
     def estimate(self, target: Target) -> Estimates:
         batch = target.batch
         self.check_arms(target, (0, 1))
-        target.notes.fail(
+        target.status.fail(
             np.minimum(*(target.in_arm(a).sum(axis=1) for a in (0, 1))) < 2, "an arm has one row"
         )
         covariates = batch.matrix(self.adjusts_for(batch.schema))
@@ -117,7 +114,7 @@ class Matching(Modelled):
         if self.distance == "propensity":
             points = self.nuisance(target).propensity(self.propensity_model).values[0][:, None]
         found = np.full((2, len(batch)), np.nan)
-        for row in sorted(set(range(len(batch))) - set(target.notes.failures)):
+        for row in sorted(set(range(len(batch))) - set(target.status.failures)):
             x = (
                 standardiser(points[row].T)(points[row].T) + 0.0
                 if points.shape[1]
@@ -127,7 +124,7 @@ class Matching(Modelled):
             found[:, row] = self._match(
                 arms, covariates[row].T, target.outcome[row], target.estimand == "att"
             )
-        return Estimates(found[0], found[1], notes=target.notes)
+        return Estimates(found[0], found[1], status=target.status)
 
     def _match(
         self, arms: list[_Arm], covariates: Array, y: Array, is_att: bool

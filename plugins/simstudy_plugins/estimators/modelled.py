@@ -8,18 +8,15 @@ from typing import Annotated, Literal
 import attrs
 import numpy as np
 
-from simstudy.data import Array, Schema
-from simstudy.errors import InputError, under
-from simstudy.interfaces import Learner, Prediction
-from simstudy.plugins.options import Between
-from simstudy_plugins.estimators.causal import CausalEstimator, Target
-from simstudy_plugins.learners.glm import Glm
-from simstudy_plugins.learners.nuisance import (
+from simstudy.interfaces import Array, Between, InputError, Learner, Prediction, Schema, under
+from simstudy_plugins.causal.nuisance import (
     FLEXIBLE_CLIP,
     FLEXIBLE_FOLDS,
     Nuisance,
     outcome_features,
 )
+from simstudy_plugins.estimators.causal import CausalEstimator, Target
+from simstudy_plugins.learners.glm import Glm
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -81,7 +78,7 @@ class Modelled(Adjusting):
             target.repeat,
             getattr(self, "pooled", False),
             self.on_separation == "warn",
-            target.notes,
+            target.status,
             target.shares,
             "by cluster" * (target.estimand == "cluster_ate"),
         )
@@ -152,7 +149,7 @@ class WithPropensityModel(Modelled):
         by_arm, diagnostics = target.batch.shared(key, lambda: _weights(target, fit, clip))
         target.diagnostics.update(diagnostics)
         cause = 'a propensity is 0 or 1, so a weight is infinite; set "clip"'
-        target.notes.fail(~np.isfinite(by_arm[arm].own.sum(axis=1)), cause)
+        target.status.fail(~np.isfinite(by_arm[arm].own.sum(axis=1)), cause)
         return by_arm[arm]
 
 

@@ -7,15 +7,14 @@ from typing import ClassVar
 
 import attrs
 
-from simstudy.data import Array, Notes, Schema
-from simstudy.errors import InputError
 from simstudy.expressions import Expression
-from simstudy_plugins.estimands import CONTRASTS
+from simstudy.interfaces import Array, FitStatus, InputError, Schema
+from simstudy_plugins.causal.contrasts import CONTRASTS
 from simstudy_plugins.estimators.causal import ArmMean, Target, mean
 from simstudy_plugins.estimators.coefficient import Errors, Inference, resolved_errors
 from simstudy_plugins.estimators.modelled import Adjusting
-from simstudy_plugins.learners.solver import solve
-from simstudy_plugins.learners.terms import Term, columns_of, design_of
+from simstudy_plugins.numerics.glm import fit_glm
+from simstudy_plugins.numerics.terms import Term, columns_of, design_of
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -53,14 +52,16 @@ class Ols(Adjusting):
     def _fit(self, target: Target) -> tuple[Inference, Array, Array]:
         def compute() -> tuple[Inference, Array, Array]:
             design = design_of((schema.role("treatment"), *self._terms(schema)), batch)
-            fit = solve(design, target.outcome, "linear", batch.weights, lenient=True)
+            fit = fit_glm(design, target.outcome, "linear", batch.weights, lenient=True)
             errors = resolved_errors(self.se, "hc3", schema)
-            inference = Inference(batch, fit, target.outcome, errors, Notes(fit.notes.failures))
-            return inference, *inference.coefficient(1, "the treatment", inference.notes)
+            inference = Inference(
+                batch, fit, target.outcome, errors, FitStatus(fit.status.failures)
+            )
+            return inference, *inference.coefficient(1, "the treatment", inference.status)
 
         batch, schema = target.batch, target.batch.schema
         found = batch.shared(repr(self), compute)
-        target.notes.include(found[0].notes)
+        target.status.include(found[0].status)
         return found
 
     def arm_mean(self, target: Target, arm: int) -> ArmMean:
@@ -78,5 +79,5 @@ class Ols(Adjusting):
     def error(self, target: Target, parts: Mapping[int, Array]) -> tuple[Array, Array | None]:
         inference, _, contrast = self._fit(target)
         found = inference.error(contrast, sum(parts.values()))
-        target.notes.include(inference.notes)
+        target.status.include(inference.status)
         return found

@@ -7,13 +7,12 @@ from typing import ClassVar
 import attrs
 import numpy as np
 
-from simstudy.data import Estimates
-from simstudy.interfaces import Learner
-from simstudy_plugins.estimands import CONTRASTS
+from simstudy.interfaces import Estimates, Learner
+from simstudy_plugins.causal.contrasts import CONTRASTS
 from simstudy_plugins.estimators.causal import Target, mean
-from simstudy_plugins.estimators.influence import standard_error
 from simstudy_plugins.estimators.modelled import Modelled
 from simstudy_plugins.learners.glm import Glm
+from simstudy_plugins.numerics.influence import standard_error
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -37,7 +36,7 @@ class PartiallyLinear(Modelled):
         instrument = target.weighted(dose)
         spread = mean(instrument * dose)
         is_determined = spread[:, 0] <= 1e-12 * np.var(treatment, axis=1)
-        target.notes.fail(is_determined, "the covariates determine the treatment")
+        target.status.fail(is_determined, "the covariates determine the treatment")
         slope = mean(instrument * response) / spread
         se, df = standard_error(target.batch, instrument * (response - slope * dose) / spread)
-        return Estimates(slope[:, 0], se, df, notes=target.notes)
+        return Estimates(slope[:, 0], se, df, status=target.status)

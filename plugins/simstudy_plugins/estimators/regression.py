@@ -9,14 +9,24 @@ from typing import Any
 import attrs
 import numpy as np
 
-from simstudy.data import Array, Batch, Dataset, Estimates, Notes, Schema
-from simstudy.errors import InputError, suggest, under
 from simstudy.expressions import Expression
-from simstudy.interfaces import Estimator, Request
+from simstudy.interfaces import (
+    Array,
+    Batch,
+    Dataset,
+    Estimates,
+    Estimator,
+    FitStatus,
+    InputError,
+    Request,
+    Schema,
+    suggest,
+    under,
+)
 from simstudy_plugins.estimators.coefficient import Errors, Inference, resolved_errors
-from simstudy_plugins.estimators.influence import standard_error
-from simstudy_plugins.learners.solver import Family, Solution, mean_of, solve
-from simstudy_plugins.learners.terms import Term, columns_of, design_of, term_names, term_values
+from simstudy_plugins.numerics.glm import Family, GlmFit, fit_glm, inverse_link
+from simstudy_plugins.numerics.influence import standard_error
+from simstudy_plugins.numerics.terms import Term, columns_of, design_of, term_names, term_values
 
 
 @attrs.frozen(kw_only=True)
@@ -95,33 +105,33 @@ class Regression(Estimator):
         terms = self._terms(schema)
         family = self._family(schema)
         response = batch[self._response(schema)]
-        fit = solve(design_of(terms, batch), response, family, batch.weights)
+        fit = fit_glm(design_of(terms, batch), response, family, batch.weights)
         if family != "linear":
             is_outside = (response < 0) | (response > (1 if family == "logistic" else np.inf))
-            refused = Notes()
+            refused = FitStatus()
             refused.fail(
                 is_outside.any(axis=1), f"the response is out of range for a {family} model"
             )
-            fit.notes.failures |= refused.failures
+            fit.status.failures |= refused.failures
         inference = Inference(
-            batch, fit, response, resolved_errors(self.se, "classical", schema), fit.notes
+            batch, fit, response, resolved_errors(self.se, "classical", schema), fit.status
         )
         for estimand, row in self._rows(schema, request.estimands).items():
-            notes = Notes()
-            value, contrast = inference.coefficient(row, "this term", notes)
+            status = FitStatus()
+            value, contrast = inference.coefficient(row, "this term", status)
             se, df = inference.error(contrast) if batch.weights is None else (None, None)
-            notes.include(fit.notes)
+            status.include(fit.status)
             found[estimand] = Estimates(
-                value, se, df, extra=partial(_extra, fit, terms), notes=notes
+                value, se, df, extra=partial(_extra, fit, terms), status=status
             )
         return found
 
 
-def _extra(fit: Solution, terms: tuple[Term, ...], position: int) -> dict[str, Any]:
+def _extra(fit: GlmFit, terms: tuple[Term, ...], position: int) -> dict[str, Any]:
     def predict(data: Dataset) -> Array:
         values = [np.ones((1, 1, len(data))), *term_values(terms, data.as_batch())]
         centred = np.concatenate(values)[:, 0] - fit.design.centre[position][:, None]
-        return mean_of(
+        return inverse_link(
             fit.family, fit.coefficients[position] @ fit.design.transform[position] @ centred
         )
 

@@ -8,12 +8,12 @@ from typing import Literal
 import attrs
 import numpy as np
 
-from simstudy.data import Array, Notes
-from simstudy.expressions.functions import logit
+from simstudy.expressions import logit
+from simstudy.interfaces import Array, FitStatus
 from simstudy_plugins.estimators.causal import ArmMean, Target, mean
-from simstudy_plugins.estimators.influence import standard_error
 from simstudy_plugins.estimators.modelled import WithOutcomeModel, WithPropensityModel
-from simstudy_plugins.learners.solver import fluctuate, mean_of
+from simstudy_plugins.numerics.glm import fluctuate, inverse_link
+from simstudy_plugins.numerics.influence import standard_error
 
 _BOUND = 0.0005
 
@@ -38,10 +38,10 @@ class Tmle(WithPropensityModel, WithOutcomeModel):
             direction, rows = np.minimum(weights.everyone, 1e100), target.shares
         else:
             direction, rows = 1.0, weights.own
-        notes, column = Notes(), direction * target.in_arm(arm)
-        step = fluctuate(column, scaled, rows, offset, notes, self.on_separation == "warn")
-        target.notes.include(notes, "fluctuation: ")
-        fitted = low + span * mean_of("logistic", offset + step * direction)
+        status, column = FitStatus(), direction * target.in_arm(arm)
+        step = fluctuate(column, scaled, rows, offset, status, self.on_separation == "warn")
+        target.status.include(status, "fluctuation: ")
+        fitted = low + span * inverse_link("logistic", offset + step * direction)
         value = mean(target.population * fitted)
 
         def influence() -> Array:

@@ -6,9 +6,7 @@ from typing import Literal
 
 import attrs
 
-from simstudy.data import Batch
-from simstudy.interfaces import Fitted
-from simstudy.streams import Streams
+from simstudy.interfaces import Batch, Fitted, Streams
 from simstudy_plugins.generators.learned.options import Learned, Report
 
 

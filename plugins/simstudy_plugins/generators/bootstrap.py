@@ -7,14 +7,22 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from simstudy.data import Batch, Schema
-from simstudy.data.resample import resample_clusters
-from simstudy.errors import InputError
 from simstudy.expressions import Expression, batch_scope
-from simstudy.interfaces import Generator, Genuine, LawTruth, Source, Truth, Workshop
-from simstudy.streams import Streams
+from simstudy.interfaces import (
+    Batch,
+    Generator,
+    Genuine,
+    InputError,
+    LawTruth,
+    PrepareContext,
+    Sampler,
+    Schema,
+    Streams,
+    Truth,
+    resample_clusters,
+)
 from simstudy_plugins.generators.genuine import TableOptions
-from simstudy_plugins.generators.laws.integration import Averager
+from simstudy_plugins.numerics.integration import Averager
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -23,11 +31,11 @@ class Bootstrap(TableOptions, Generator):
 
     cluster: str | None = None
 
-    def prepare(self, workshop: Workshop) -> Source:
-        return _Resampler(*self.genuine(workshop, self.cluster))
+    def prepare(self, context: PrepareContext) -> Sampler:
+        return _Resampler(*self.genuine(context, self.cluster))
 
 
-class _Resampler(Source):
+class _Resampler(Sampler):
     def __init__(self, genuine: Genuine, notes: list[str]) -> None:
         self.genuine, self.notes, train = genuine, notes, genuine.train
         self.cluster = train.schema.roles.get("cluster")

@@ -6,11 +6,8 @@ from typing import Literal
 
 import attrs
 
-from simstudy.data import Batch
-from simstudy.errors import InputError
-from simstudy.interfaces import Fitted
-from simstudy.streams import Streams
-from simstudy.tables.roles import require_complete
+from simstudy.interfaces import Batch, Fitted, InputError, Streams
+from simstudy.tables import require_complete
 from simstudy_plugins.generators.genuine import split
 from simstudy_plugins.generators.learned.options import Learned, Report
 from simstudy_plugins.generators.published.settings import PublishedSettings

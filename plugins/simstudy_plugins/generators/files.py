@@ -9,13 +9,23 @@ from functools import partial
 import attrs
 import numpy as np
 
-from simstudy.data import Array, Batch, Schema
-from simstudy.errors import InputError, under
-from simstudy.interfaces import Generator, Genuine, ReplicateTruth, Source, Truth, Value, Workshop
-from simstudy.streams import Streams
-from simstudy.tables import Table
-from simstudy.tables.roles import Roles
-from simstudy_plugins.estimands import CONTRASTS, DIFFERENCE
+from simstudy.interfaces import (
+    Array,
+    Batch,
+    Generator,
+    Genuine,
+    InputError,
+    PrepareContext,
+    ReplicateTruth,
+    Sampler,
+    Schema,
+    Streams,
+    Truth,
+    Value,
+    under,
+)
+from simstudy.tables import Roles, Table
+from simstudy_plugins.causal.contrasts import CONTRASTS, DIFFERENCE
 
 _LATENT = {"mu0": "mean0", "mu1": "mean1", "y0": "y0", "y1": "y1", "propensity": "propensity"}
 _ANSWER = re.compile(r"y_?c(ounter)?_?f(actual)?|(y|mu)_?[01]|ite|cate|tau", re.IGNORECASE)
@@ -43,7 +53,7 @@ class Files(Roles, Generator):
         if (self.mu0 is None) != (self.mu1 is None) or (self.y0 is None) != (self.y1 is None):
             raise InputError("the truth needs a column for each arm")
 
-    def prepare(self, workshop: Workshop) -> Source:
+    def prepare(self, context: PrepareContext) -> Sampler:
         named = {key: name for key in (*_LATENT, "replicate") if (name := getattr(self, key))}
         for key, name in named.items():
             with under(key):
@@ -71,7 +81,7 @@ def _replicates(table: Batch, column: str | None) -> list[Batch]:
     return [table.rows(rows[None]) for rows in np.split(order, breaks)]
 
 
-class _Stored(Source):
+class _Stored(Sampler):
     """A smaller `n` takes each replicate's first rows."""
 
     def __init__(

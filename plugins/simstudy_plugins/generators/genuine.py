@@ -7,13 +7,8 @@ from typing import Annotated
 import attrs
 import numpy as np
 
-from simstudy.data import Batch
-from simstudy.errors import InputError, under
-from simstudy.interfaces import Genuine, Workshop
-from simstudy.plugins.options import Between
-from simstudy.streams import Streams
-from simstudy.tables import Table
-from simstudy.tables.roles import Roles
+from simstudy.interfaces import Batch, Between, Genuine, InputError, PrepareContext, Streams, under
+from simstudy.tables import Roles, Table
 
 Holdout = Annotated[float, Between(0, 0.9)]
 
@@ -26,14 +21,16 @@ class TableOptions(Roles):
     holdout: Holdout = 0.0
     test_data: Table | None = None
 
-    def genuine(self, workshop: Workshop, cluster: str | None = None) -> tuple[Genuine, list[str]]:
+    def genuine(
+        self, context: PrepareContext, cluster: str | None = None
+    ) -> tuple[Genuine, list[str]]:
         """The table, split, and what was decided about it."""
         tests = [self.test_data.for_testing()] if self.test_data else []
         (table, *test), notes = self.load([self.data, *tests], cluster)
         train = table
         if self.holdout and not test:
             with under("holdout"):
-                train, *test = split(table, self.holdout, workshop.streams("holdout"))
+                train, *test = split(table, self.holdout, context.streams("holdout"))
         held = f" ({test[0].n} others are held out)" if test else ""
         labelled = [
             f"{word}: {column.labels[1]}"

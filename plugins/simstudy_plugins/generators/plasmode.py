@@ -13,26 +13,34 @@ from typing import Annotated, Any
 import attrs
 import numpy as np
 
-from simstudy.data import Array, Batch, Column, Schema
-from simstudy.errors import InputError, under
-from simstudy.expressions import Expression, batch_scope
-from simstudy.expressions.functions import normal_quantile
-from simstudy.expressions.scope import column_value
-from simstudy.interfaces import Fitted, Genuine, Learner, Source, Workshop
-from simstudy.plugins.options import Between
-from simstudy.tables.roles import require_complete
-from simstudy_plugins.generators.genuine import TableOptions
-from simstudy_plugins.generators.laws.adjust import Adjustable
-from simstudy_plugins.generators.laws.noise import Noise
-from simstudy_plugins.generators.laws.source import BINARY, COUNTERFACTUALS, LawSource, Support
-from simstudy_plugins.generators.laws.units import Units
-from simstudy_plugins.learners.glm import Glm
-from simstudy_plugins.learners.nuisance import (
+from simstudy.expressions import Expression, batch_scope, column_value, normal_quantile
+from simstudy.interfaces import (
+    Array,
+    Batch,
+    Between,
+    Column,
+    Fitted,
+    Genuine,
+    InputError,
+    Learner,
+    PrepareContext,
+    Sampler,
+    Schema,
+    under,
+)
+from simstudy.tables import require_complete
+from simstudy_plugins.causal.adjust import Adjustable
+from simstudy_plugins.causal.law import BINARY, COUNTERFACTUALS, LawSampler, Support
+from simstudy_plugins.causal.nuisance import (
     FLEXIBLE_CLIP,
     FLEXIBLE_FOLDS,
     Nuisance,
     outcome_features,
 )
+from simstudy_plugins.causal.potential_outcomes import PotentialOutcomes
+from simstudy_plugins.generators.genuine import TableOptions
+from simstudy_plugins.learners.glm import Glm
+from simstudy_plugins.numerics.noise import Noise
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -50,9 +58,9 @@ class Plasmode(TableOptions, Adjustable):
     outcome_mean: Expression | None = None
     outcome_sd: Annotated[float, Between(0)] | None = None
 
-    def prepare(self, workshop: Workshop) -> Source:
-        genuine, notes = self.genuine(workshop)
-        table = attrs.evolve(genuine.train, streams=workshop.streams("plasmode"))
+    def prepare(self, context: PrepareContext) -> Sampler:
+        genuine, notes = self.genuine(context)
+        table = attrs.evolve(genuine.train, streams=context.streams("plasmode"))
         schema = table.schema
         treatment, outcome = schema.role("treatment"), schema.role("outcome")
         require_complete(self.data, table, list(schema.columns))
@@ -62,10 +70,10 @@ class Plasmode(TableOptions, Adjustable):
             raise InputError(f'the outcome "{outcome}" must be numbers, or two values', "outcome")
         with np.errstate(all="ignore"):
             if self.propensity_model.flexible or self.outcome_model.flexible:
-                fitted = workshop.fit(self, lambda _: self._fit(table))
+                fitted = context.fit(self, lambda _: self._fit(table))
             else:
                 fitted = self._fit(table)
-        return _PlasmodeSource(
+        return _PlasmodeSampler(
             genuine, fitted.arrays, self.outcome_sd, notes + fitted.facts["notes"]
         )
 
@@ -102,9 +110,9 @@ class Plasmode(TableOptions, Adjustable):
                     held_out = crossed.outcome_mean(self.outcome_model, arm).values[0][0]
             residuals = np.sort((table.role("outcome")[0] - held_out)[treated == arm])
             arrays |= {f"mean{arm}": mean, f"residuals{arm}": residuals - residuals.mean()}
-        if failure := nuisance.notes.failures.get(0):
+        if failure := nuisance.status.failures.get(0):
             raise InputError(f"the models cannot be fitted: {failure}")
-        return Fitted(arrays, {"notes": list(nuisance.notes.warnings.values())})
+        return Fitted(arrays, {"notes": list(nuisance.status.warnings.values())})
 
 
 def _declared(
@@ -121,7 +129,7 @@ def _declared(
     return np.broadcast_to(value, (1, table.n))[0].copy()
 
 
-class _PlasmodeSource(LawSource):
+class _PlasmodeSampler(LawSampler):
     def __init__(
         self, genuine: Genuine, arrays: dict[str, Array], sd: float | None, notes: list[str]
     ) -> None:
@@ -138,12 +146,12 @@ class _PlasmodeSource(LawSource):
     def schema(self) -> Schema:
         return self._schema
 
-    def units(self, noise: Noise, fixed: Mapping[str, Array]) -> Units:
-        return _PlasmodeUnits(self, noise)
+    def potential_outcomes(self, noise: Noise, fixed: Mapping[str, Array]) -> PotentialOutcomes:
+        return _PlasmodeOutcomes(self, noise)
 
 
-class _PlasmodeUnits(Units):
-    def __init__(self, law: _PlasmodeSource, noise: Noise) -> None:
+class _PlasmodeOutcomes(PotentialOutcomes):
+    def __init__(self, law: _PlasmodeSampler, noise: Noise) -> None:
         self.law, self.noise = law, noise
         self.rows = noise.rows(law.table.n)
 

@@ -9,14 +9,20 @@ from typing import Any, ClassVar
 import attrs
 import numpy as np
 
-from simstudy.data import Array, Notes, Schema
-from simstudy.errors import InputError
 from simstudy.expressions import Expression
-from simstudy.interfaces import Learner, Prediction, Problem
-from simstudy.plugins.options import Count
-from simstudy_plugins.learners.design import times
-from simstudy_plugins.learners.solver import SINGULAR, Family, solve, variance_of
-from simstudy_plugins.learners.terms import Term, columns_of, design_of, term_names, term_values
+from simstudy.interfaces import (
+    Array,
+    Count,
+    FitStatus,
+    InputError,
+    Learner,
+    Prediction,
+    Problem,
+    Schema,
+)
+from simstudy_plugins.numerics.design import times
+from simstudy_plugins.numerics.glm import SINGULAR, Family, fit_glm, variance_function
+from simstudy_plugins.numerics.terms import Term, columns_of, design_of, term_names, term_values
 
 
 @attrs.frozen(kw_only=True)
@@ -67,13 +73,13 @@ class Glm(WithTerms):
             rows = batch.n if weights is None else np.count_nonzero(weights, axis=1)
             is_short |= self.rows_per_term * width * (width + 1) // 2 >= rows
             if is_short.all():
-                notes = Notes(dict.fromkeys(range(len(batch)), SINGULAR))
-                return Prediction([np.full(batch.shape, np.nan) for _ in problem.settings], notes)
+                status = FitStatus(dict.fromkeys(range(len(batch)), SINGULAR))
+                return Prediction([np.full(batch.shape, np.nan) for _ in problem.settings], status)
             terms = (*terms, *itertools.combinations(terms, 2))
         design, response = design_of(terms, batch), batch[problem.response]
         family = self.family or ("logistic" if problem.is_binary else "linear")
-        fit = solve(design, response, family, weights, lenient=problem.lenient)
-        fit.notes.fail(is_short, SINGULAR)
+        fit = fit_glm(design, response, family, weights, lenient=problem.lenient)
+        fit.status.fail(is_short, SINGULAR)
         designs = []
         for setting in problem.settings:
             if not setting:
@@ -81,14 +87,16 @@ class Glm(WithTerms):
                 continue
             moved, is_outside = design.at(term_values(terms, batch.setting(setting)))
             cause = "the other terms determine the treatment, so its effect is not identified"
-            fit.notes.fail(np.broadcast_to(is_outside, len(batch)), cause)
+            fit.status.fail(np.broadcast_to(is_outside, len(batch)), cause)
             designs.append(moved)
         values = [fit.mean(each) for each in designs]
 
         def influence(slopes: Sequence[Array]) -> Array:
             """w (y - mean) x' H^-1 d, where d is the sum's gradient in the coefficients."""
             gradient = sum(
-                each.moment(slope if family == "linear" else slope * variance_of(family, value))
+                each.cross_product(
+                    slope if family == "linear" else slope * variance_function(family, value)
+                )
                 for each, value, slope in zip(designs, values, slopes)
                 if slope is not None
             )
@@ -96,7 +104,7 @@ class Glm(WithTerms):
             effect *= response - (values[0] if designs[0] is design else fit.mean())
             return effect if weights is None else effect * weights
 
-        return Prediction(values, fit.notes, influence)
+        return Prediction(values, fit.status, influence)
 
 
 @attrs.frozen

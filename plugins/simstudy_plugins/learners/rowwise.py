@@ -9,9 +9,15 @@ from collections.abc import Callable
 import attrs
 import numpy as np
 
-from simstudy.data import Array, Batch, Notes
-from simstudy.interfaces import Learner, Prediction, Problem
-from simstudy.plugins.lifting import note_exception, warning_text
+from simstudy.interfaces import (
+    Array,
+    Batch,
+    FitStatus,
+    Learner,
+    Prediction,
+    Problem,
+    warning_text,
+)
 
 Predictor = Callable[[Array], Array]
 
@@ -25,7 +31,7 @@ class RowwiseLearner(Learner):
         return batch.shared(("matrix", features), lambda: batch.matrix(features))
 
     def predict(self, problem: Problem) -> Prediction:
-        batch, notes = problem.batch, Notes()
+        batch, status = problem.batch, FitStatus()
         own = self.matrix(batch, problem.features)
         others = [self.matrix(batch.setting(each), problem.features) for each in problem.settings]
         values = [np.full(batch.shape, np.nan) for _ in others]
@@ -40,10 +46,10 @@ class RowwiseLearner(Learner):
                         if len(at := other[row].T[wanted].copy()):
                             value[row, wanted] = predictor(at)
                 except Exception as error:
-                    note_exception(notes, row, error)
+                    status.fail_with(row, error)
             if caught:
-                notes.warnings[row] = warning_text(caught)
-        return Prediction(values, notes)
+                status.warnings[row] = warning_text(caught)
+        return Prediction(values, status)
 
     def _fitted(self, x: Array, y: Array, is_binary: bool, seed: int) -> Predictor:
         if not len(y):

@@ -9,13 +9,19 @@ from typing import Annotated, Any
 import attrs
 import numpy as np
 
-from simstudy.data import Array, Batch, Schema
-from simstudy.errors import InputError
-from simstudy.plugins.lifting import seed_globals
-from simstudy.plugins.options import Between, Count, Positive
+from simstudy.interfaces import (
+    Array,
+    Batch,
+    Between,
+    Count,
+    InputError,
+    Positive,
+    Schema,
+    seed_globals,
+)
 from simstudy_plugins.learners.glm import WithTerms
 from simstudy_plugins.learners.rowwise import Predictor, RowwiseLearner, standardiser
-from simstudy_plugins.learners.terms import term_values
+from simstudy_plugins.numerics.terms import term_values
 
 
 def _predictor(model: Any, is_binary: bool) -> Predictor:

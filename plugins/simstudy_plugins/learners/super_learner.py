@@ -7,15 +7,21 @@ from typing import Annotated
 import attrs
 import numpy as np
 
-from simstudy.data import Array, Notes, Schema
-from simstudy.errors import under
-from simstudy.interfaces import Learner, Prediction, Problem
-from simstudy.plugins.options import Between
-from simstudy_plugins.learners.folds import assign_folds, cross_fit
+from simstudy.interfaces import (
+    Array,
+    Between,
+    FitStatus,
+    Learner,
+    Prediction,
+    Problem,
+    Schema,
+    under,
+)
 from simstudy_plugins.learners.glm import Glm
 from simstudy_plugins.learners.rowwise import Mean
 from simstudy_plugins.learners.scikit import Network
 from simstudy_plugins.learners.trees import RandomForest
+from simstudy_plugins.numerics.folds import assign_folds, cross_fit
 
 LIBRARY = (Mean(), Glm(), Glm(interactions=True, rows_per_term=3), RandomForest(), Network())
 
@@ -44,16 +50,18 @@ class SuperLearner(Learner):
 
     def predict(self, problem: Problem) -> Prediction:
         problem = attrs.evolve(problem, lenient=True)
-        weights, notes = self.weights(problem), Notes()
-        notes.fail(weights.sum(axis=1) == 0, "every learner of the super learner failed")
+        weights, status = self.weights(problem), FitStatus()
+        status.fail(weights.sum(axis=1) == 0, "every learner of the super learner failed")
         values = [np.zeros(problem.batch.shape) for _ in problem.settings]
         for index, (learner, weight) in enumerate(zip(self.learners, weights.T)):
             if weight.any():
                 part = learner.predict(attrs.evolve(problem, streams=problem.streams.child(index)))
-                notes.include(Notes({i: x for i, x in part.notes.failures.items() if weight[i]}))
+                status.include(
+                    FitStatus({i: x for i, x in part.status.failures.items() if weight[i]})
+                )
                 for total, piece in zip(values, part.values):
                     total += np.where(weight[:, None] > 0, weight[:, None] * piece, 0)
-        return Prediction(values, notes)
+        return Prediction(values, status)
 
     def weights(self, problem: Problem) -> Array:
         """`(replicates, learners)`."""
@@ -68,7 +76,7 @@ class SuperLearner(Learner):
             inner = attrs.evolve(problem, settings=({},), streams=problem.streams.child(index))
             part = cross_fit(learner, inner, np.where(trains, folds, -1), self.folds)
             held_out[index] = part.values[0]
-            held_out[index, list(part.notes.failures)] = np.nan
+            held_out[index, list(part.status.failures)] = np.nan
         weights = np.zeros((len(batch), len(self.learners)))
         for row, is_train in enumerate(trains):
             x, y = held_out[:, row, is_train].T, response[row, is_train]

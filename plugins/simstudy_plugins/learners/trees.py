@@ -8,8 +8,7 @@ from typing import Annotated, Any
 import attrs
 import numpy as np
 
-from simstudy.data import Array
-from simstudy.plugins.options import Between, Count, Positive
+from simstudy.interfaces import Array, Between, Count, Positive
 from simstudy_plugins.learners.rowwise import Predictor, RowwiseLearner, standardiser
 
 _QUIET = {"verbosity": -1, "num_threads": 1, "deterministic": True, "force_col_wise": True}

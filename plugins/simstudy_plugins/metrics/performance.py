@@ -11,9 +11,7 @@ import math
 import numpy as np
 
 import simstudy
-from simstudy.data import Array
-from simstudy.interfaces import Measure, Rows
-from simstudy.interfaces.metric import mean_of
+from simstudy.interfaces import Array, Measure, Rows, mean_of
 
 _EMPTY = Measure(math.nan, math.nan)
 _WITH_TRUTH = ("estimate", "truth")

@@ -7,9 +7,8 @@ import math
 import numpy as np
 
 import simstudy
-from simstudy.expressions.functions import special
-from simstudy.interfaces import Measure, Rows
-from simstudy.interfaces.metric import mean_of
+from simstudy.expressions import special
+from simstudy.interfaces import Measure, Rows, mean_of
 
 
 @simstudy.metric(paired=True)

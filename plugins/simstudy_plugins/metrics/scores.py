@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 
 import simstudy
-from simstudy.data import Array
-from simstudy.interfaces import Hidden
-from simstudy.plugins.options import Count
+from simstudy.interfaces import Array, Count, Hidden
 
 
 def _one_each(values: Any, count: int, name: str) -> Array:

@@ -17,8 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from simstudy.data import Array, Batch
-from simstudy.streams import Streams
+from simstudy.interfaces import Array, Batch, Streams
 from simstudy_plugins.generators.learned.heads import initial_outputs
 from simstudy_plugins.generators.learned.layout import Layout, Node
 from simstudy_plugins.generators.learned.networks import Targets, hidden_outputs, initial, product

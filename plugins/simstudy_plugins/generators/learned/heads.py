@@ -12,8 +12,8 @@ from collections.abc import Mapping
 import attrs
 import numpy as np
 
-from simstudy.data import Array
-from simstudy.expressions.functions import normal_cdf, normal_quantile
+from simstudy.expressions import normal_cdf, normal_quantile
+from simstudy.interfaces import Array
 from simstudy_plugins.generators.learned.layout import Node
 from simstudy_plugins.generators.learned.marginal import LOG_SD, Marginal
 

@@ -13,8 +13,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from simstudy.data import Array, Batch
-from simstudy.expressions.functions import normal_quantile
+from simstudy.expressions import normal_quantile
+from simstudy.interfaces import Array, Batch
 from simstudy_plugins.generators.learned.marginal import Marginal
 from simstudy_plugins.generators.learned.relations import (
     Rule,

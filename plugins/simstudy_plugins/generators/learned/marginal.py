@@ -11,8 +11,8 @@ from functools import cached_property
 import attrs
 import numpy as np
 
-from simstudy.data import Array
-from simstudy.expressions.functions import normal_cdf, normal_quantile
+from simstudy.expressions import normal_cdf, normal_quantile
+from simstudy.interfaces import Array
 from simstudy_plugins.generators.learned.smoothing import smoothed_counts
 
 #: Scores are looked up on a grid of `CELLS` between -`REACH` and `REACH`.

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import silu
 
-from simstudy.data import Batch
+from simstudy.interfaces import Batch
 from simstudy_plugins.generators.learned.layout import Layout, Node
 from simstudy_plugins.generators.learned.marginal import LOG_SD
 from simstudy_plugins.generators.learned.optimiser import Weights

@@ -11,8 +11,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from simstudy.cores import core_count
-from simstudy.errors import InputError
+from simstudy.interfaces import InputError, core_count
 
 T = TypeVar("T")
 Weights = Mapping[str, Tensor]

@@ -9,15 +9,25 @@ from typing import Annotated, Any, Literal
 
 import attrs
 
-from simstudy.data import Batch, Column, Schema
-from simstudy.errors import InputError, under
-from simstudy.interfaces import Fitted, Generator, Genuine, Source, Workshop
-from simstudy.plugins.fitted import read_fitted
-from simstudy.plugins.options import Between, Count
-from simstudy.streams import Streams
+from simstudy.interfaces import (
+    Batch,
+    Between,
+    Column,
+    Count,
+    Fitted,
+    Generator,
+    Genuine,
+    InputError,
+    PrepareContext,
+    Sampler,
+    Schema,
+    Streams,
+    read_fitted,
+    under,
+)
+from simstudy_plugins.causal.adjust import Adjustable
+from simstudy_plugins.causal.law import LawSampler
 from simstudy_plugins.generators.genuine import Holdout, TableOptions
-from simstudy_plugins.generators.laws.adjust import Adjustable
-from simstudy_plugins.generators.laws.source import LawSource
 
 LEAST_ROWS, MOST_COLUMNS = 20, 500
 Report = Callable[[float], None]
@@ -37,11 +47,11 @@ def schema_from(facts: dict[str, Any], latent: frozenset[str]) -> Schema:
     return Schema(columns, roles, latent)
 
 
-def restore(fitted: Fitted) -> LawSource:
-    from simstudy_plugins.generators.learned.source import LearnedSource
-    from simstudy_plugins.generators.published.source import PublishedSource
+def restore(fitted: Fitted) -> LawSampler:
+    from simstudy_plugins.generators.learned.sampler import LearnedSampler
+    from simstudy_plugins.generators.published.sampler import PublishedSampler
 
-    return (PublishedSource if fitted.facts["model"] == "published" else LearnedSource)(fitted)
+    return (PublishedSampler if fitted.facts["model"] == "published" else LearnedSampler)(fitted)
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -56,8 +66,8 @@ class Coupled(Adjustable):
     def base(self) -> Generator:
         return attrs.evolve(self, adjust=None, residual_correlation=None)
 
-    def adapt(self, source: Source) -> Source:
-        assert isinstance(source, LawSource)
+    def adapt(self, source: Sampler) -> Sampler:
+        assert isinstance(source, LawSampler)
         if self.residual_correlation is not None:
             with under("residual_correlation"):
                 source = source.coupled(self.residual_correlation)
@@ -85,11 +95,11 @@ class Learned(TableOptions, Coupled, Sizes):
         """The training rows that the criteria may see."""
         return train
 
-    def prepare(self, workshop: Workshop) -> Source:
-        genuine, notes = self.genuine(workshop)
-        table, streams = genuine.train, workshop.streams("fit")
+    def prepare(self, context: PrepareContext) -> Sampler:
+        genuine, notes = self.genuine(context)
+        table, streams = genuine.train, context.streams("fit")
         self._check(table)
-        source = restore(workshop.fit(self, lambda report: self.train(table, streams, report)))
+        source = restore(context.fit(self, lambda report: self.train(table, streams, report)))
         source.genuine = Genuine(
             genuine.table, self.rows_for_criteria(table, streams), genuine.test
         )
@@ -116,6 +126,6 @@ class Saved(Coupled):
 
     path: Path
 
-    def prepare(self, workshop: Workshop) -> Source:
+    def prepare(self, context: PrepareContext) -> Sampler:
         with under("path"):
             return restore(read_fitted(self.path))

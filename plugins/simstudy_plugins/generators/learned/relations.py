@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.data import Array, Batch
+from simstudy.interfaces import Array, Batch
 from simstudy_plugins.generators.learned.marginal import decimals_of
 
 #: A rule is believed only if chance would give it with a log-probability under this.

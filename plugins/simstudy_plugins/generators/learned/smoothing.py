@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from simstudy.data import Array
-from simstudy.expressions.functions import normal_cdf, special
+from simstudy.expressions import normal_cdf, special
+from simstudy.interfaces import Array
 
 _FEW_VALUES = 8
 _ROUNDS = 12

@@ -6,9 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from simstudy.data import Array, Batch
-from simstudy.interfaces import Fitted
-from simstudy.streams import Streams
+from simstudy.interfaces import Array, Batch, Fitted, Streams
 from simstudy_plugins.generators.learned.conditionals import Networks, conditional_jobs
 from simstudy_plugins.generators.learned.heads import Mixture, forward
 from simstudy_plugins.generators.learned.layout import Layout

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from simstudy.data import Array, Batch
+from simstudy.interfaces import Array, Batch
 from simstudy_plugins.generators.learned.conditionals import Networks
 from simstudy_plugins.generators.learned.heads import forward, initial_outputs
 from simstudy_plugins.generators.learned.layout import Layout, Node

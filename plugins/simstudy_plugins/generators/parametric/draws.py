@@ -8,14 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.data import Array
-from simstudy.errors import InputError
-from simstudy.expressions import Expression, Scope
-from simstudy.expressions.distributions import DISTRIBUTIONS
-from simstudy.expressions.functions import NUMPY
-from simstudy.expressions.scope import whole_number
-from simstudy.expressions.tree import Call, Chain, Draw, Node, Vector
-from simstudy_plugins.generators.laws.noise import Noise
+from simstudy.expressions import (
+    DISTRIBUTIONS,
+    NUMPY,
+    Call,
+    Chain,
+    Draw,
+    Expression,
+    Node,
+    Scope,
+    Vector,
+    whole_number,
+)
+from simstudy.interfaces import Array, InputError
+from simstudy_plugins.numerics.noise import Noise
 
 
 def _parameters(node: Draw, given: dict[str, Array]) -> tuple[dict[str, Any], int | None]:

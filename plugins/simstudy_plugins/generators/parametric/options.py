@@ -7,8 +7,8 @@ from functools import cached_property
 
 import attrs
 
-from simstudy.errors import InputError, suggest, under
 from simstudy.expressions import Expression
+from simstudy.interfaces import InputError, suggest, under
 
 CLUSTER_SIZE = "cluster_size"
 

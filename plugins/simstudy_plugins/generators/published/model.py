@@ -18,9 +18,8 @@ import attrs
 import torch
 from torch import Tensor
 
-from simstudy.errors import InputError, under
-from simstudy.expressions import Scope
-from simstudy.expressions.torch_backend import TorchBackend
+from simstudy.expressions import Scope, tensor_backend
+from simstudy.interfaces import InputError, under
 from simstudy_plugins.generators.learned.optimiser import Weights
 from simstudy_plugins.generators.published.settings import Columns, Constraint, PublishedSettings
 
@@ -167,7 +166,7 @@ def _statistic(constraint: Constraint, data: dict[str, Tensor]) -> Tensor:
     like = data["y0"]
     if constraint.expression:
         constraint.expression.reads(data)
-        backend = TorchBackend(like.dtype, str(like.device))
+        backend = tensor_backend(like.dtype, str(like.device))
         scope = Scope(data.__getitem__, 2, backend, average=lambda x: x.mean(-1, True))
         value = constraint.expression.evaluate(scope)
     else:

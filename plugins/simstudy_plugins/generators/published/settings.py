@@ -7,11 +7,8 @@ from typing import Annotated, Literal
 import attrs
 import numpy as np
 
-from simstudy.data import Array, Batch
-from simstudy.errors import InputError
 from simstudy.expressions import Expression
-from simstudy.plugins.builder import Function
-from simstudy.plugins.options import Between, Count, Positive, Share
+from simstudy.interfaces import Array, Batch, Between, Count, Function, InputError, Positive, Share
 
 Weight = Annotated[float, Between(0)]
 Layers = tuple[Annotated[int, Between(1, 4096)], ...]

@@ -10,16 +10,13 @@ import attrs
 import numpy as np
 import torch
 
-from simstudy.data import Array, Batch, Column
-from simstudy.errors import InputError
-from simstudy.interfaces import Fitted
-from simstudy.streams import Streams
+from simstudy.interfaces import Array, Batch, Column, Fitted, InputError, Streams
 from simstudy_plugins.criteria.marginals import largest_gap
 from simstudy_plugins.generators.learned.optimiser import Parameters, check_device, side_by_side
 from simstudy_plugins.generators.learned.options import Report, schema_facts
 from simstudy_plugins.generators.published.model import Model
+from simstudy_plugins.generators.published.sampler import PublishedSampler
 from simstudy_plugins.generators.published.settings import Columns, PublishedSettings
-from simstudy_plugins.generators.published.source import PublishedSource
 
 #: Draws in one stack. On a CPU, about what stays in cache.
 _STACK_DRAWS = {"cpu": 40_000, "cuda": 4_000_000}
@@ -113,7 +110,7 @@ def _score(fitted: Fitted, held: Batch, streams: Streams) -> float:
     if not all(np.isfinite(values).all() for values in fitted.arrays.values()):
         return math.inf
     with np.errstate(all="ignore"):
-        made = PublishedSource(fitted).draw(_SCORED_ROWS, streams.child("score"))[0]
+        made = PublishedSampler(fitted).draw(_SCORED_ROWS, streams.child("score"))[0]
     if not all(np.isfinite(values).all() for values in made.columns.values()):
         return math.inf
     return max(largest_gap(made[name][0], held[name][0]) for name in held.columns)

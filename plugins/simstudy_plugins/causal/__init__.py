@@ -1,0 +1,1 @@
+"""What estimators and generators of treatment effects share."""

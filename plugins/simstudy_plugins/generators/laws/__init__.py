@@ -1,1 +1,0 @@
-"""What generators with a known law share: noise, truths and adjustments."""

@@ -1,0 +1,1 @@
+"""Numerical tools that work on whole blocks."""

@@ -1,1 +1,0 @@
-"""From a study to rows: the plan, its tasks, and the processes that run them."""

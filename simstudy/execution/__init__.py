@@ -1,0 +1,1 @@
+"""Computing a plan: jobs, the dispatcher, and the worker processes that run them."""

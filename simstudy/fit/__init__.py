@@ -1,0 +1,1 @@
+"""One batch of data sets: its fits, their intervals and tests, and their truths."""

@@ -1,0 +1,1 @@
+"""A study resolved into scenarios."""

@@ -1,0 +1,1 @@
+"""Estimators that wrap another, for the options that every estimator has."""
