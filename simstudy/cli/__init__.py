@@ -10,7 +10,7 @@ import sys
 
 def main() -> None:
     """Exit with 0 when done, 2 for bad input, and 1 for anything else."""
-    from simstudy.cli import commands, external  # noqa: F401  (they add their commands)
+    from simstudy.cli import commands, external, plugins  # noqa: F401  (they add their commands)
     from simstudy.cli.app import app
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -169,14 +169,6 @@ def save(
 
 
 @command
-def plugins() -> None:
-    """List what is installed, with options."""
-    from simstudy.plugins.catalogue import listing
-
-    say(listing())
-
-
-@command
 def schema() -> None:
     """Print a JSON Schema of the study file, with every installed plugin's options."""
     import json
