@@ -2,67 +2,125 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 import attrs
 import numpy as np
 
+from simstudy.data.arrays import AnyArray, FloatArray
 from simstudy.errors import InputError, suggest
 
 # NumPy's stubs type most arithmetic as Any, so a narrower alias would only add casts.
 Array: TypeAlias = Any
 
-_NO = {"no", "n", "false", "f", "control", "controls", "ctrl", "untreated", "unexposed", "placebo"}
-_NO |= {"absent", "negative", "alive", "none", "non", "nein", "falsch", "faux"}
-_YES = {"yes", "y", "true", "t", "treated", "treatment", "treat", "exposed", "active", "present"}
-_YES |= {"positive", "dead", "died", "intervention", "oui", "ja", "wahr", "vrai"}
+#: What a category is called.
+Label: TypeAlias = str | int | float | bool
+
+#: Above this, a float can't tell one whole number from the next.
+_LARGEST_EXACT_INTEGER = 2**53
+
+#: Words that name the comparator, whatever the other arm is called.
+_CONTROL_WORDS = frozenset(
+    {"control", "controls", "ctrl", "placebo", "untreated", "unexposed", "no treatment", "none"}
+)
+#: Words that count only opposite one another: "F" is false beside "T", but not beside "M".
+_NO_WORDS = _CONTROL_WORDS.union(
+    {"no", "n", "false", "f", "absent", "negative", "alive"},
+    {"non", "nein", "falsch", "faux"},
+)
+_YES_WORDS = frozenset().union(
+    {"yes", "y", "true", "t", "present", "positive", "dead", "died"},
+    {"treated", "treatment", "treat", "exposed", "active", "intervention"},
+    {"oui", "ja", "wahr", "vrai"},
+)
+_NEGATIONS = ("no ", "not ", "non-", "non")
 
 
 @attrs.frozen
 class Column:
-    """A column's type. Values are always floats: a category's are positions in `labels`."""
+    """The type of one column of a data set.
+
+    A `Batch` stores every column as floats, of shape (replicates, n), with NaN for a missing
+    value. The `Column` says what those floats mean:
+
+        Column()                                  # any real numbers
+        Column("binary")                          # 0 and 1
+        Column("category", ("north", "south"))    # 0.0 is "north", and 1.0 is "south"
+        Column(width=10)                          # a vector, stored as (10, replicates, n)
+
+    Attributes:
+        kind: "real", "integer", "binary" or "category".
+        labels: The names of a category's values, in the order of their codes. Models take the
+            first as the reference. Other kinds have none.
+        width: The number of components of a vector variable, and None for an ordinary column.
+        incomplete: Whether values may be missing. Set it whenever the column can hold NaN.
+    """
 
     kind: Literal["real", "integer", "binary", "category"] = "real"
-    labels: tuple[Any, ...] = ()
+    labels: tuple[Label, ...] = ()
     width: int | None = None
     incomplete: bool = False
 
     @property
     def is_binary(self) -> bool:
+        """Whether the stored values are 0 and 1, as are those of a category with two labels."""
         return self.kind == "binary" or len(self.labels) == 2
 
     @classmethod
-    def of_numbers(cls, values: Array) -> Column:
-        """The narrowest type that holds `values`."""
-        seen = values[~np.isnan(values)]
-        incomplete = seen.size < values.size
-        if ((seen == 0) | (seen == 1)).all():
+    def of_numbers(cls, values: FloatArray) -> Column:
+        """The narrowest of "binary", "integer" and "real" that holds `values`, of any shape."""
+        observed = values[~np.isnan(values)]
+        incomplete = observed.size < values.size
+        if ((observed == 0) | (observed == 1)).all():
             return cls("binary", incomplete=incomplete)
-        whole = ((seen == np.rint(seen)) & (np.abs(seen) < 2**53)).all()
-        return cls("integer" if whole else "real", incomplete=incomplete)
+        is_whole = (observed == np.rint(observed)) & (np.abs(observed) < _LARGEST_EXACT_INTEGER)
+        return cls("integer" if is_whole.all() else "real", incomplete=incomplete)
 
-    def decode(self, values: Array) -> Array:
-        """A new array of values as users know them: labels, integers or reals."""
-        if self.kind == "real":
-            return values.copy()
-        missing = np.isnan(values)
-        if self.kind != "category":
-            whole = not missing.any() and (values == np.rint(values)).all()
-            return values.astype(np.int64) if whole else values.copy()
-        codes = np.where(missing, -1, values).astype(np.intp)
-        textual = any(isinstance(label, str) for label in self.labels)
-        if missing.any():
-            filler = None if textual else np.nan
-            return np.array([*self.labels, filler], dtype=object if textual else float)[codes]
-        return np.array(self.labels, dtype=object if textual else None)[codes]
+    def decode(self, values: FloatArray) -> AnyArray:
+        """Stored values as users know them: a new array of labels, integers or reals.
+
+        The shape is that of `values`. A missing value is None among text, and otherwise NaN,
+        which keeps a column of whole numbers as floats.
+        """
+        if self.kind == "category":
+            return self._labels_of(values)
+        if self.kind != "real" and (values == np.rint(values)).all():
+            return values.astype(np.int64)
+        return values.copy()
+
+    def _labels_of(self, codes: FloatArray) -> AnyArray:
+        is_missing = np.isnan(codes)
+        lookup: AnyArray
+        if any(isinstance(label, str) for label in self.labels):
+            lookup = np.array([*self.labels, None], dtype=object)
+        elif is_missing.any():
+            lookup = np.array([*self.labels, np.nan], dtype=float)
+        else:
+            lookup = np.array(self.labels)
+        return lookup[np.where(is_missing, -1, codes).astype(np.intp)]
 
 
 @attrs.frozen
 class Schema:
-    """Columns, their roles, and the names of what only `oracle` and scores may see.
+    """What a generator's data sets hold: their columns, and the role that each plays.
 
-    `estimands` are the names of the generator's truths, when estimators are validated.
+    It is known before any data are drawn, so that a study is checked before it runs.
+
+        Schema(
+            columns={"W": Column(), "A": Column("binary"), "Y": Column()},
+            roles={"treatment": "A", "outcome": "Y", "covariates": ("W",)},
+            latent=frozenset({"propensity"}),
+        )
+
+    Attributes:
+        columns: The type of each column that estimators see, by name and in order.
+        roles: The name of the column that is the "treatment", the "outcome" and the "cluster",
+            and a tuple of names for the "covariates". Leave out a role that no column plays.
+        latent: The names of the values that only `oracle` and scores may see, through
+            `Batch.reveal`: "y0", "y1", "mean0", "mean1", "propensity", or names of your own.
+        estimands: The names of the generator's truths, when estimators are validated.
     """
 
     columns: Mapping[str, Column]
@@ -72,22 +130,28 @@ class Schema:
 
     @property
     def covariates(self) -> tuple[str, ...]:
+        """The names of the covariates, of which there may be none."""
         return tuple(self.roles.get("covariates", ()))
 
     def role(self, role: str) -> str:
-        """The name of the column that plays `role`."""
+        """The name of the column that plays `role`. Raises `InputError` if none does."""
         name: str | None = self.roles.get(role)
         if name is None:
             raise InputError(f'the generator names no {role}; add "{role}:" to it')
         return name
 
     def require(self, names: Iterable[str]) -> None:
+        """Raise `InputError`, with the nearest name, unless each of `names` is a column."""
         for name in names:
             if name not in self.columns:
                 raise InputError(f'the data have no column "{name}"{suggest(name, self.columns)}')
 
     def terms(self, names: Iterable[str]) -> list[str]:
-        """The name of each row of `Batch.matrix(names)`."""
+        """The name of each row of `Batch.matrix(names)`.
+
+        A category gives `site[south]` for each label but its first, and a vector `X[0]`, `X[1]`
+        and so on.
+        """
         terms = []
         for name in names:
             column = self.columns[name]
@@ -100,39 +164,62 @@ class Schema:
         return terms
 
 
-def as_number(label: object) -> float | None:
-    """The finite number that a label spells, if it spells one."""
+def as_number(label: Any) -> float | None:
+    """The finite number that a label is or spells, and None if there is no such number."""
     try:
-        number = float(label)  # type: ignore[arg-type]
+        number = float(label)
     except (TypeError, ValueError):
         return None
-    return number if np.isfinite(number) else None
+    return number if math.isfinite(number) else None
 
 
-def find_label(labels: Sequence[Any], wanted: object, noun: str = "category") -> int:
-    """The position of a label, whether it is written as a number or as text."""
+def find_label(labels: Sequence[object], wanted: object, noun: str = "category") -> int:
+    """The position of the label that is written as `wanted`, or else is the same number.
+
+    So 2 finds "2.0", but "1.10" never finds "1.1" while "1.10" is there.
+    """
     for position, label in enumerate(labels):
-        same_number = as_number(label) is not None and as_number(label) == as_number(wanted)
-        if same_number or str(label) == str(wanted):
+        if str(label) == str(wanted):
             return position
+    numbers = [as_number(label) for label in labels]
+    number = as_number(wanted)
+    if number is not None and numbers.count(number) == 1:
+        return numbers.index(number)
     raise InputError(f'no {noun} is called "{wanted}"{suggest(wanted, labels)}')
 
 
-def positive_label(labels: Sequence[Any]) -> int | None:
-    """Which of two labels means "yes": the larger number or the known word. None if unclear."""
-    first, second = map(as_number, labels)
-    if first is not None and second is not None:
+def positive_label(labels: Sequence[Label]) -> int | None:
+    """The position of the one of two labels that means "yes", and None if that is unclear.
+
+    It is the larger of two numbers, or the word whose fellow is plainly its opposite.
+    """
+    first, second = (as_number(label) for label in labels)
+    if first is not None and second is not None and first != second:
         return int(second > first)
-    words = [str(label).casefold() for label in labels]
-    scores = [(word in _YES) - (word in _NO or word.startswith(("no ", "not "))) for word in words]
-    return None if scores[0] == scores[1] else int(scores[1] > scores[0])
+    first_word, second_word = (str(label).casefold() for label in labels)
+    if _are_no_and_yes(first_word, second_word):
+        return 1
+    if _are_no_and_yes(second_word, first_word):
+        return 0
+    return None
 
 
-def categorize(values: Array) -> tuple[Column, Array]:
-    """Code an array of labels. Labels are sorted, except that "no" comes before "yes"."""
+def _are_no_and_yes(no: str, yes: str) -> bool:
+    if any(no == negation + yes for negation in _NEGATIONS):
+        return True
+    if no in _CONTROL_WORDS:
+        return yes not in _NO_WORDS and not yes.startswith(("no ", "not "))
+    return no in _NO_WORDS and yes in _YES_WORDS
+
+
+def categorize(values: AnyArray) -> tuple[Column, FloatArray]:
+    """A category's type and codes, from its labels, of shape (n,). None and NaN are missing.
+
+    The labels are sorted, with numbers first and by size, except that "no" comes before "yes".
+    """
     items = values.tolist()
-    distinct = {item for item in items if item is not None and item == item}
-    labels = sorted(distinct, key=lambda x: (as_number(x) is None, as_number(x) or 0, str(x)))
+    distinct = {item for item in items if item is not None and item == item}  # NaN != NaN
+    labels = sorted(distinct, key=_label_order)
     if len(labels) == 2 and positive_label(labels) == 0:
         labels.reverse()
     positions = {label: position for position, label in enumerate(labels)}
@@ -142,20 +229,30 @@ def categorize(values: Array) -> tuple[Column, Array]:
     return Column("category", tuple(labels), incomplete=bool(np.isnan(codes).any())), codes
 
 
+def _label_order(label: Label) -> tuple[float, str]:
+    number = as_number(label)
+    return math.inf if number is None else number, str(label)
+
+
 def as_indicator(
-    name: str, column: Column, values: Array, option: str, positive: object = None
-) -> tuple[Column, Array]:
-    """Code a two-valued column as 0 and 1. `positive`, the value of `option`, is the 1."""
-    if column.kind == "binary" and positive is None:
+    name: str, column: Column, values: FloatArray, option: str, positive: object = None
+) -> tuple[Column, FloatArray]:
+    """Code a column that has two values as 0 and 1. Any other is returned as it is.
+
+    Args:
+        name: The column's name, for messages.
+        column: Its type.
+        values: Its stored values, of shape (n,).
+        option: The option with which a study says which value is the 1, such as "treated".
+        positive: What the study gave for that option. Without it, the labels must be clear.
+    """
+    if positive is None and not _needs_coding(column, values):
         return column, values
     if column.kind != "category":
-        if len(np.unique(values[~np.isnan(values)])) != 2 and positive is None:
-            return column, values
         column, values = categorize(values)
     if len(column.labels) != 2:
-        if positive is None:
-            return column, values
         raise InputError(f'"{option}:" needs "{name}" to have exactly two values')
+
     one = positive_label(column.labels) if positive is None else find_label(column.labels, positive)
     if one is None:
         first, second = column.labels
@@ -165,3 +262,10 @@ def as_indicator(
     if one == 1:
         return column, values
     return attrs.evolve(column, labels=column.labels[::-1]), 1 - values
+
+
+def _needs_coding(column: Column, values: FloatArray) -> bool:
+    """Whether a column has two values, which are not already the numbers 0 and 1."""
+    if column.kind == "category":
+        return len(column.labels) == 2
+    return column.kind != "binary" and len(np.unique(values[~np.isnan(values)])) == 2
