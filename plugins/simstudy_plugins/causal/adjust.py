@@ -34,6 +34,7 @@ from simstudy.interfaces import (
     Value,
     under,
 )
+from simstudy_plugins.causal.estimands import ATE, CausalEstimand
 from simstudy_plugins.causal.law import LawSampler, Support
 from simstudy_plugins.causal.potential_outcomes import PotentialOutcomes
 from simstudy_plugins.numerics.noise import Noise
@@ -107,8 +108,8 @@ class _Reference:
 
     def __init__(self, source: LawSampler, effect: Expression | None) -> None:
         pieces = []
-        for noise in source.population.noise(1 if source.population.dimensions < 100 else 0):
-            units = source.potential_outcomes(noise, source.fixed(Streams()))
+        for noise in source.integrator.noise(1 if source.integrator.dimensions < 100 else 0):
+            units = source.potential_outcomes(noise, source.fixed_values(Streams()))
             control = units.mean(0)
             own = units.mean(1) - control
             arrays = [control, own, _target(units, effect, own), units.cluster_size]
@@ -147,7 +148,7 @@ class AdjustedSampler(LawSampler):
         self.base, self.asked = base, asked
         for name in _INHERITED:
             setattr(self, name, getattr(base, name))
-        self.is_confounded = bool(asked.hidden_confounding)
+        self.has_hidden_confounding = bool(asked.hidden_confounding)
         self._check()
         self.selection = 1.0 if asked.selection is None else asked.selection
         self.heterogeneity = 1.0 if asked.heterogeneity is None else asked.heterogeneity
@@ -163,13 +164,13 @@ class AdjustedSampler(LawSampler):
 
     def _check(self) -> None:
         schema, asked = self.base.schema, self.asked
-        redraws = asked.changes_propensity or self.is_confounded
+        redraws = asked.changes_propensity or self.has_hidden_confounding
         if "mean0" not in schema.latent or (redraws and "propensity" not in schema.latent):
             raise InputError(
                 '"adjust" needs a binary treatment and an outcome that are each drawn from '
                 "a distribution with a known mean, with no mediator between them"
             )
-        if self.base.varies([schema.role("outcome"), schema.role("treatment")]):
+        if self.base.varies_by_replicate([schema.role("outcome"), schema.role("treatment")]):
             raise InputError('"adjust" needs a law that does not depend on "per_replicate" values')
         if redraws and "cluster" in schema.roles:
             raise InputError('with clusters, "adjust" can change only the effect')
@@ -230,16 +231,18 @@ class AdjustedSampler(LawSampler):
             cause = f"with this residual_correlation, hidden_confounding is at most {most:.3g}"
             raise InputError(cause, "hidden_confounding")
         with under("hidden_confounding"):
-            units = self.potential_outcomes(next(self.population.noise(0)), self.fixed(Streams()))
+            units = self.potential_outcomes(
+                next(self.integrator.noise(0)), self.fixed_values(Streams())
+            )
             scores = units.treatment_score.ravel(), units.outcome_scores()[0].ravel()
         self._achieved["hidden_confounding"] = asked, float(np.corrcoef(*scores)[0, 1])
 
     def achieved(self) -> Mapping[str, tuple[float | str | None, float]]:
         return {**self._achieved, **super().achieved()}
 
-    def causal_truth(self, name: str) -> Truth:
-        truth, exact = super().causal_truth(name), self._exact
-        if name != "ate" or exact is None or not isinstance(truth, LawTruth):
+    def causal_truth(self, estimand: CausalEstimand) -> Truth | None:
+        truth, exact = super().causal_truth(estimand), self._exact
+        if estimand != ATE or exact is None or not isinstance(truth, LawTruth):
             return truth
         return LawTruth(
             lambda tolerance: exact if exact.se <= tolerance else truth.compute(tolerance)
@@ -262,11 +265,11 @@ class AdjustedSampler(LawSampler):
     def check(self, n: int) -> None:
         self.base.check(n)
 
-    def fixed(self, streams: Streams) -> Mapping[str, Array]:
-        return self.base.fixed(streams)
+    def fixed_values(self, streams: Streams) -> Mapping[str, Array]:
+        return self.base.fixed_values(streams)
 
-    def varies(self, names: Sequence[str]) -> bool:
-        return self.base.varies(names)
+    def varies_by_replicate(self, names: Sequence[str]) -> bool:
+        return self.base.varies_by_replicate(names)
 
     def hidden_names(self) -> Sequence[str]:
         return self.base.hidden_names()

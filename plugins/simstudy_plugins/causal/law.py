@@ -1,4 +1,8 @@
-"""A source whose law is known: its draws and its truths, both from its units."""
+"""A sampler whose law is known, so that its draws and its truths come from the same code.
+
+A subclass turns noise into `PotentialOutcomes`. Random noise then gives data sets, and Sobol's
+points give the expectations that the truths are.
+"""
 
 from __future__ import annotations
 
@@ -7,15 +11,14 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any
 
 import attrs
 import numpy as np
 
-from simstudy.expressions import Expression, Scope, column_value
+from simstudy.expressions import Categories, Expression, Scope, column_value
 from simstudy.interfaces import (
-    Array,
     Batch,
+    FloatArray,
     InputError,
     LawTruth,
     ReplicateTruth,
@@ -24,18 +27,32 @@ from simstudy.interfaces import (
     Truth,
     Value,
 )
-from simstudy_plugins.causal.contrasts import CONTRASTS
-from simstudy_plugins.causal.potential_outcomes import PotentialOutcomes
-from simstudy_plugins.numerics.integration import Averager, Population
-from simstudy_plugins.numerics.noise import Noise, SobolNoise
+from simstudy_plugins.causal.estimands import (
+    CAUSAL_ESTIMANDS,
+    CausalEstimand,
+    Contrast,
+    Population,
+    causal_value,
+)
+from simstudy_plugins.causal.potential_outcomes import MEAN_NAMES, OUTCOME_NAMES, PotentialOutcomes
+from simstudy_plugins.causal.truths import LawIndividuals, replicate_truth
+from simstudy_plugins.numerics.integration import Averager, Evaluation, Integrator
+from simstudy_plugins.numerics.noise import Noise, SobolNoise, TrialNoise
 
-COUNTERFACTUALS = frozenset({"y0", "y1", "mean0", "mean1", "propensity"})
-Statistic = Callable[[PotentialOutcomes, Averager], Array]
+#: All that a causal law may offer in `schema.latent`.
+COUNTERFACTUALS = frozenset({*OUTCOME_NAMES, *MEAN_NAMES, "propensity"})
+#: From the points of a law, and a way to average over them, to `(scramblings, 1)`.
+Statistic = Callable[[PotentialOutcomes, Averager], FloatArray]
+#: For each property of a law: what was asked for, if anything, and what resulted.
+Achieved = dict[str, tuple[float | str | None, float]]
+
+#: The populations that the law of the treatment has a part in.
+_DEFINED_BY_TREATMENT = (Population.TREATED, Population.OVERLAP)
 
 
 @attrs.frozen
 class Support:
-    """The values that an outcome can take."""
+    """The values that an outcome can take: from `low` to `high`, and perhaps only `whole` ones."""
 
     low: float = -math.inf
     high: float = math.inf
@@ -46,175 +63,251 @@ BINARY = Support(0, 1, whole=True)
 
 
 class LawSampler(Sampler):
-    """The names of `COUNTERFACTUALS` in `schema.latent` say how much of a causal law it offers."""
+    """A sampler of a known law. A subclass gives `schema` and `potential_outcomes`.
 
-    support = Support()
-    #: The rows of a table that it resamples, and the work for a point: see `Population`.
-    period, cost = 1, 1
-    #: The correlation of the two potential outcomes' noise, and whether it also drives treatment.
-    noise_correlation, is_confounded = 1.0, False
-    has_copula = False
+    The names of `COUNTERFACTUALS` that are in `schema.latent` decide which truths it knows.
+
+    Attributes:
+        support: The values that the outcome can take.
+        period: The number of rows in a table that it resamples, or 1.
+        cost: The work for one unit, in the time that one number of noise takes.
+        noise_correlation: The correlation between the noise of Y(0) and that of Y(1).
+        has_copula: Whether `coupled` may change that correlation.
+        has_hidden_confounding: Whether the outcomes' noise also drives the treatment.
+        notes: What `describe` says of how it was prepared.
+    """
+
+    support: Support = Support()
+    period: int = 1
+    cost: int = 1
+    noise_correlation: float = 1.0
+    has_copula: bool = False
+    has_hidden_confounding: bool = False
     notes: Sequence[str] = ()
 
     @abstractmethod
-    def potential_outcomes(self, noise: Noise, fixed: Mapping[str, Array]) -> PotentialOutcomes: ...
+    def potential_outcomes(
+        self, noise: Noise, fixed: Mapping[str, FloatArray]
+    ) -> PotentialOutcomes:
+        """The units that this noise gives, where `fixed` comes from `fixed_values`."""
 
-    def fixed(self, streams: Streams) -> Mapping[str, Array]:
-        """The values that are drawn once a replicate, each `(replicates, 1)`."""
+    def fixed_values(self, streams: Streams) -> Mapping[str, FloatArray]:
+        """The values that all units of a replicate share. Each broadcasts to `(replicates, 1)`."""
         return {}
 
-    def varies(self, names: Sequence[str]) -> bool:
-        """Whether the law of these variables depends on those values."""
+    def varies_by_replicate(self, names: Sequence[str]) -> bool:
+        """Whether the law of these variables depends on values that are drawn once a replicate."""
         return False
+
+    def hidden_names(self) -> Sequence[str]:
+        """The variables beyond its columns that an estimand may name."""
+        return ()
 
     @property
     def is_ragged(self) -> bool:
         """Whether replicates differ in length."""
         return False
 
+    # Drawing.
+
+    def draw(self, n: int, streams: Streams, purpose: str = "data") -> Sequence[Batch]:
+        """A data set of n units or clusters for each stream. Ragged ones each have a block."""
+        if not self.is_ragged:
+            return [self._draw_block(n, streams, purpose)]
+        return [self._draw_block(n, replicate, purpose) for replicate in _one_by_one(streams)]
+
+    def _draw_block(self, n: int, streams: Streams, purpose: str) -> Batch:
+        noise = Noise(streams.child(purpose).generators(), n)
+        return self.batch(self.potential_outcomes(noise, self.fixed_values(streams)), streams)
+
+    def batch(self, units: PotentialOutcomes, streams: Streams) -> Batch:
+        """The units' data sets. What only an oracle sees is computed when it is asked for."""
+        shape = units.noise.shape
+
+        def latent(name: str) -> FloatArray:
+            with np.errstate(all="ignore"):
+                if name in COUNTERFACTUALS:
+                    return _in_every_row(units.counterfactual(name), shape)
+                return _in_every_row(units.observed[name], shape)
+
+        columns = {name: _in_every_row(units.observed[name], shape) for name in self.schema.columns}
+        return Batch(self.schema, columns, streams, latent)
+
+    # Truths.
+
+    @cached_property
+    def integrator(self) -> Integrator:
+        """What integrates over its noise. A trial counts how many dimensions that has."""
+        noise = TrialNoise(scramblings=1, points=16)
+        with np.errstate(all="ignore"):
+            _ = self.potential_outcomes(noise, self.fixed_values(Streams())).observed
+        return Integrator(max(noise.dimensions_used, 1), self.period, self.cost)
+
+    def expectation(self, statistic: Statistic, names: Sequence[str]) -> Truth:
+        """The value of `statistic` under the law, where `names` are the variables that it reads."""
+
+        def evaluate(fixed: Mapping[str, FloatArray], noise: SobolNoise) -> Evaluation:
+            units = self.potential_outcomes(noise, fixed)
+            average = Averager(weights=units.cluster_size)
+            values = statistic(units, average)
+            return Evaluation(values, average.integrand_sd)
+
+        def for_the_law(tolerance: float) -> Value:
+            fixed = self.fixed_values(Streams())
+            return self.integrator.integrate(partial(evaluate, fixed), tolerance)
+
+        def for_each_replicate(batch: Batch) -> Value:
+            truths = [
+                self.integrator.integrate_roughly(partial(evaluate, self.fixed_values(replicate)))
+                for replicate in _one_by_one(batch.streams)
+            ]
+            values, standard_errors = np.array(truths).T
+            return Value(values, standard_errors)
+
+        if self.varies_by_replicate(names):
+            return ReplicateTruth(for_each_replicate)
+        return LawTruth(for_the_law)
+
+    def truths(self) -> Mapping[str, Truth]:
+        """The truth of each causal estimand that this law defines, by name."""
+        truths = {}
+        for estimand in CAUSAL_ESTIMANDS:
+            truth = self.causal_truth(estimand)
+            if truth is not None:
+                truths[estimand.name] = truth
+        return truths
+
+    def causal_truth(self, estimand: CausalEstimand) -> Truth | None:
+        """The truth of one causal estimand, or None if this law does not define it."""
+        if not self._defines(estimand):
+            return None
+        if estimand.population.is_sample:
+            return replicate_truth(estimand, self.schema.latent)
+        names = [self.schema.role("outcome")]
+        if estimand.population in _DEFINED_BY_TREATMENT:
+            names.append(self.schema.role("treatment"))
+        return self.expectation(partial(self._causal_statistic, estimand), names)
+
+    def _defines(self, estimand: CausalEstimand) -> bool:
+        schema, population = self.schema, estimand.population
+        if not schema.latent.issuperset(OUTCOME_NAMES):
+            return False
+        # A dose has a difference, the effect of one unit more, but it has no arms.
+        needs_arms = (
+            estimand.contrast is not Contrast.DIFFERENCE or population in _DEFINED_BY_TREATMENT
+        )
+        if needs_arms and not schema.columns[schema.role("treatment")].is_binary:
+            return False
+        if population is Population.OVERLAP:
+            return "propensity" in schema.latent
+        if population is Population.CLUSTERS:
+            return "cluster" in schema.roles
+        return True
+
+    def _causal_statistic(
+        self, estimand: CausalEstimand, units: PotentialOutcomes, average: Averager
+    ) -> FloatArray:
+        # Conditional means and propensities are smoother than draws, and so integrate better.
+        # But under hidden confounding the treated differ in their noise, which only draws show.
+        needs_draws = self.has_hidden_confounding and estimand.population is Population.TREATED
+        outcome_under = units.outcome if needs_draws else units.mean
+        individuals = LawIndividuals(
+            units,
+            outcomes={arm: outcome_under(arm) for arm in estimand.contrast.arms},
+            weighs_by_propensity="propensity" in self.schema.latent and not needs_draws,
+        )
+        return causal_value(estimand, individuals, average)
+
+    def declare(self, expression: Expression) -> Truth:
+        """The truth of an expression of the variables and counterfactuals, as `mean(y1 > y0)`."""
+        schema = self.schema
+        variables = [*schema.columns, *self.hidden_names()]
+        counterfactuals = schema.latent & COUNTERFACTUALS
+        names = list(expression.reads([*variables, *counterfactuals]))
+        if counterfactuals.intersection(names):
+            names += [schema.role("treatment"), schema.role("outcome")]
+
+        def lookup(units: PotentialOutcomes, name: str) -> FloatArray | Categories:
+            value: FloatArray | Categories
+            if name in schema.columns:
+                value = column_value(schema, name, units.observed[name])
+            elif name in counterfactuals and name not in variables:
+                value = np.broadcast_to(units.counterfactual(name), units.noise.shape)
+            else:
+                value = units.observed[name]
+            return value
+
+        def statistic(units: PotentialOutcomes, average: Averager) -> FloatArray:
+            value: FloatArray = expression.evaluate(Scope(partial(lookup, units), average=average))
+            is_vector = value.ndim > 2
+            differs_by_unit = value.ndim > 0 and value.shape[-1] > 1
+            if is_vector or differs_by_unit:
+                raise InputError(f"an estimand is one number, such as mean({expression.text})")
+            return value
+
+        return self.expectation(statistic, names)
+
+    # The copula that joins the potential outcomes.
+
     def coupled(self, correlation: float) -> LawSampler:
         """The same law, with another correlation between the potential outcomes' noise."""
         if not self.has_copula:
             raise InputError("this generator's potential outcomes have no copula to set")
-        source = copy.copy(self)
-        source.noise_correlation = correlation
-        source.__dict__.pop("_correlations", None)
-        return source
+        sampler = copy.copy(self)
+        sampler.noise_correlation = correlation
+        return sampler
 
     @cached_property
-    def _correlations(self) -> dict[str, tuple[float | str | None, float]]:
+    def _measured_by_correlation(self) -> dict[float, Achieved]:
+        """What has been measured, by `noise_correlation`, since coupled copies may share this."""
+        return {}
+
+    def _copula_correlations(self) -> Achieved:
         if not self.has_copula:
             return {}
-        pieces = []
-        with np.errstate(all="ignore"):
-            for noise in self.population.noise(0):
-                units = self.potential_outcomes(noise, {})
-                pieces.append(
-                    [x.ravel() for x in (*units.outcome_scores(), *map(units.outcome, (0, 1)))]
-                )
-            found = np.corrcoef(np.concatenate(pieces, axis=1))
+        measured = self._measured_by_correlation
+        if self.noise_correlation not in measured:
+            with np.errstate(all="ignore"):
+                measured[self.noise_correlation] = self._measure_correlations()
+        return measured[self.noise_correlation]
+
+    def _measure_correlations(self) -> Achieved:
+        """The correlation of the two potential outcomes' noise, and that of the outcomes."""
+        scores = []
+        outcomes = []
+        for noise in self.integrator.noise(refinement=0):
+            units = self.potential_outcomes(noise, {})
+            scores.append([score.ravel() for score in units.outcome_scores()])
+            outcomes.append([units.outcome(arm).ravel() for arm in (0, 1)])
+        residual = float(np.corrcoef(np.concatenate(scores, axis=1))[0, 1])
+        marginal = float(np.corrcoef(np.concatenate(outcomes, axis=1))[0, 1])
         return {
-            "residual_correlation": (self.noise_correlation, float(found[0, 1])),
-            "marginal_correlation": (None, float(found[2, 3])),
+            "residual_correlation": (self.noise_correlation, residual),
+            "marginal_correlation": (None, marginal),
         }
 
     def achieved(self) -> Mapping[str, tuple[float | str | None, float]]:
-        return self._correlations
+        """For each adjustable property of the law: what was asked, and what resulted."""
+        return self._copula_correlations()
 
     def describe(self) -> list[str]:
-        facts = [
-            f"{name}: {got:.3g}" if asked is None else f"{name}: asked {asked}, achieved {got:.4g}"
-            for name, (asked, got) in self.achieved().items()
-            if asked is not None or name in self._correlations
-        ]
-        return [*self.notes, *facts]
-
-    def hidden_names(self) -> Sequence[str]:
-        """The variables beyond its columns that an estimand may name."""
-        return ()
-
-    def draw(self, n: int, streams: Streams, purpose: str = "data") -> Sequence[Batch]:
-        if self.is_ragged and len(streams) > 1:
-            return [self.draw(n, streams.take([i]), purpose)[0] for i in range(len(streams))]
-        units = self.potential_outcomes(
-            Noise(streams.child(purpose).generators(), n), self.fixed(streams)
-        )
-        return [self.batch(units, streams)]
-
-    def batch(self, units: PotentialOutcomes, streams: Streams) -> Batch:
-        def spread(values: Array) -> Array:
-            shape = (*np.shape(values)[:-2], *units.noise.shape)
-            return values if np.shape(values) == shape else np.broadcast_to(values, shape).copy()
-
-        def latent(name: str) -> Array:
-            with np.errstate(all="ignore"):
-                is_own = name not in COUNTERFACTUALS
-                return spread(units.observed[name] if is_own else units.counterfactual(name))
-
-        columns = {name: spread(units.observed[name]) for name in self.schema.columns}
-        return Batch(self.schema, columns, streams, latent)
-
-    @cached_property
-    def population(self) -> Population:
-        trial = SobolNoise(range(1), 16, None)
-        with np.errstate(all="ignore"):
-            _ = self.potential_outcomes(trial, self.fixed(Streams())).observed
-        return Population(max(trial.used, 1), self.period, self.cost)
-
-    def expectation(self, statistic: Statistic, names: Sequence[str]) -> Truth:
-        """The truth that `statistic` computes from a population. It reads `names`."""
-
-        def integrate(fixed: Mapping[str, Array], tolerance: float, levels: int = 9) -> Value:
-            def on(noise: SobolNoise) -> tuple[Array, float]:
-                units = self.potential_outcomes(noise, fixed)
-                averager = Averager(units.cluster_size)
-                return statistic(units, averager), averager.spread
-
-            return self.population.integrate(on, tolerance, levels)
-
-        def by_replicate(batch: Batch) -> Value:
-            ones = (batch.streams.take([position]) for position in range(len(batch)))
-            return Value(*np.array([integrate(self.fixed(x), math.inf, 1) for x in ones]).T)
-
-        if self.varies(names):
-            return ReplicateTruth(by_replicate)
-        return LawTruth(lambda tolerance: integrate(self.fixed(Streams()), tolerance))
-
-    def truths(self) -> Mapping[str, Truth]:
-        schema = self.schema
-        if "y0" not in schema.latent:
-            return {}
-        names = ["ate", "sample_ate"]
-        if schema.columns[schema.role("treatment")].is_binary:
-            names += ["att", *CONTRASTS] + ["ato"] * ("propensity" in schema.latent)
-        names += ["conditional_ate"] * ("mean0" in schema.latent)
-        names += ["cluster_ate"] * ("cluster" in schema.roles)
-        return {name: self.causal_truth(name) for name in names}
-
-    def causal_truth(self, name: str) -> Truth:
-        if name in ("sample_ate", "conditional_ate"):
-            return ReplicateTruth(partial(_sample_effect, "y" if name == "sample_ate" else "mean"))
-        names = [
-            self.schema.role("outcome"),
-            *[self.schema.role("treatment")] * (name in ("att", "ato")),
-        ]
-        return self.expectation(partial(self._causal, name), names)
-
-    def _causal(self, name: str, units: PotentialOutcomes, average: Averager) -> Array:
-        if name in CONTRASTS:
-            contrast = CONTRASTS[name]
-            return contrast.value(*(average(units.mean(arm)) for arm in contrast.arms))
-        if name == "att" and self.is_confounded:
-            return average(units.outcome(1) - units.outcome(0), units.treatment)
-        weight = None
-        if name == "att":
-            weight = units.propensity if "propensity" in self.schema.latent else units.treatment
-        elif name == "ato":
-            weight = units.propensity * (1 - units.propensity)
-        elif name == "cluster_ate":
-            weight = 1 / np.maximum(units.cluster_size, 1)  # type: ignore[arg-type]
-        return average(units.mean(1) - units.mean(0), weight)
-
-    def declare(self, expression: Expression) -> Truth:
-        columns, offered = self.schema.columns, self.schema.latent & COUNTERFACTUALS
-        own = [*columns, *self.hidden_names()]
-        names = expression.reads([*own, *offered])
-
-        def statistic(units: PotentialOutcomes, average: Averager) -> Array:
-            def lookup(name: str) -> Any:
-                if name in offered and name not in own:
-                    return np.broadcast_to(units.counterfactual(name), units.noise.shape)
-                values = units.observed[name]
-                return column_value(self.schema, name, values) if name in columns else values
-
-            value = expression.evaluate(Scope(lookup, average=average))
-            if value.ndim > 2 or (value.ndim and value.shape[-1] > 1):
-                raise InputError(f"an estimand is one number, such as mean({expression.text})")
-            return value
-
-        roles = [self.schema.role(role) for role in ("treatment", "outcome") if offered & {*names}]
-        return self.expectation(statistic, [*names, *roles])
+        """Its notes, each property that was asked for, and the outcomes' correlation."""
+        lines = list(self.notes)
+        for name, (asked, achieved) in self.achieved().items():
+            if asked is not None:
+                lines.append(f"{name}: asked {asked}, achieved {achieved:.4g}")
+            elif name in self._copula_correlations():
+                lines.append(f"{name}: {achieved:.3g}")
+        return lines
 
 
-def _sample_effect(prefix: str, batch: Batch) -> Value:
-    return Value((batch.reveal(f"{prefix}1") - batch.reveal(f"{prefix}0")).mean(axis=1))
+def _one_by_one(streams: Streams) -> list[Streams]:
+    return [streams.take([position]) for position in range(len(streams))]
+
+
+def _in_every_row(values: FloatArray, shape: tuple[int, int]) -> FloatArray:
+    """The values broadcast to `shape`, or to `(width, *shape)` if they are a vector."""
+    full_shape = (*np.shape(values)[:-2], *shape)
+    if np.shape(values) == full_shape:
+        return values
+    return np.broadcast_to(values, full_shape).copy()

@@ -1,60 +1,80 @@
-"""The individuals of a block of data sets, under either arm."""
+"""The units of a block of data sets, with what each would show under either arm."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
 
-from simstudy.interfaces import Array
+from simstudy.expressions import Categories
+from simstudy.interfaces import FloatArray
 from simstudy_plugins.numerics.noise import Noise
+
+#: 0 for the controls, 1 for the treated, or an array that gives each unit one of them.
+Arm = int | FloatArray
+#: The names in `schema.latent` of each arm's potential outcome, and of its conditional mean.
+OUTCOME_NAMES = ("y0", "y1")
+MEAN_NAMES = ("mean0", "mean1")
 
 
 class PotentialOutcomes(ABC):
-    """Arrays broadcast to `noise.shape`. An `arm` is 0, 1, or an array of them.
+    """Units drawn from a law. Every array broadcasts to `noise.shape`, `(replicates, n)`.
 
-    `observed` must take all the noise that anything else will need, so that what is computed
-    on demand cannot depend on the order of the demands.
+    Values are computed when they are asked for. So that they cannot depend on the order of the
+    requests, `observed` must take all the noise that anything else will need.
+
+    Attributes:
+        noise: What the units are a function of.
+        cluster_size: When a law with clusters is integrated, each point is one member of a
+            cluster, and this is that cluster's size. Otherwise it is None.
     """
 
     noise: Noise
-    #: In a population of clusters, each column is one member, and this is its cluster's size.
-    cluster_size: Array | None = None
+    cluster_size: FloatArray | None = None
 
     @property
     @abstractmethod
-    def propensity(self) -> Array: ...
+    def propensity(self) -> FloatArray:
+        """P(A = 1 | W), where W is everything that comes before the treatment."""
 
     @abstractmethod
-    def mean(self, arm: int) -> Array:
-        """The conditional mean of a potential outcome."""
+    def mean(self, arm: int) -> FloatArray:
+        """E[Y(arm) | W], the conditional mean of a potential outcome."""
 
     @abstractmethod
-    def outcome(self, arm: Array) -> Array: ...
+    def outcome(self, arm: Arm) -> FloatArray:
+        """Y(arm), the potential outcome."""
 
     @abstractmethod
-    def outcome_scores(self) -> tuple[Array, Array]:
-        """The standard normal noise behind each potential outcome."""
+    def outcome_scores(self) -> tuple[FloatArray, FloatArray]:
+        """The standard normal noise behind Y(0), and that behind Y(1)."""
 
     @abstractmethod
-    def variables(self, treatment: Array, outcome: Array) -> Mapping[str, Array]:
-        """Every variable, given these two."""
+    def variables(self, treatment: FloatArray, outcome: FloatArray) -> Mapping[str, FloatArray]:
+        """Every variable by name, when the treatment and the outcome have these values."""
 
     @abstractmethod
-    def baseline(self, name: str) -> Any:
-        """A variable that the treatment does not affect, for an expression. Or `KeyError`."""
+    def baseline(self, name: str) -> FloatArray | Categories:
+        """A variable that the treatment does not affect, as an expression sees it.
+
+        It raises `KeyError` for any other name.
+        """
 
     @cached_property
-    def treatment(self) -> Array:
-        return (self.noise.uniform("treatment") >= 1 - self.propensity).astype(float)
+    def treatment(self) -> FloatArray:
+        """A, the treatment that each unit gets."""
+        is_treated = self.noise.uniform("treatment") >= 1 - self.propensity
+        return is_treated.astype(float)
 
     @cached_property
-    def observed(self) -> Mapping[str, Array]:
+    def observed(self) -> Mapping[str, FloatArray]:
+        """Every variable by name, under the treatment that each unit gets."""
         return self.variables(self.treatment, self.outcome(self.treatment))
 
-    def counterfactual(self, name: str) -> Array:
-        """`propensity`, `y0`, `y1`, `mean0` or `mean1`."""
+    def counterfactual(self, name: str) -> FloatArray:
+        """What only an oracle sees: `propensity`, `y0`, `y1`, `mean0` or `mean1`."""
         if name == "propensity":
             return self.propensity
-        return (self.outcome if name[0] == "y" else self.mean)(int(name[-1]))
+        if name in OUTCOME_NAMES:
+            return self.outcome(OUTCOME_NAMES.index(name))
+        return self.mean(MEAN_NAMES.index(name))

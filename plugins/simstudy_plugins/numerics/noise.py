@@ -1,104 +1,171 @@
-"""Standard noise, by name. A law is a function of it, so one code both draws and integrates."""
+"""Standard noise, by name.
+
+A law is written once, as a function of its noise. Given random noise it draws data sets, and
+given Sobol's points it is integrated. Since a name always gives the same noise, both potential
+outcomes can share it.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Hashable
-from functools import lru_cache
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import Literal
 
 import numpy as np
 
 from simstudy.expressions import normal_quantile
-from simstudy.interfaces import Array
+from simstudy.interfaces import FloatArray, IntArray
+
+Kind = Literal["normal", "uniform"]
+
+#: Sobol points of up to this many numbers are kept, since every small truth uses the same ones.
+_MOST_CACHED_NUMBERS = 2**21
+#: Sobol's points are multiples of 2**-30. Half of that keeps them off 0, whose quantile is -inf.
+_HALF_SOBOL_STEP = 2.0**-31
 
 
 class Noise:
-    """Arrays of `shape`, with `width` in front if given. A name always gives the same one."""
+    """Random noise for a block of data sets, with a generator for each replicate.
+
+    Each new name takes the generators' next numbers, so the order of the first requests matters.
+
+    Attributes:
+        generators: One for each replicate.
+        shape: `(replicates, n)`.
+    """
+
+    #: Whether the columns stand for the whole law, and not for samples from it.
+    is_population = False
 
     def __init__(self, generators: list[np.random.Generator], n: int) -> None:
-        self.generators, self.shape = generators, (len(generators), n)
-        self._given: dict[Hashable, Array] = {}
+        self.generators = generators
+        self.shape = (len(generators), n)
+        self._by_name: dict[Hashable, FloatArray] = {}
 
-    @property
-    def is_population(self) -> bool:
-        """Whether the columns stand for the whole law, and not for samples from it."""
-        return not self.generators
+    def normal(self, name: Hashable, width: int | None = None) -> FloatArray:
+        """Standard normal noise of `shape`, or of `(width, *shape)` for a vector."""
+        return self.standard("normal", name, width)
 
-    def normal(self, name: Hashable, width: int | None = None) -> Array:
-        return self._named(name, "standard_normal", width)
+    def uniform(self, name: Hashable, width: int | None = None) -> FloatArray:
+        """Uniform noise on [0, 1) of `shape`, or of `(width, *shape)` for a vector."""
+        return self.standard("uniform", name, width)
 
-    def uniform(self, name: Hashable, width: int | None = None) -> Array:
-        return self._named(name, "random", width)
+    def standard(self, kind: Kind, name: Hashable, width: int | None = None) -> FloatArray:
+        """Noise of either kind: new the first time that `name` is asked for, and then the same."""
+        if name not in self._by_name:
+            values = self._new(kind, width or 1)
+            self._by_name[name] = values if width else values[0]
+        return self._by_name[name]
 
-    def rows(self, count: int) -> Array:
-        """Positions in a table of `count` rows."""
+    def rows(self, count: int) -> IntArray:
+        """Positions in a table of `count` rows, drawn with replacement, of `shape`."""
         return (self.uniform("rows") * count).astype(np.intp)
 
-    def _named(self, name: Hashable, kind: str, width: int | None) -> Array:
-        if name not in self._given:
-            values = self._fresh(kind, width or 1)
-            self._given[name] = values if width else values[0]
-        return self._given[name]
-
-    def _fresh(self, kind: str, width: int) -> Array:
-        values = np.empty((self.shape[0], width, self.shape[1]))
-        fill = getattr(np.random.Generator, kind)
-        for generator, row in zip(self.generators, values):
-            fill(generator, out=row)
+    def _new(self, kind: Kind, width: int) -> FloatArray:
+        """Noise that is independent of all before it, `(width, *shape)`."""
+        replicates, n = self.shape
+        values = np.empty((replicates, width, n))
+        for generator, replicate in zip(self.generators, values):
+            _fill(replicate, kind, generator)
         return values.transpose(1, 0, 2)
 
 
-class SobolNoise(Noise):
-    """Each row is an independent scrambling of Sobol's points, so their spread is the error.
+def _fill(values: FloatArray, kind: Kind, generator: np.random.Generator) -> None:
+    if kind == "normal":
+        generator.standard_normal(out=values)
+    else:
+        generator.random(out=values)
 
-    With no `dimensions`, it is a small trial that counts in `used` how many a law takes.
+
+class PopulationNoise(Noise):
+    """Noise whose columns are points that stand for the whole law.
+
+    Attributes:
+        shape: `(scramblings, points)`.
+        dimensions_used: How many numbers of noise a point has been given so far.
     """
 
-    def __init__(self, scramblings: range, points: int, dimensions: int | None) -> None:
+    is_population = True
+
+    def __init__(self, scramblings: int, points: int) -> None:
         super().__init__([], points)
-        self.shape = len(scramblings), points
-        self.scramblings, self.dimensions, self.used = scramblings, dimensions, 0
+        self.shape = (scramblings, points)
+        self.dimensions_used = 0
 
-    def rows(self, count: int) -> Array:
-        """Every row equally often, where the number of points allows."""
-        return np.broadcast_to(np.arange(self.shape[1]) * count // self.shape[1], self.shape)
+    def rows(self, count: int) -> IntArray:
+        """Every row of a table equally often, where the number of points allows."""
+        points = self.shape[1]
+        return np.broadcast_to(np.arange(points) * count // points, self.shape)
 
-    def _fresh(self, kind: str, width: int) -> Array:
-        start, self.used = self.used, self.used + width
-        if self.dimensions is None:
-            return _trial(kind, start, width, *self.shape)
-        is_small = math.prod(self.shape) * self.dimensions <= 2**21
-        if "points" not in self._given:
-            make = _cached_points if is_small else _Points
-            self._given["points"] = make(self.scramblings, self.shape[1], self.dimensions)
-        return self._given["points"].take(kind, start, self.used)
+    def _next_dimensions(self, width: int) -> range:
+        first = self.dimensions_used
+        self.dimensions_used += width
+        return range(first, self.dimensions_used)
+
+
+class TrialNoise(PopulationNoise):
+    """A few points, always the same, that show a law's values and how much noise it takes."""
+
+    def _new(self, kind: Kind, width: int) -> FloatArray:
+        return _trial_points(kind, self._next_dimensions(width), self.shape)
 
 
 @lru_cache(maxsize=64)
-def _trial(kind: str, start: int, width: int, rows: int, points: int) -> Array:
-    return getattr(np.random.default_rng(start), kind)((width, rows, points))
+def _trial_points(kind: Kind, dimensions: range, shape: tuple[int, int]) -> FloatArray:
+    values = np.empty((len(dimensions), *shape))
+    _fill(values, kind, np.random.default_rng(dimensions.start))
+    return values
 
 
-class _Points:
-    def __init__(self, scramblings: range, points: int, dimensions: int) -> None:
+class SobolNoise(PopulationNoise):
+    """Sobol's points in `dimensions` dimensions, scrambled anew in each row by one of `seeds`.
+
+    The rows are independent, so the spread of a statistic over them measures its error.
+    """
+
+    def __init__(self, seeds: range, points: int, dimensions: int) -> None:
+        super().__init__(len(seeds), points)
+        self._seeds = seeds
+        self._dimensions = dimensions
+
+    @cached_property
+    def _points(self) -> _SobolPoints:
+        is_small = math.prod(self.shape) * self._dimensions <= _MOST_CACHED_NUMBERS
+        make_points = _cached_sobol_points if is_small else _SobolPoints
+        return make_points(self._seeds, self.shape[1], self._dimensions)
+
+    def _new(self, kind: Kind, width: int) -> FloatArray:
+        dimensions = self._next_dimensions(width)
+        if kind == "normal":
+            return self._points.normal(dimensions)
+        return self._points.uniform(dimensions)
+
+
+class _SobolPoints:
+    """Scrambled points in the unit cube, `(dimensions, seeds, points)`, and their normal scores."""
+
+    def __init__(self, seeds: range, points: int, dimensions: int) -> None:
         from scipy.stats import qmc
 
-        self.uniform = np.empty((dimensions, len(scramblings), points))
-        self.normal: dict[tuple[int, int], Array] = {}
-        spread = min(dimensions, qmc.Sobol.MAXDIM)
-        for row, seed in enumerate(scramblings):
+        self._uniform = np.empty((dimensions, len(seeds), points))
+        self._normal: dict[range, FloatArray] = {}
+        # Past the last dimension that Sobol's sequence has, the points are plainly random.
+        sobol_dimensions = min(dimensions, qmc.Sobol.MAXDIM)
+        for row, seed in enumerate(seeds):
             rng = np.random.default_rng(seed)
-            sobol = qmc.Sobol(spread, rng=rng).random_base2(math.ceil(math.log2(points)))
-            self.uniform[:spread, row] = sobol[:points].T + 2.0**-31  # Never exactly 0.
-            self.uniform[spread:, row] = rng.random((dimensions - spread, points))
+            sobol = qmc.Sobol(sobol_dimensions, rng=rng).random_base2(math.ceil(math.log2(points)))
+            plain = rng.random((dimensions - sobol_dimensions, points))
+            self._uniform[:sobol_dimensions, row] = sobol[:points].T + _HALF_SOBOL_STEP
+            self._uniform[sobol_dimensions:, row] = plain
 
-    def take(self, kind: str, start: int, stop: int) -> Array:
-        if kind == "random":
-            return self.uniform[start:stop]
-        if (start, stop) not in self.normal:
-            self.normal[start, stop] = normal_quantile(self.uniform[start:stop])
-        return self.normal[start, stop]
+    def uniform(self, dimensions: range) -> FloatArray:
+        return self._uniform[dimensions.start : dimensions.stop]
+
+    def normal(self, dimensions: range) -> FloatArray:
+        if dimensions not in self._normal:
+            self._normal[dimensions] = normal_quantile(self.uniform(dimensions))
+        return self._normal[dimensions]
 
 
-_cached_points: Any = lru_cache(maxsize=6)(_Points)
+_cached_sobol_points = lru_cache(maxsize=6)(_SobolPoints)

@@ -31,7 +31,7 @@ from simstudy_plugins.generators.parametric.draws import has_mean
 from simstudy_plugins.generators.parametric.options import CLUSTER_SIZE, Declaration
 from simstudy_plugins.generators.parametric.potential_outcomes import DeclaredOutcomes, computed
 from simstudy_plugins.numerics.integration import Averager
-from simstudy_plugins.numerics.noise import Noise, SobolNoise
+from simstudy_plugins.numerics.noise import Noise, TrialNoise
 
 MAX_NUMBERS = 1_000_000_000
 _TRIAL_ROWS = 512
@@ -56,9 +56,9 @@ class ParametricSampler(LawSampler):
                 self.constants[name] = expression.evaluate(Scope(self.constants.__getitem__))
         count = 32 if law.per_replicate else 1
         self.levels: tuple[float, float] | None = None
-        noise = SobolNoise(range(count), _TRIAL_ROWS // min(count, 8), None)
+        noise = TrialNoise(count, _TRIAL_ROWS // min(count, 8))
         trial = DeclaredOutcomes(
-            law, None, noise, self.fixed(Streams().over(range(count)))
+            law, None, noise, self.fixed_values(Streams().over(range(count)))
         ).observed
         types = {name: self._column(name, trial[name]) for name in law.visible}
         self._widths = {k: len(v) for k, v in trial.items() if np.ndim(v) == 3}
@@ -146,7 +146,7 @@ class ParametricSampler(LawSampler):
         if n * width > MAX_NUMBERS:
             raise InputError(f"a data set may hold at most {MAX_NUMBERS:,} numbers")
 
-    def fixed(self, streams: Streams) -> Mapping[str, Array]:
+    def fixed_values(self, streams: Streams) -> Mapping[str, Array]:
         values = dict(self.constants)
         if self.law.per_replicate:
             noise = Noise(streams.child("per_replicate").generators(), 1)
@@ -154,7 +154,7 @@ class ParametricSampler(LawSampler):
                 values[name] = computed("per_replicate", name, expression, values, noise)
         return values
 
-    def varies(self, names: Sequence[str]) -> bool:
+    def varies_by_replicate(self, names: Sequence[str]) -> bool:
         law = self.law
         names = [*names, *(law.cluster.size.names if law.cluster else ())]
         return any(law.per_replicate.keys() & law.ancestors.get(name, ()) for name in names)
@@ -208,7 +208,7 @@ class ParametricSampler(LawSampler):
         self, of: Callable[[Mapping[str, Array]], Array], names: Sequence[str]
     ) -> Truth:
         def values(streams: Streams) -> Array:
-            if (value := of(self.fixed(streams))).ndim > 2:
+            if (value := of(self.fixed_values(streams))).ndim > 2:
                 raise InputError("an estimand is one number, not a vector")
             return np.broadcast_to(value, (len(streams), 1))[:, 0]
 
