@@ -1,51 +1,76 @@
-"""The `glm` and `oracle` learners."""
+"""The `glm` learner."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 import attrs
 import numpy as np
 
 from simstudy.expressions import Expression
 from simstudy.interfaces import (
-    Array,
+    Batch,
+    BoolArray,
     Count,
     FitStatus,
-    InputError,
+    FloatArray,
     Learner,
     Prediction,
     Problem,
     Schema,
 )
-from simstudy_plugins.numerics.design import times
-from simstudy_plugins.numerics.glm import SINGULAR, Family, fit_glm, variance_function
-from simstudy_plugins.numerics.terms import Term, columns_of, design_of, term_names, term_values
+from simstudy_plugins.learners.oracle import Oracle
+from simstudy_plugins.numerics.design import Design, times
+from simstudy_plugins.numerics.glm import SINGULAR, Family, GlmFit, fit_glm, variance_function
+from simstudy_plugins.numerics.terms import (
+    Interaction,
+    Term,
+    columns_of,
+    design_of,
+    term_names,
+    term_values,
+)
+
+__all__ = ["Glm", "Oracle", "WithTerms"]
+
+_NOT_IDENTIFIED = "the other terms determine the treatment, so its effect is not identified"
 
 
 @attrs.frozen(kw_only=True)
 class WithTerms(Learner):
-    """A learner that is linear in `terms`, which default to the main terms."""
+    """A learner whose linear predictor is a sum of terms.
+
+    Attributes:
+        terms: Expressions of the columns, such as `[W1, W1**2, W1*W2]`. The default is each
+            covariate as it stands. A model of both arms gains the treatment, if no term has it.
+    """
 
     terms: tuple[Expression, ...] | None = None
 
     @property
     def title(self) -> str:
-        terms = "" if self.terms is None else f"({', '.join(term.text for term in self.terms)})"
-        return super().title + terms
+        """Its name, with any terms that the study gave."""
+        if self.terms is None:
+            return super().title
+        return f"{super().title}({', '.join(term.text for term in self.terms)})"
 
     def resolved_terms(self, schema: Schema, features: tuple[str, ...]) -> tuple[Term, ...]:
+        """The terms of the model, when it is asked to learn from `features`."""
         if self.terms is None:
             return features
         treatment = schema.roles.get("treatment")
-        is_absent = treatment in features and not any(treatment in x.names for x in self.terms)
-        return (*self.terms, *[str(treatment)] * is_absent)
+        if treatment is None or treatment not in features:
+            return self.terms
+        if any(treatment in term.names for term in self.terms):
+            return self.terms
+        return (*self.terms, treatment)
 
     def columns(self, schema: Schema, features: tuple[str, ...], response: str) -> tuple[str, ...]:
+        """The columns that the terms read. The treatment and outcome count only as `features`."""
         roles = {schema.roles.get("outcome"), schema.roles.get("treatment"), response}
-        barred = [name for name in roles if name and name not in features]
+        barred = [name for name in roles if name is not None and name not in features]
         return columns_of(self.resolved_terms(schema, features), schema, barred)
 
 
@@ -53,8 +78,11 @@ class WithTerms(Learner):
 class Glm(WithTerms):
     """A generalised linear model: logistic for a binary response, and otherwise linear.
 
-    `interactions` adds the product of each pair of terms, and fails with under `rows_per_term`
-    training rows for each.
+    Attributes:
+        family: `linear`, `logistic` or `poisson`, in place of that choice.
+        interactions: Whether to add the product of each pair of terms.
+        rows_per_term: With `interactions`, a fit fails unless it has more than this many training
+            rows for each term and product.
     """
 
     flexible: ClassVar[bool] = False
@@ -65,74 +93,85 @@ class Glm(WithTerms):
     rows_per_term: Count = 1
 
     def predict(self, problem: Problem) -> Prediction:
-        batch, weights = problem.batch, problem.train
-        terms: Any = self.resolved_terms(batch.schema, problem.features)
-        is_short = np.zeros(len(batch), dtype=bool)
+        """Fit the whole block at once, and give the means at each setting, with their influence."""
+        batch = problem.batch
+        main_terms = self.resolved_terms(batch.schema, problem.features)
+        terms: list[Term | Interaction] = list(main_terms)
+        has_too_few_rows = np.zeros(len(batch), dtype=bool)
         if self.interactions:
-            width = sum(map(len, term_names(terms, batch.schema)))
-            rows = batch.n if weights is None else np.count_nonzero(weights, axis=1)
-            is_short |= self.rows_per_term * width * (width + 1) // 2 >= rows
-            if is_short.all():
-                status = FitStatus(dict.fromkeys(range(len(batch)), SINGULAR))
-                return Prediction([np.full(batch.shape, np.nan) for _ in problem.settings], status)
-            terms = (*terms, *itertools.combinations(terms, 2))
-        design, response = design_of(terms, batch), batch[problem.response]
+            terms += itertools.combinations(main_terms, 2)
+            has_too_few_rows |= self._has_too_few_rows(problem, main_terms)
+            if has_too_few_rows.all():
+                # The design of a wide table's products might not even fit in memory.
+                return _all_singular(problem)
+
         family = self.family or ("logistic" if problem.is_binary else "linear")
-        fit = fit_glm(design, response, family, weights, lenient=problem.lenient)
-        fit.status.fail(is_short, SINGULAR)
-        designs = []
-        for setting in problem.settings:
-            if not setting:
-                designs.append(design)
+        response = batch[problem.response]
+        fit = fit_glm(design_of(terms, batch), response, family, problem.train, problem.lenient)
+        fit.status.fail(has_too_few_rows, SINGULAR)
+        designs = [_design_at(setting, fit, terms, batch) for setting in problem.settings]
+        means = [fit.mean(design) for design in designs]
+        return Prediction(means, fit.status, _Influence(fit, problem, designs, means))
+
+    def _has_too_few_rows(self, problem: Problem, main_terms: Sequence[Term]) -> BoolArray:
+        """Where the rows cannot support the terms and their products, `(replicates,)`."""
+        batch = problem.batch
+        width = sum(len(names) for names in term_names(main_terms, batch.schema))
+        with_products = width * (width + 1) // 2
+        if problem.train is None:
+            rows = np.full(len(batch), batch.n)
+        else:
+            rows = np.count_nonzero(problem.train, axis=1)
+        return rows <= self.rows_per_term * with_products
+
+
+def _all_singular(problem: Problem) -> Prediction:
+    batch = problem.batch
+    status = FitStatus(failures=dict.fromkeys(range(len(batch)), SINGULAR))
+    return Prediction([np.full(batch.shape, np.nan) for _ in problem.settings], status)
+
+
+def _design_at(
+    setting: Mapping[str, float], fit: GlmFit, terms: Sequence[Term | Interaction], batch: Batch
+) -> Design:
+    """The design with some columns set to constants. The fit fails where it cannot predict that."""
+    if not setting:
+        return fit.design
+    design, is_outside = fit.design.at(term_values(terms, batch.setting(setting)))
+    fit.status.fail(np.broadcast_to(is_outside, len(batch)), _NOT_IDENTIFIED)
+    return design
+
+
+@attrs.frozen(eq=False)
+class _Influence:
+    """Each row's first-order effect, through the coefficients, on a sum of the predictions.
+
+    It is w (y - mu) x' H^-1 d, where H is the information and d the sum's gradient in the
+    coefficients. `designs` and `means` have an entry for each setting.
+    """
+
+    fit: GlmFit
+    problem: Problem
+    designs: Sequence[Design]
+    means: Sequence[FloatArray]
+
+    def __call__(self, slopes: Sequence[FloatArray | None]) -> FloatArray:
+        """`slopes` are the sum's derivatives in the means. They and it are `(replicates, n)`."""
+        fit, problem = self.fit, self.problem
+        fitted = self.means[0] if self.designs[0] is fit.design else fit.mean()
+        effect = fit.design.linear(times(fit.inverse, self._gradient(slopes)))
+        effect *= problem.batch[problem.response] - fitted
+        if problem.train is not None:
+            effect *= problem.train
+        return effect
+
+    def _gradient(self, slopes: Sequence[FloatArray | None]) -> FloatArray:
+        """d, the sum over settings of X' (slope V(mu)), `(replicates, p)`."""
+        gradient = np.zeros(self.fit.coefficients.shape)
+        for design, mean, slope in zip(self.designs, self.means, slopes):
+            if slope is None:
                 continue
-            moved, is_outside = design.at(term_values(terms, batch.setting(setting)))
-            cause = "the other terms determine the treatment, so its effect is not identified"
-            fit.status.fail(np.broadcast_to(is_outside, len(batch)), cause)
-            designs.append(moved)
-        values = [fit.mean(each) for each in designs]
-
-        def influence(slopes: Sequence[Array]) -> Array:
-            """w (y - mean) x' H^-1 d, where d is the sum's gradient in the coefficients."""
-            gradient = sum(
-                each.cross_product(
-                    slope if family == "linear" else slope * variance_function(family, value)
-                )
-                for each, value, slope in zip(designs, values, slopes)
-                if slope is not None
-            )
-            effect = design.linear(times(fit.inverse, gradient))
-            effect *= response - (values[0] if designs[0] is design else fit.mean())
-            return effect if weights is None else effect * weights
-
-        return Prediction(values, fit.status, influence)
-
-
-@attrs.frozen
-class Oracle(Learner):
-    """The generator's true propensity or conditional mean, given hidden variables too."""
-
-    flexible: ClassVar[bool] = False
-    parametric: ClassVar[bool] = True
-
-    def columns(self, schema: Schema, features: tuple[str, ...], response: str) -> tuple[str, ...]:
-        is_treatment = response == schema.roles.get("treatment")
-        if ("propensity" if is_treatment else "mean0") not in schema.latent:
-            raise InputError(
-                f'"oracle" needs the true {"propensity" if is_treatment else "conditional means"}, '
-                "which this generator does not know (as with a mediator, or a table alone)"
-            )
-        return ()
-
-    def predict(self, problem: Problem) -> Prediction:
-        batch, treatment = problem.batch, problem.batch.schema.role("treatment")
-        values = []
-        for setting in problem.settings:
-            arm = {**problem.within, **setting}.get(treatment)
-            if problem.response == treatment:
-                values.append(batch.reveal("propensity"))
-            elif arm is not None:
-                values.append(batch.reveal(f"mean{arm:.0f}"))
-            else:
-                control, treated = batch.reveal("mean0"), batch.reveal("mean1")
-                values.append(control + batch.reveal("propensity") * (treated - control))
-        return Prediction(values, influence=lambda _: 0.0)
+            if self.fit.family != "linear":
+                slope = slope * variance_function(self.fit.family, mean)
+            gradient = gradient + design.cross_product(slope)
+        return gradient

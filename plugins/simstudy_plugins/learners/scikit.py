@@ -44,9 +44,6 @@ class External(RowwiseLearner):
     def title(self) -> str:
         return str(getattr(self.model, "__name__", type(self.model).__name__))
 
-    def __repr__(self) -> str:
-        return f"{self.model!r:.200} {id(self.model)} {self.arguments!r}"
-
     def _new(self, seed: int) -> Any:
         is_class = isinstance(self.model, type)
         model = self.model(**self.arguments) if is_class else copy.deepcopy(self.model)

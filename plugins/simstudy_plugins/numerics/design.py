@@ -8,180 +8,307 @@ from functools import cached_property
 import attrs
 import numpy as np
 
-from simstudy.interfaces import Array
+from simstudy.interfaces import BoolArray, FloatArray, IntArray
 
-#: Above this variance inflation, a design is orthogonalised before it is used.
-_INFLATION = 1e4
+#: A term whose standard deviation is this small beside its mean is constant but for rounding.
+_CONSTANT = 1e-13
+#: Above this variance inflation factor, a design is orthogonalised before it is used.
+_MOST_INFLATION = 1e4
 #: A direction this small beside the largest is redundant, as in R's `lm`.
 _REDUNDANT = 1e-7
+#: New rows that go further than this in a redundant direction cannot be predicted.
+_OUTSIDE_SPAN = 1e-5
+#: A contrast with more than this fraction in a redundant direction is not estimable.
+_ALIASED = 1e-6
+#: Above about this condition number, a weighted Gram matrix is singular.
 _SINGULAR = 1e9
+#: Of such a matrix, an eigenvalue this small beside the largest counts as 0.
+_NULL_EIGENVALUE = 100 / _SINGULAR
+#: A relative ridge and an absolute one. They keep `inv` from raising, and are lost in rounding.
+_RIDGE, _TINY = 1e-14, 1e-200
+#: The most numbers in the table of products of columns that resamples share.
+_MOST_PRODUCTS = 4_000_000
 
 
-def _identity(like: Array) -> Array:
-    return np.eye(like.shape[-1])
+def times(matrix: FloatArray, vector: FloatArray) -> FloatArray:
+    """Mv, `(replicates, p)`, for M of shape `(replicates, p, q)` and v `(replicates, q)`."""
+    product: FloatArray = np.vecdot(matrix, vector[:, None])
+    return product
 
 
-def _trace(gram: Array) -> Array:
-    return np.einsum("rii->r", gram)[:, None, None] / gram.shape[-1]
+def quadratic(matrix: FloatArray, vector: FloatArray) -> FloatArray:
+    """v'Mv, `(replicates,)`, for M of shape `(replicates, p, p)` and v `(replicates, p)`."""
+    form: FloatArray = np.vecdot(times(matrix, vector), vector)
+    return form
 
 
-def inverted(gram: Array, null: Array | None = None) -> Array:
-    """The inverse away from the directions that `null` projects on. It never raises."""
-    if gram.shape[-1] == 1:
-        return 1 / (gram + 1e-200)
-    size = _trace(gram) + 1e-200
-    padded = gram + size * (
-        1e-14 * _identity(gram) if null is None else null + 1e-14 * _identity(gram)
-    )
-    return np.linalg.inv(padded)
+def inverted(gram: FloatArray, null: FloatArray | None = None) -> FloatArray:
+    """The inverses of symmetric matrices, `(replicates, p, p)`. A singular one does not raise.
+
+    `null` projects on the directions in which `gram` is known to be 0. The result inverts `gram`
+    in all other directions.
+    """
+    p = gram.shape[-1]
+    if p == 1:
+        return 1 / (gram + _TINY)
+    padding = _RIDGE * np.eye(p)
+    if null is not None:
+        padding = null + padding
+    size = _mean_diagonal(gram) + _TINY
+    return np.asarray(np.linalg.inv(gram + size[:, None, None] * padding), dtype=np.float64)
 
 
-def quadratic(matrix: Array, vector: Array) -> Array:
-    return np.vecdot(times(matrix, vector), vector)
+def _diagonal(matrices: FloatArray) -> FloatArray:
+    return matrices.diagonal(axis1=1, axis2=2)
 
 
-def times(matrix: Array, vector: Array) -> Array:
-    return np.vecdot(matrix, vector[:, None])
+def _mean_diagonal(matrices: FloatArray) -> FloatArray:
+    mean: FloatArray = np.einsum("rii->r", matrices) / matrices.shape[-1]
+    return mean
 
 
 @attrs.frozen(eq=False, slots=False)
 class Design:
-    """`matrix` is `(replicates, p, n)`. One of length 1 serves any number of weightings.
+    """The design matrices X of a block of replicates, each with n rows and p columns.
 
-    For a design made by `of_terms`, it is `transform @ (terms - centre)`, with the intercept
-    first and zeros in the rows that `redundant` marks.
+    Make one with `design_of(terms, batch)`, or from arrays with `Design.of_terms`. Column 0 is the
+    intercept. The others are the terms, centred, scaled and, if nearly collinear, rotated. So a
+    fit's coefficients belong to these columns, and `coefficient` leads back to a term's own:
+
+        design = design_of(["A", "W"], batch)
+        fit = fit_glm(design, batch["Y"], "linear")
+        contrast, is_aliased = design.coefficient(1)
+        slope_of_a = np.vecdot(contrast, fit.coefficients)
+
+    The design of one data set serves any number of weightings of its rows, such as resamples.
+
+    Attributes:
+        matrix: X', which is `transform @ (terms - centre)`, `(replicates, p, n)`.
+        gram: X'X, `(replicates, p, p)`.
+        transform: From the centred terms to the columns, `(replicates, p, p)`.
+        centre: The terms' means, after a 0 for the intercept, `(replicates, p)`.
+        is_finite: Whether every value of every term is finite, `(replicates,)`.
+        redundant: Which columns add nothing to the others, and are set to 0 in `matrix`,
+            `(replicates, p)`. None where every replicate has full rank.
     """
 
-    matrix: Array
-    gram: Array
-    transform: Array = None
-    centre: Array = None
-    redundant: Array | None = None
-    is_finite: Array = True
+    matrix: FloatArray
+    gram: FloatArray
+    transform: FloatArray
+    centre: FloatArray
+    is_finite: BoolArray
+    redundant: BoolArray | None = None
 
     @classmethod
-    def of_column(cls, column: Array) -> Design:
-        return cls(column[:, None], np.vecdot(column, column)[:, None, None])
-
-    @classmethod
-    def of_terms(cls, terms: Sequence[Array], shape: tuple[int, ...]) -> Design:
-        """Each of `terms` is `(width, replicates, n)`."""
-        count, n = shape
-        centre = np.concatenate([np.zeros((1, count)), *(x.sum(axis=-1) / n for x in terms)]).T
+    def of_terms(cls, terms: Sequence[FloatArray], shape: tuple[int, ...]) -> Design:
+        """An intercept and `terms`, each `(width, replicates, n)`. `shape` is `(replicates, n)`."""
+        replicates, n = shape
+        means = [term.sum(axis=-1) / n for term in terms]
+        centre = np.concatenate([np.zeros((1, replicates)), *means]).T
         matrix = _centred(terms, centre, n)
-        if not (is_finite := np.isfinite(centre).all(axis=1)).all():
-            matrix[~is_finite, 1:] = centre[~is_finite] = 0
+        is_finite = np.isfinite(centre).all(axis=1)
+        if not is_finite.all():
+            # Their fits fail, but a NaN would stop the whole block's linear algebra.
+            matrix[~is_finite, 1:] = 0
+            centre[~is_finite] = 0
+
         gram = matrix @ matrix.mT
-        sd = np.sqrt(np.einsum("rii->ri", gram) / n)
-        scale = 1 / np.where(sd > 1e-13 * np.abs(centre), sd, np.abs(centre) + (centre == 0))
+        scale = _reciprocal_scale(centre, sd=np.sqrt(_diagonal(gram) / n))
         matrix *= scale[:, :, None]
         gram *= scale[:, :, None] * scale[:, None]
-        design = cls(matrix, gram, scale[:, :, None] * _identity(gram), centre, None, is_finite)
-        hard = np.flatnonzero(
-            ~(n * np.einsum("rii->ri", np.abs(design.inverse)).max(axis=1) < _INFLATION)
-        )
-        return design._orthogonalised(hard) if len(hard) else design
+        transform = scale[:, :, None] * np.eye(scale.shape[1])
+        design = cls(matrix, gram, transform, centre, np.asarray(is_finite))
 
-    def _orthogonalised(self, which: Array) -> Design:
-        """Rotate some replicates' centred terms onto their principal axes."""
-        terms, n = self.matrix[which, 1:], self.matrix.shape[-1]
-        _, found, axes = np.linalg.svd(np.linalg.qr(terms.mT, mode="r") / np.sqrt(n))
-        spread = np.zeros(terms.shape[:2])
-        spread[:, : found.shape[1]] = found
-        redundant = np.zeros(self.gram.shape[:2], dtype=bool)
-        redundant[which, 1:] = is_null = spread <= _REDUNDANT * np.maximum(spread[:, :1], 1)
-        rotation = axes / np.where(is_null, 1, spread)[:, :, None]
-        self.matrix[which, 1:] = np.where(is_null[:, :, None], 0, rotation @ terms)
-        self.transform[which, 1:, 1:] = rotation @ self.transform[which, 1:, 1:]
-        self.gram[which] = self.matrix[which] @ self.matrix[which].mT
+        inflation = n * np.abs(_diagonal(design.inverse)).max(axis=1)
+        collinear = np.flatnonzero(~(inflation < _MOST_INFLATION))
+        return design._orthogonalised(collinear) if len(collinear) else design
+
+    @classmethod
+    def of_column(cls, column: FloatArray) -> Design:
+        """One column, `(replicates, n)`, as it stands and with no intercept."""
+        replicates = len(column)
+        return cls(
+            matrix=column[:, None],
+            gram=np.vecdot(column, column)[:, None, None],
+            transform=np.ones((replicates, 1, 1)),
+            centre=np.zeros((replicates, 1)),
+            is_finite=np.ones(replicates, dtype=bool),
+        )
+
+    def _orthogonalised(self, positions: IntArray) -> Design:
+        """Rotate some replicates' terms onto their principal axes, overwriting the arrays."""
+        terms = self.matrix[positions, 1:]
+        triangle = np.linalg.qr(terms.mT, mode="r") / np.sqrt(terms.shape[-1])
+        _, singular_values, axes = np.linalg.svd(triangle)
+        # With fewer rows than terms, the last axes have no singular value.
+        sd = np.zeros(terms.shape[:2])
+        sd[:, : singular_values.shape[1]] = singular_values
+        is_null = sd <= _REDUNDANT * np.maximum(sd[:, :1], 1)
+        rotation = axes / np.where(is_null, 1, sd)[:, :, None]
+
+        self.matrix[positions, 1:] = np.where(is_null[:, :, None], 0, rotation @ terms)
+        self.transform[positions, 1:, 1:] = rotation @ self.transform[positions, 1:, 1:]
+        self.gram[positions] = self.matrix[positions] @ self.matrix[positions].mT
+        redundant = np.zeros(self.centre.shape, dtype=bool)
+        redundant[positions, 1:] = is_null
         return attrs.evolve(self, redundant=redundant if redundant.any() else None)
 
-    def at(self, terms: Sequence[Array]) -> tuple[Design, Array]:
-        """The design at other values of its terms, and where they leave the span of its own."""
-        matrix = self.transform @ _centred(terms, self.centre, self.matrix.shape[-1])
-        if self.redundant is None:
-            return Design(matrix, self.gram), np.zeros(len(matrix), dtype=bool)
-        is_outside = ((np.abs(matrix).max(axis=2) > 1e-5) & self.redundant).any(axis=1)
-        return Design(np.where(self.redundant[:, :, None], 0, matrix), self.gram), is_outside
+    def at(self, terms: Sequence[FloatArray]) -> tuple[Design, BoolArray]:
+        """The same columns at other values of the terms, each `(width, replicates, n)`.
 
-    def coefficient(self, index: int) -> tuple[Array, Array]:
-        """The contrast for a term's coefficient (0 is the intercept), and if it is aliased."""
+        Returns:
+            A design to predict at, as in `fit.mean(design)`. It is not one to fit, since `gram`
+            remains that of the first rows. And whether the new rows leave the span of those, so
+            that their predictions are not identified, `(replicates,)`.
+        """
+        matrix = self.transform @ _centred(terms, self.centre, self.matrix.shape[-1])
+        is_outside = np.zeros(len(matrix), dtype=bool)
+        if self.redundant is not None:
+            is_nonzero = np.abs(matrix).max(axis=2) > _OUTSIDE_SPAN
+            is_outside = (is_nonzero & self.redundant).any(axis=1)
+            matrix[self.redundant] = 0
+        return attrs.evolve(self, matrix=matrix), is_outside
+
+    def coefficient(self, index: int) -> tuple[FloatArray, BoolArray]:
+        """How to read the coefficient of one term, in its own units. Index 0 is the intercept.
+
+        Returns:
+            The contrast c, `(replicates, p)`, such that it is c'b for a fit's coefficients b. And
+            whether it is aliased, which means that the other terms determine this one,
+            `(replicates,)`.
+        """
         contrast = self.transform[:, :, index]
         if index == 0:
             contrast = contrast - times(self.transform, self.centre)
         if self.redundant is None:
             return contrast, np.zeros(len(contrast), dtype=bool)
-        aliased = np.abs(contrast * self.redundant).max(axis=1) > 1e-6 * np.abs(contrast).max(
-            axis=1
-        )
-        return contrast * ~self.redundant, aliased
+        redundant_part = np.abs(contrast * self.redundant).max(axis=1)
+        is_aliased = redundant_part > _ALIASED * np.abs(contrast).max(axis=1)
+        return contrast * ~self.redundant, is_aliased
 
     @cached_property
-    def null(self) -> Array | None:
-        return None if self.redundant is None else self.redundant[:, :, None] * _identity(self.gram)
+    def null(self) -> FloatArray | None:
+        """The projection on the redundant columns, `(replicates, p, p)`, if there are any."""
+        if self.redundant is None:
+            return None
+        return self.redundant[:, :, None] * np.eye(self.redundant.shape[1])
 
     @cached_property
-    def rank(self) -> Array:
-        return self.gram.shape[-1] - (0 if self.redundant is None else self.redundant.sum(axis=1))
+    def rank(self) -> IntArray:
+        """The number of columns that are not redundant, `(replicates,)`."""
+        replicates, p = self.centre.shape
+        if self.redundant is None:
+            return np.full(replicates, p)
+        rank: IntArray = p - self.redundant.sum(axis=1)
+        return rank
 
     @cached_property
-    def inverse(self) -> Array:
+    def inverse(self) -> FloatArray:
+        """The inverse of X'X, `(replicates, p, p)`."""
         return inverted(self.gram, self.null)
 
-    def inverse_under(self, weights: Array | None) -> tuple[Array, Array | None, Array]:
-        """For weighted rows: the inverse Gram matrix, its null space, and where that has grown."""
+    def inverse_under(
+        self, weights: FloatArray | None
+    ) -> tuple[FloatArray, FloatArray | None, BoolArray]:
+        """The inverse of X'WX, for weights of shape `(replicates, n)`. None means ones.
+
+        Returns:
+            The inverse, `(replicates, p, p)`. The projection on the null space of X'WX, of the
+            same shape, or None. And whether the weights have lowered the rank, `(replicates,)`.
+        """
         if weights is None:
             return self.inverse, self.null, np.zeros(len(self.gram), dtype=bool)
         gram = self.weighted_gram(weights)
-        inverse, null = inverted(gram, self.null), self.null
-        singular = ~(
-            np.einsum("rii->ri", np.abs(inverse)).max(axis=1) * _trace(gram)[:, 0, 0] < _SINGULAR
-        )
-        if singular.any():
-            values, vectors = np.linalg.eigh(gram[singular])
-            lost = vectors * (values <= 100 / _SINGULAR * values[:, -1:])[:, None]
-            null = np.broadcast_to(0.0 if null is None else null, gram.shape).copy()
-            null[singular] = lost @ lost.mT
-            inverse = inverted(gram, null)
-        return inverse, null, singular
+        inverse = inverted(gram, self.null)
+        condition = np.abs(_diagonal(inverse)).max(axis=1) * _mean_diagonal(gram)
+        is_singular = ~(condition < _SINGULAR)
+        if not is_singular.any():
+            return inverse, self.null, is_singular
 
-    def is_shared(self, rows: Array) -> bool:
-        return len(self.matrix) == 1 < len(rows)
+        null = np.zeros(gram.shape)
+        if self.null is not None:
+            null[:] = self.null
+        null[is_singular] = _null_projection(gram[is_singular])
+        return inverted(gram, null), null, is_singular
 
-    def linear(self, coefficients: Array) -> Array:
+    def is_shared(self, weightings: FloatArray) -> bool:
+        """Whether this is one data set's design, and `weightings` has a row for each of several."""
+        return len(self.matrix) == 1 and len(weightings) > 1
+
+    def linear(self, coefficients: FloatArray) -> FloatArray:
+        """The linear predictor Xb: from `(replicates, p)` to a new array, `(replicates, n)`."""
         if self.is_shared(coefficients):
-            return coefficients @ self.matrix[0]
+            predictor: FloatArray = coefficients @ self.matrix[0]
+            return predictor
         if self.matrix.shape[1] == 1:
             return coefficients * self.matrix[:, 0]
         return (coefficients[:, None] @ self.matrix)[:, 0]
 
-    def cross_product(self, values: Array) -> Array:
-        return values @ self.matrix[0].T if self.is_shared(values) else times(self.matrix, values)
+    def cross_product(self, values: FloatArray) -> FloatArray:
+        """X'v for each replicate: from `(replicates, n)` to `(replicates, p)`."""
+        if self.is_shared(values):
+            product: FloatArray = values @ self.matrix[0].T
+            return product
+        return times(self.matrix, values)
 
-    def weighted_gram(self, weights: Array) -> Array:
+    def weighted_gram(self, weights: FloatArray) -> FloatArray:
+        """X'WX for each replicate: from weights, `(replicates, n)`, to `(replicates, p, p)`."""
         _, p, n = self.matrix.shape
-        if self.is_shared(weights) and p * p * n < 4_000_000 and p < 4 * len(weights):
-            return (weights @ self._products).reshape(-1, p, p)
+        # With the table, one matrix product does every weighting. It pays unless they are few.
+        if self.is_shared(weights) and p * p * n < _MOST_PRODUCTS and p < 4 * len(weights):
+            return (weights @ self._column_products).reshape(-1, p, p)
         if p == 1:
             return times(self.matrix, self.matrix[:, 0] * weights)[:, None]
         return (self.matrix * weights[:, None]) @ self.matrix.mT
 
     @cached_property
-    def _products(self) -> Array:
-        rows = self.matrix[0].T
-        return (rows[:, :, None] * rows[:, None]).reshape(len(rows), -1)
+    def _column_products(self) -> FloatArray:
+        """The product of each pair of columns of a shared design, `(n, p * p)`."""
+        x: FloatArray = self.matrix[0].T
+        return (x[:, :, None] * x[:, None]).reshape(len(x), -1)
 
-    def leverage(self, inverse: Array) -> Array:
-        return np.einsum("rpn,rpn->rn", inverse @ self.matrix, self.matrix)
+    def leverage(self, inverse: FloatArray) -> FloatArray:
+        """x'Mx for each row x, `(replicates, n)`. With the inverse of X'X as M, the hat values."""
+        leverage: FloatArray = np.einsum("rpn,rpn->rn", inverse @ self.matrix, self.matrix)
+        return leverage
 
-    def take(self, which: Array) -> Design:
-        return self if len(self.matrix) == 1 else Design(self.matrix[which], self.gram[which])
+    def take(self, which: BoolArray | IntArray) -> Design:
+        """The designs of some replicates. One data set's design serves them all, and stays."""
+        if len(self.matrix) == 1:
+            return self
+        return Design(
+            self.matrix[which],
+            self.gram[which],
+            self.transform[which],
+            self.centre[which],
+            self.is_finite[which],
+            None if self.redundant is None else self.redundant[which],
+        )
 
 
-def _centred(terms: Sequence[Array], centre: Array, n: int) -> Array:
+def _centred(terms: Sequence[FloatArray], centre: FloatArray, n: int) -> FloatArray:
+    """The intercept, and the terms less their `centre`, `(replicates, p, n)`."""
     matrix = np.empty((*centre.shape, n))
-    matrix[:, 0], start = 1, 1
+    matrix[:, 0] = 1
+    start = 1
     for term in terms:
-        rows = slice(start, start := start + len(term))
-        np.subtract(term.transpose(1, 0, 2), centre[:, rows, None], out=matrix[:, rows])
+        columns = slice(start, start + len(term))
+        np.subtract(term.transpose(1, 0, 2), centre[:, columns, None], out=matrix[:, columns])
+        start = columns.stop
     return matrix
+
+
+def _reciprocal_scale(centre: FloatArray, sd: FloatArray) -> FloatArray:
+    """1 / sd. A constant is divided by its size instead, so that its rounding error stays small."""
+    size = np.abs(centre)
+    varies = sd > _CONSTANT * size
+    size[centre == 0] = 1
+    return 1 / np.where(varies, sd, size)
+
+
+def _null_projection(gram: FloatArray) -> FloatArray:
+    """The projection on each matrix's null space, `(replicates, p, p)`."""
+    eigenvalues, eigenvectors = np.linalg.eigh(gram)
+    is_null = eigenvalues <= _NULL_EIGENVALUE * eigenvalues[:, -1:]
+    basis: FloatArray = eigenvectors * is_null[:, None]
+    return basis @ basis.mT

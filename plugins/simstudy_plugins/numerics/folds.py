@@ -1,51 +1,112 @@
-"""Folds for cross-fitting."""
+"""Folds, and cross-fitting over them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import attrs
 import numpy as np
 
-from simstudy.interfaces import Array, Batch, FitStatus, Learner, Prediction, Problem, Streams
+from simstudy.interfaces import (
+    AnyArray,
+    Batch,
+    BoolArray,
+    FitStatus,
+    FloatArray,
+    IntArray,
+    Learner,
+    Prediction,
+    Problem,
+    Streams,
+)
 
 
-def assign_folds(batch: Batch, count: int, streams: Streams, strata: Array | None) -> Array:
-    """Each row's fold. Strata are dealt out evenly. Copies of a row, and clusters, stay whole."""
-    cluster = batch.schema.roles.get("cluster")
-    groups = batch[cluster] if batch.origins is None and cluster else batch.origins
+def assign_folds(batch: Batch, count: int, streams: Streams, strata: FloatArray | None) -> IntArray:
+    """Each row's fold, from 0 to `count - 1`, `(replicates, n)`.
+
+    The copies of a resampled row share a fold, and so do the rows of a cluster, since a learner
+    that has seen one of them has in part seen the others.
+
+    Args:
+        batch: The block whose rows are divided.
+        count: The number of folds.
+        streams: The source of the division, as in `batch.streams.child("my folds")`.
+        strata: Whole numbers, `(replicates, n)`, such as the treatment. Each stratum is spread
+            evenly over the folds. None means one stratum.
+    """
+    groups = _inseparable_groups(batch)
+    if strata is None:
+        strata = np.zeros(batch.shape)
     folds = np.empty(batch.shape, dtype=np.intp)
-    for row, rng in enumerate(streams.generators()):
-        stratum = np.zeros(batch.n) if strata is None else strata[row]
-        member: Array = slice(None)
-        if groups is not None:
-            _, member, sizes = np.unique(groups[row], return_inverse=True, return_counts=True)
-            stratum = np.round(np.bincount(member, stratum) / sizes)
-        order = np.argsort(2 * stratum + rng.random(len(stratum)))
-        dealt = np.empty(len(order), dtype=np.intp)
-        dealt[order] = np.arange(len(order)) % count
-        folds[row] = dealt[member]
+    for replicate, rng in enumerate(streams.generators()):
+        if groups is None:
+            folds[replicate] = _deal(strata[replicate], count, rng)
+            continue
+        _, group, sizes = np.unique(groups[replicate], return_inverse=True, return_counts=True)
+        group_strata = np.round(np.bincount(group, strata[replicate]) / sizes)
+        folds[replicate] = _deal(group_strata, count, rng)[group]
     return folds
 
 
-def cross_fit(learner: Learner, problem: Problem, folds: Array, count: int) -> Prediction:
-    """Predict each row from a fit to the other folds."""
-    status, held = FitStatus(), [folds == fold for fold in range(count)]
-    values = [np.empty(folds.shape) for _ in problem.settings]
-    influences: list[Callable[[Sequence[Array]], Array]] = []
-    for fold, is_held in enumerate(held):
-        train = (1.0 if problem.train is None else problem.train) * ~is_held
-        streams = problem.streams.child(fold)
-        part = learner.predict(attrs.evolve(problem, train=train, streams=streams, wanted=is_held))
-        status.include(part.status)
-        influences += filter(None, [part.influence])
-        for whole, piece in zip(values, part.values):
-            np.copyto(whole, piece, where=is_held)
+def _inseparable_groups(batch: Batch) -> AnyArray | None:
+    """An id that rows share if they must share a fold, `(replicates, n)`."""
+    if batch.origins is not None:
+        return batch.origins
+    if "cluster" in batch.schema.roles:
+        return batch.role("cluster")
+    return None
 
-    def influence(slopes: Sequence[Array]) -> Array:
-        return sum(
-            each([None if slope is None else slope * is_held for slope in slopes])
-            for each, is_held in zip(influences, held)
+
+def _deal(strata: FloatArray, count: int, rng: np.random.Generator) -> IntArray:
+    """Shuffle the units within strata, and deal them out to the folds in turn, like cards."""
+    order = np.argsort(2 * strata + rng.random(len(strata)))
+    folds = np.empty(len(order), dtype=np.intp)
+    folds[order] = np.arange(len(order)) % count
+    return folds
+
+
+def cross_fit(learner: Learner, problem: Problem, folds: IntArray, count: int) -> Prediction:
+    """Predict each row from a fit to the other folds.
+
+    Args:
+        learner: What is fitted, `count` times.
+        problem: What is predicted. Only the rows of its `train` are learnt from.
+        folds: Each row's fold, `(replicates, n)`, as from `assign_folds`. A row whose fold is -1
+            gets no prediction.
+        count: The number of folds.
+
+    Returns:
+        For each of the problem's settings, predictions of shape `(replicates, n)`. A replicate
+        fails if the fit for any fold does. It has an `influence` if the learner's fits do.
+    """
+    weights = np.ones(1) if problem.train is None else problem.train
+    values = [np.empty(folds.shape) for _ in problem.settings]
+    status = FitStatus()
+    influences = []
+    for fold in range(count):
+        is_held_out = folds == fold
+        fold_problem = attrs.evolve(
+            problem,
+            train=weights * ~is_held_out,
+            streams=problem.streams.child(fold),
+            wanted=is_held_out,
         )
+        prediction = learner.predict(fold_problem)
+        status.include(prediction.status)
+        for all_folds, this_fold in zip(values, prediction.values):
+            np.copyto(all_folds, this_fold, where=is_held_out)
+        if prediction.influence is not None:
+            influences.append((prediction.influence, is_held_out))
+
+    def influence(slopes: Sequence[FloatArray | None]) -> FloatArray:
+        """Each fold's fit acts on the sum only through the rows that it predicts."""
+        total = np.zeros(folds.shape)
+        for fold_influence, is_held_out in influences:
+            total += fold_influence(_within(slopes, is_held_out))
+        return total
 
     return Prediction(values, status, influence if influences else None)
+
+
+def _within(slopes: Sequence[FloatArray | None], rows: BoolArray) -> list[FloatArray | None]:
+    return [None if slope is None else slope * rows for slope in slopes]

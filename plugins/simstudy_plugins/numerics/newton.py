@@ -1,0 +1,233 @@
+"""Newton's method for a block of logistic or Poisson regressions.
+
+Each replicate leaves the block when its own fit ends, so none affects another's result.
+"""
+
+from __future__ import annotations
+
+import attrs
+import numpy as np
+
+from simstudy.interfaces import BoolArray, FloatArray
+from simstudy_plugins.numerics.design import Design, inverted, quadratic, times
+from simstudy_plugins.numerics.families import Family, inverse_link, variance_function
+
+_MOST_STEPS = 80
+# A step's length is the root mean square change that it makes in the linear predictor.
+#: A step this short ends a fit. It is still taken, so the error left is about its square.
+_CONVERGED = 1e-6
+#: The same for resamples of one data set, of which only the spread is used.
+_CONVERGED_RESAMPLE = 5e-3
+#: A step shorter than this cannot overshoot, so the likelihood is not checked after it.
+_SAFE_STEP = 0.1
+_LONGEST_STEP = 20
+#: The information along a step, for each row, under which it has vanished.
+_VANISHED = 1e-9
+#: A relative fall in the log-likelihood that rounding could explain.
+_ROUNDING = 1e-10
+
+
+@attrs.frozen(eq=False)
+class Likelihood:
+    """The log-likelihood, sum of w (y eta - b(eta)), where eta = X beta + offset.
+
+    b is the family's cumulant function. An array whose first axis has length 1 serves every
+    replicate.
+
+    Attributes:
+        design: X.
+        response: y, `(replicates, n)`.
+        family: `logistic` or `poisson`.
+        weights: w, `(replicates, n)`. None means ones.
+        offset: `(replicates, n)`. None means zeros.
+        null: The projection on the null space of X'WX, `(replicates, p, p)`, if it has one.
+    """
+
+    design: Design
+    response: FloatArray
+    family: Family
+    weights: FloatArray | None = None
+    offset: FloatArray | None = None
+    null: FloatArray | None = None
+
+    def predict(self, coefficients: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The linear predictor eta and the mean mu, each `(replicates, n)`."""
+        linear = self.design.linear(coefficients)
+        if self.offset is not None:
+            linear += self.offset
+        return linear, inverse_link(self.family, linear)
+
+    def value(self, linear: FloatArray, mean: FloatArray) -> FloatArray:
+        """The log-likelihood, `(replicates,)`."""
+        terms = self.response * linear
+        if self.family == "logistic":
+            terms -= linear - np.log(mean)  # This is log(1 + exp(eta)), with no new exponential.
+        else:
+            terms -= mean
+        if self.weights is None:
+            return terms.sum(axis=1)
+        weighted: FloatArray = np.vecdot(terms, self.weights)
+        return weighted
+
+    def derivatives(self, mean: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The score X'W(y - mu), `(replicates, p)`, and the information X'WV(mu)X."""
+        residual = self.response - mean
+        variance = variance_function(self.family, mean)
+        if self.weights is not None:
+            residual *= self.weights
+            variance = variance * self.weights
+        return self.design.cross_product(residual), self.design.weighted_gram(variance)
+
+    def take(self, which: BoolArray) -> Likelihood:
+        """The likelihood of some of the replicates."""
+
+        def part(values: FloatArray) -> FloatArray:
+            return values if len(values) == 1 else values[which]
+
+        return Likelihood(
+            self.design.take(which),
+            part(self.response),
+            self.family,
+            None if self.weights is None else part(self.weights),
+            None if self.offset is None else part(self.offset),
+            None if self.null is None else part(self.null),
+        )
+
+
+@attrs.frozen(eq=False)
+class Iterate:
+    """Where Newton's method stands.
+
+    Attributes:
+        coefficients: `(replicates, p)`.
+        step: The step that led to them, `(replicates, p)`.
+        to_beat: The log-likelihood before that step, or -inf if it was safe, `(replicates,)`.
+    """
+
+    coefficients: FloatArray
+    step: FloatArray
+    to_beat: FloatArray
+
+    def take(self, which: BoolArray) -> Iterate:
+        """The iterates of some of the replicates."""
+        return Iterate(self.coefficients[which], self.step[which], self.to_beat[which])
+
+
+@attrs.frozen(eq=False)
+class Solution:
+    """How each replicate's fit ended.
+
+    Attributes:
+        coefficients: `(replicates, p)`.
+        inverse: That of the information, before the last step, `(replicates, p, p)`.
+        is_converged: Whether the maximum was reached, `(replicates,)`.
+        is_separated: Whether the maximum lies at infinity, `(replicates,)`.
+    """
+
+    coefficients: FloatArray
+    inverse: FloatArray
+    is_converged: BoolArray
+    is_separated: BoolArray
+
+
+def maximise(likelihood: Likelihood, iterate: Iterate) -> Solution:
+    """Take Newton steps from `iterate` until each replicate converges, separates or gives up."""
+    replicates, p = iterate.coefficients.shape
+    is_resampled = likelihood.design.is_shared(iterate.coefficients)
+    tolerance = _CONVERGED_RESAMPLE if is_resampled else _CONVERGED
+    solution = Solution(
+        coefficients=np.empty((replicates, p)),
+        inverse=np.empty((replicates, p, p)),
+        is_converged=np.zeros(replicates, dtype=bool),
+        is_separated=np.zeros(replicates, dtype=bool),
+    )
+    running = np.arange(replicates)
+    for steps_taken in range(1, _MOST_STEPS + 1):
+        linear, mean = likelihood.predict(iterate.coefficients)
+        newton = _NewtonStep.at(likelihood, mean)
+        has_overshot, to_beat = _check_ascent(likelihood, linear, mean, iterate.to_beat, newton)
+        iterate = _advance(iterate, newton, has_overshot, to_beat)
+
+        is_converged = ~has_overshot & (newton.squared_length < tolerance**2)
+        is_separated = ~has_overshot & ~is_converged & newton.is_flat
+        is_done = is_converged | is_separated | ~np.isfinite(newton.squared_length)
+        if steps_taken == _MOST_STEPS:
+            is_done[:] = True
+        if not is_done.any():
+            continue
+
+        leaving = running[is_done]
+        solution.coefficients[leaving] = iterate.coefficients[is_done]
+        solution.inverse[leaving] = newton.inverse[is_done]
+        solution.is_converged[leaving] = is_converged[is_done]
+        solution.is_separated[leaving] = is_separated[is_done]
+        if is_done.all():
+            break
+        staying = ~is_done
+        running = running[staying]
+        iterate = iterate.take(staying)
+        likelihood = likelihood.take(staying)
+    return solution
+
+
+@attrs.frozen(eq=False)
+class _NewtonStep:
+    """The full step, which is the inverse information times the score.
+
+    Attributes:
+        step: `(replicates, p)`.
+        inverse: That of the information, `(replicates, p, p)`.
+        squared_length: The mean square change in the linear predictor, `(replicates,)`.
+        is_flat: Whether the information along the step has vanished, `(replicates,)`. Steps that
+            go on in such a direction are the sign of separation.
+    """
+
+    step: FloatArray
+    inverse: FloatArray
+    squared_length: FloatArray
+    is_flat: BoolArray
+
+    @classmethod
+    def at(cls, likelihood: Likelihood, mean: FloatArray) -> _NewtonStep:
+        n = mean.shape[1]
+        score, information = likelihood.derivatives(mean)
+        inverse = inverted(information, likelihood.null)
+        step = times(inverse, score)
+        squared_length = quadratic(likelihood.design.gram, step) / n
+        decrement = np.vecdot(step, score)
+        return cls(step, inverse, squared_length, decrement < _VANISHED * n * squared_length)
+
+
+def _check_ascent(
+    likelihood: Likelihood,
+    linear: FloatArray,
+    mean: FloatArray,
+    to_beat: FloatArray,
+    newton: _NewtonStep,
+) -> tuple[BoolArray, FloatArray]:
+    """Whether the last step lowered the likelihood, and the value that the next one must beat.
+
+    A long step can overshoot, as in TMLE's fluctuation. The likelihood costs a logarithm a row, so
+    it is computed only around long steps.
+    """
+    is_long = newton.squared_length > _SAFE_STEP**2
+    if not is_long.any() and not (to_beat > -np.inf).any():
+        return np.zeros(len(to_beat), dtype=bool), to_beat
+    value = likelihood.value(linear, mean)
+    n = mean.shape[1]
+    has_overshot = value < to_beat - _ROUNDING * (np.abs(to_beat) + n)
+    after_ascent = np.where(is_long, value, -np.inf)
+    return has_overshot, np.where(has_overshot, to_beat, after_ascent)
+
+
+def _advance(
+    iterate: Iterate, newton: _NewtonStep, has_overshot: BoolArray, to_beat: FloatArray
+) -> Iterate:
+    """Take Newton's step, cut to the longest allowed, or go back half of a step that overshot."""
+    length = np.sqrt(newton.squared_length + 1e-300)  # A step may be exactly 0.
+    step = newton.step * np.minimum(1, _LONGEST_STEP / length)[:, None]
+    coefficients = iterate.coefficients + step
+    if has_overshot.any():
+        step[has_overshot] = iterate.step[has_overshot] / 2
+        coefficients[has_overshot] = iterate.coefficients[has_overshot] - step[has_overshot]
+    return Iterate(coefficients, step, to_beat)
