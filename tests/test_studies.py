@@ -32,7 +32,7 @@ def test_it_runs(name, tmp_path, request):
     assert (
         results.estimates.groupby("estimator").status.agg(lambda x: (x == "ok").mean()) > 0.6
     ).all()
-    assert not results.state.notes
+    assert not results.index.warnings
     assert not results.criteria.statistic.str.startswith("failed").any()
 
 

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from simstudy.errors import InputError
 from simstudy.report.material import ReportData
-from simstudy.results.derive import State
 from simstudy.results.display import aligned
 from simstudy.results.folder import DERIVED
+from simstudy.results.index import REPORT, DerivedIndex
 from simstudy.results.manifest import Manifest
-from simstudy.results.stamp import REPORT, is_current
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,7 +44,7 @@ class Results:
         import pyarrow as pa
 
         self.folder, self.manifest, self._scratch = folder, manifest, scratch
-        self.state = State.load(folder)
+        self.index = DerivedIndex.load(folder)
         paths = {name: folder / DERIVED / f"{name}.parquet" for name in _TABLES}
         self._files = {
             name: pa.OSFile(str(path))
@@ -82,7 +81,7 @@ class Results:
 
     @cached_property
     def _material(self) -> ReportData:
-        return ReportData(self.folder, self.manifest, self.state, self.arrow)
+        return ReportData(self.folder, self.manifest, self.index, self.arrow)
 
     def notes(self) -> list[str]:
         """What a reader of the summary must know: gaps, failures and warnings."""
@@ -111,7 +110,7 @@ class Results:
 
     def write_report(self) -> Path:
         """Write `report.html`, `figures/` and `tables/`, unless they are up to date."""
-        if not is_current(self.folder, self.state):
+        if not self.index.report_is_current(self.folder):
             from simstudy.report.page import write_report
 
             write_report(self._material)

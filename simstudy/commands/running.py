@@ -19,7 +19,7 @@ from simstudy.plan.plan import Plan, make_plan
 from simstudy.plan.resolver import Resolver
 from simstudy.plugins.builder import Builder, Surroundings, split_use
 from simstudy.plugins.registry import Registry
-from simstudy.results.derive import State, derive, rows_key
+from simstudy.results.derive import derive, tables_are_current
 from simstudy.results.folder import PARTS, claimed
 from simstudy.results.manifest import Manifest
 from simstudy.results.store import Store
@@ -130,10 +130,10 @@ def rebuild(folder: str | os.PathLike[str], *, report: bool = True, reuse: bool 
     """
     folder = Path(folder)
     manifest = Manifest.load(folder)
-    store, state = Store(folder / PARTS, manifest.timeout), State.load(folder)
+    store = Store(folder / PARTS, manifest.timeout)
     for path in store.damaged:
         Monitor().warn(f"{path} is damaged; run the study again to compute its rows")
-    if not (reuse and state.rows == rows_key(manifest, store) and state.is_intact(folder)):
+    if not (reuse and tables_are_current(folder, manifest, store)):
         entries = {k: v for k, v in manifest.metrics.items() if k not in manifest.own_metrics}
         derive(folder, manifest, store, *installed_metrics(entries))
     results = Results(folder, manifest)

@@ -42,17 +42,15 @@ def _at(case: Case) -> str:
 def alerts(material: ReportData) -> list[str]:
     """Gaps, failures and failed criteria, which come before any finding."""
     found, failed = material.gaps(), Counter[str]()
-    for trouble in material.state.troubles:
-        failed[trouble["estimator"]] += trouble["count"] * (trouble["status"] != "warning")
+    for trouble in material.state.failures:
+        failed[trouble.estimator] += trouble.count * (trouble.status != "warning")
     for label, count in (+failed).items():
         cause = next(
-            x
-            for x in material.state.troubles
-            if x["estimator"] == label and x["status"] != "warning"
+            x for x in material.state.failures if x.estimator == label and x.status != "warning"
         )
-        found.append(f"{label} failed {count:,} time(s), most often with: {cause['message']}")
+        found.append(f"{label} failed {count:,} time(s), most often with: {cause.message}")
     warned = list(
-        dict.fromkeys(x["estimator"] for x in material.state.troubles if x["status"] == "warning")
+        dict.fromkeys(x.estimator for x in material.state.failures if x.status == "warning")
     )
     found += (
         [f"There were warnings from {listed(warned)}; they are listed below."] if warned else []

@@ -13,8 +13,8 @@ from simstudy.errors import InputError, suggest
 from simstudy.interfaces import Rows
 from simstudy.results import display
 from simstudy.results.cells import cell_segments, successful
-from simstudy.results.derive import State
 from simstudy.results.folder import PARTS
+from simstudy.results.index import DerivedIndex
 from simstudy.results.manifest import Manifest, ScenarioRecord
 from simstudy.results.store import Store
 
@@ -49,7 +49,7 @@ class Case:
 class ReportData:
     folder: Path
     manifest: Manifest
-    state: State
+    state: DerivedIndex
     arrow: Callable[[str], Any]
     where: Mapping[str, Any] = attrs.field(factory=dict)
 
@@ -132,13 +132,13 @@ class ReportData:
         return [(table, caption) for table, caption in found if table[1]]
 
     def gaps(self) -> list[str]:
-        state, notes = self.state, list(self.state.notes)
+        state, notes = self.state, list(self.state.warnings)
         if state.partial:
             notes.insert(
                 0,
                 (
-                    f"PARTIAL: this summary is partial, with {state.done:,} "
-                    f"of {state.total:,} fits done."
+                    f"PARTIAL: this summary is partial, with {state.fits_done:,} "
+                    f"of {state.fits_total:,} fits done."
                 ),
             )
         if short := sum(each.imprecise and each.settled for each in self.manifest.scenarios):
@@ -146,7 +146,7 @@ class ReportData:
         return notes
 
     def notes(self) -> list[str]:
-        notes, troubles = self.gaps(), self.state.troubles
+        notes, troubles = self.gaps(), list(map(attrs.asdict, self.state.failures))
         for each in troubles[:_SHOWN_TROUBLES]:
             first, message = display.scenario_text(each["first"]), each["message"].split("\n")[0]
             notes.append(

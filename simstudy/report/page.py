@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+import attrs
 import jinja2
 import numpy as np
 import yaml
@@ -16,7 +17,7 @@ from simstudy.report import typeset
 from simstudy.report.findings import alerts, findings
 from simstudy.report.material import Case, ReportData, TextTable
 from simstudy.results.display import label_text, rounded, scenario_text
-from simstudy.results.stamp import REPORT, stamp_report
+from simstudy.results.index import REPORT
 from simstudy.tables.atomic import write_whole
 
 _PAGE_ROWS, _FILE_ROWS = 600, 5000
@@ -66,7 +67,7 @@ def write_report(material: ReportData) -> None:
     files[REPORT] = (
         _templates().get_template("page.html").render(_content(material), figures=figures)
     )
-    stamp_report(material.folder, material.state, list(files))
+    material.state.save_report(material.folder, files)
     for name, content in files.items():
         write_whole(material.folder / name, content)
 
@@ -109,7 +110,7 @@ def _content(material: ReportData) -> dict[str, Any]:
         "comparisons": _measured(material.table("comparisons", _PAGE_ROWS), "value", "difference"),
         "convergence": _measured(material.table("convergence", _PAGE_ROWS), "rate", "rate"),
         "troubles": [
-            each | {"first": scenario_text(each["first"])} for each in material.state.troubles
+            attrs.asdict(x) | {"first": scenario_text(x.first)} for x in material.state.failures
         ],
     }
 

@@ -1,4 +1,4 @@
-"""A scenario's rows as they are shown: by estimand, with the law's truth filled in."""
+"""A cell's rows as they are shown: by estimand, with the law's truth filled in."""
 
 from __future__ import annotations
 
@@ -10,35 +10,53 @@ from simstudy.results.manifest import Manifest, ScenarioRecord
 from simstudy.results.segment import Segment, merge
 from simstudy.results.store import Store
 
+_TRUTH_COLUMNS = ("truth", "truth_se")
+
 
 def cell_segments(
     store: Store, manifest: Manifest, scenario: ScenarioRecord, estimator: str
 ) -> dict[str, Segment]:
-    cell = scenario.cells[estimator]
-    found = {segment.estimand: segment for segment in store.read(cell, scenario.replicates)}
+    """One estimator's rows in one scenario, by estimand, with the declared estimands first.
+
+    A failed fit is stored once, and has a row here under each estimand.
+    """
+    stored = store.read(scenario.cells[estimator], scenario.replicates)
+    segments = {segment.estimand: segment for segment in stored}
     declared = scenario.estimands[estimator] or [manifest.default_estimand]
-    if (failed := found.pop(ANY_ESTIMAND, None)) is not None:
-        for name in found or declared:
-            numbers = dict(failed.numbers)
-            if name != declared[0]:  # A failed fit holds the truth of the first estimand only.
-                numbers = {k: v for k, v in numbers.items() if k not in ("truth", "truth_se")}
-            copy = Segment(cell, name, numbers, failed.texts)
-            found[name] = merge([found[name], copy]) if name in found else copy
-    order = [name for name in declared if name in found]
-    return {
-        name: with_truth(found[name], manifest, scenario)
-        for name in dict.fromkeys([*order, *found])
-    }
+
+    failed = segments.pop(ANY_ESTIMAND, None)
+    if failed is not None:
+        for estimand in list(segments) or declared:
+            # A failed fit holds the truth of the first estimand only.
+            segment = _relabelled(failed, estimand, keep_truth=estimand == declared[0])
+            if estimand in segments:
+                segment = merge([segments[estimand], segment])
+            segments[estimand] = segment
+
+    order = [estimand for estimand in declared if estimand in segments]
+    order += [estimand for estimand in segments if estimand not in declared]
+    return {estimand: with_truth(segments[estimand], manifest, scenario) for estimand in order}
+
+
+def _relabelled(failed: Segment, estimand: str, keep_truth: bool) -> Segment:
+    numbers = dict(failed.numbers)
+    if not keep_truth:
+        for column in _TRUTH_COLUMNS:
+            numbers.pop(column, None)
+    return Segment(failed.cell, estimand, numbers, failed.texts)
 
 
 def with_truth(segment: Segment, manifest: Manifest, scenario: ScenarioRecord) -> Segment:
-    truth = manifest.truths.get(scenario.law, {}).get(segment.estimand, ())
-    for column, value in zip(("truth", "truth_se"), truth):
+    """Fill in the truth and its standard error, in place, if the law has one for all replicates."""
+    truth_and_se = manifest.truths.get(scenario.law, {}).get(segment.estimand, ())
+    for column, value in zip(_TRUTH_COLUMNS, truth_and_se):
         segment.numbers[column] = np.broadcast_to(value, len(segment))
     return segment
 
 
 def successful(segment: Segment, alpha: float) -> Rows:
-    good = segment.status == OK
-    rows = Rows(segment.numbers, len(good) - int(np.count_nonzero(good)), alpha)
-    return rows.take(good) if rows.failed else rows
+    """The rows of the fits that succeeded, as a metric sees them. Tests reject at `alpha`."""
+    succeeded = segment.status == OK
+    failed = len(succeeded) - int(np.count_nonzero(succeeded))
+    rows = Rows(segment.numbers, failed, alpha)
+    return rows.take(succeeded) if failed else rows

@@ -1,4 +1,4 @@
-"""Writing `estimates.parquet` a few cells at a time."""
+"""The table of estimates, which has a row for each fit and estimand."""
 
 from __future__ import annotations
 
@@ -14,64 +14,94 @@ from simstudy.data.columns import FIT, NUMBERS, RESERVED, STATUSES
 from simstudy.results.segment import Segment, stacked, stacked_text
 from simstudy.tables import arrow
 
-_GROUP_ROWS = 200_000
+_ROW_GROUP_SIZE = 200_000
+#: Columns that seldom repeat a value, so that Parquet's dictionary encoding would only cost time.
+_VARIED_COLUMNS = ("estimate", "se", "lower", "upper", "p_value", "replicate")
 
-Labelled = tuple[Mapping[str, Any], str, Segment]
+#: A scenario's keys, an estimator's label, and some of its rows in that scenario.
+LabelledSegment = tuple[Mapping[str, Any], str, Segment]
 
 
-def estimates_table(labelled: Sequence[Labelled], diagnostics: Sequence[str] | None = None) -> Any:
-    """An Arrow table of segments, each given with its scenario's keys and its estimator."""
-    keys, estimators, segments = zip(*labelled)
+def estimates_table(
+    labelled: Sequence[LabelledSegment], diagnostics: Sequence[str] | None = None
+) -> pa.Table:
+    """The segments as one table. `diagnostics` defaults to all that they have."""
+    scenario_keys, estimators, segments = zip(*labelled)
     lengths = [len(segment) for segment in segments]
     if diagnostics is None:
-        diagnostics = list(
-            {k: None for segment in segments for k in segment.numbers if k not in FIT}
-        )
-    columns = {name: arrow.from_runs([each[name] for each in keys], lengths) for name in keys[0]}
-    columns["replicate"] = arrow.from_numbers(stacked(segments, "replicate"))
-    columns["estimator"] = arrow.from_runs(estimators, lengths)
-    columns["estimand"] = arrow.from_runs([segment.estimand for segment in segments], lengths)
-    columns |= {name: arrow.from_numbers(stacked(segments, name), True) for name in NUMBERS}
+        names = dict.fromkeys(name for segment in segments for name in segment.numbers)
+        diagnostics = [name for name in names if name not in FIT]
+
+    def numbers(name: str) -> pa.Array:
+        return arrow.from_numbers(stacked(segments, name), nullable=True)
+
+    def texts(name: str) -> pa.Array:
+        return arrow.from_codes(*stacked_text(segments, name))
+
+    columns = {}
+    for name in scenario_keys[0]:
+        columns[name] = arrow.from_values([keys[name] for keys in scenario_keys], repeats=lengths)
+    columns["replicate"] = numbers("replicate")
+    columns["estimator"] = arrow.from_values(estimators, repeats=lengths)
+    columns["estimand"] = arrow.from_values([x.estimand for x in segments], repeats=lengths)
+    for name in NUMBERS:
+        columns[name] = numbers(name)
     columns["status"] = arrow.from_codes(stacked(segments, "status"), STATUSES)
-    columns["message"] = arrow.from_codes(*stacked_text(segments, "message"))
-    columns["seconds"] = arrow.from_numbers(stacked(segments, "seconds"), True)
+    columns["message"] = texts("message")
+    columns["seconds"] = numbers("seconds")
     for name in diagnostics:
-        shown = f"diagnostic_{name}" if name in RESERVED or name in columns else name
-        columns[shown] = arrow.from_numbers(stacked(segments, name), True)
-    for name in ("warning", "traceback"):
-        columns[name] = arrow.from_codes(*stacked_text(segments, name))
+        is_taken = name in RESERVED or name in columns
+        columns[f"diagnostic_{name}" if is_taken else name] = numbers(name)
+    columns["warning"] = texts("warning")
+    columns["traceback"] = texts("traceback")
     return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
 class EstimatesFile:
-    def __init__(self, path: Path, keys: Mapping[str, Any], diagnostics: Sequence[str]) -> None:
-        self.diagnostics = diagnostics
-        nothing = {"replicate": np.zeros(0, np.int64), "status": np.zeros(0, np.int8)}
-        schema = estimates_table([(keys, "", Segment("", "", nothing))], diagnostics).schema
-        varied = ("estimate", "se", "lower", "upper", "p_value", "replicate", *diagnostics)
-        self.writer = pq.ParquetWriter(
+    """Writes `estimates.parquet` a row group at a time, so that memory does not limit a study.
+
+    Args:
+        path: The file to write.
+        example_keys: Any one scenario's keys, which give the names and types of those columns.
+        diagnostics: The columns that the fits have besides the fixed ones.
+    """
+
+    def __init__(
+        self, path: Path, example_keys: Mapping[str, Any], diagnostics: Sequence[str]
+    ) -> None:
+        self._diagnostics = diagnostics
+        self._unwritten: list[LabelledSegment] = []
+        self._unwritten_rows = 0
+
+        no_rows = Segment(
+            "", "", {"replicate": np.zeros(0, np.int64), "status": np.zeros(0, np.int8)}
+        )
+        schema = estimates_table([(example_keys, "", no_rows)], diagnostics).schema
+        varied = {*_VARIED_COLUMNS, *diagnostics}
+        self._writer = pq.ParquetWriter(
             path,
             schema,
             use_dictionary=[name for name in schema.names if name not in varied],
-            write_statistics=[*keys, "estimator"],
+            write_statistics=[*example_keys, "estimator"],
             store_schema=False,  # So that text is read back as text, and not as categories.
         )
-        self.waiting: list[Labelled] = []
-        self.rows = 0
 
-    def add(self, keys: Mapping[str, Any], estimator: str, segment: Segment) -> None:
-        for start in range(0, len(segment), _GROUP_ROWS):
-            piece = segment.rows(slice(start, start + _GROUP_ROWS))
-            self.waiting.append((keys, estimator, piece))
-            self.rows += len(piece)
-            if self.rows >= _GROUP_ROWS:
-                self._write()
-
-    def _write(self) -> None:
-        if self.waiting:
-            self.writer.write_table(estimates_table(self.waiting, self.diagnostics))
-        self.waiting, self.rows = [], 0
+    def add(self, scenario_keys: Mapping[str, Any], estimator: str, segment: Segment) -> None:
+        """Append one estimator's rows for one scenario and estimand."""
+        for start in range(0, len(segment), _ROW_GROUP_SIZE):
+            piece = segment.rows(slice(start, start + _ROW_GROUP_SIZE))
+            self._unwritten.append((scenario_keys, estimator, piece))
+            self._unwritten_rows += len(piece)
+            if self._unwritten_rows >= _ROW_GROUP_SIZE:
+                self._flush()
 
     def close(self) -> None:
-        self._write()
-        self.writer.close()
+        """Write the last rows, and finish the file."""
+        self._flush()
+        self._writer.close()
+
+    def _flush(self) -> None:
+        if self._unwritten:
+            self._writer.write_table(estimates_table(self._unwritten, self._diagnostics))
+        self._unwritten = []
+        self._unwritten_rows = 0

@@ -1,35 +1,45 @@
-"""Claiming a results folder for one run."""
+"""The layout of a results folder, and claiming one for a run."""
 
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from simstudy.errors import InputError
-from simstudy.results.manifest import FILE, Manifest
+from simstudy.results.manifest import FILE, Manifest, NewerFormatError
 
+#: An empty file which says that simstudy may write in the folder.
 MARK = ".simstudy"
-PARTS = Path("store", "parts")
-DERIVED = Path("store", "derived")
+ESTIMATES = "estimates.parquet"
+STORE = Path("store")
+PARTS = STORE / "parts"
+DERIVED = STORE / "derived"
+_LOCK = STORE / "lock"
 
 
 def check_ours(folder: Path) -> None:
-    """Refuse a folder that holds anything but simstudy's results."""
-    if folder.exists() and not folder.is_dir():
+    """Refuse a folder that holds anything but results that this release may add to."""
+    if not folder.exists():
+        return
+    if not folder.is_dir():
         raise InputError(f"{folder} is a file, not a folder for results")
+    is_marked = (folder / MARK).exists()
     if (folder / FILE).exists():
         try:
             Manifest.load(folder)
-        except InputError as error:
-            if "newer" in error.cause or not (folder / MARK).exists():
+        except NewerFormatError:
+            raise
+        except InputError:
+            if not is_marked:  # In a marked folder, a run replaces a damaged manifest.
                 raise
-    elif folder.exists() and any(folder.iterdir()) and not (folder / MARK).exists():
+    elif not is_marked and any(folder.iterdir()):
         raise InputError(f"{folder} holds files that are not simstudy's; choose another folder")
 
 
 def mark_ours(folder: Path) -> None:
+    """Make the folder if need be, and mark it as one that simstudy may write in."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / MARK).touch()
@@ -43,23 +53,34 @@ def claimed(folder: Path) -> Iterator[None]:
     import filelock
 
     check_ours(folder)
-    made = [path for path in (folder, *folder.parents) if not path.exists()]
+    is_new = not folder.exists()
+    new_parents = [parent for parent in folder.parents if not parent.exists()]
     mark_ours(folder)
-    lock = filelock.FileLock(folder / "store" / "lock", blocking=False)
+    lock = filelock.FileLock(folder / _LOCK, blocking=False)
     try:
         lock.acquire()
     except filelock.Timeout:
         raise InputError(f"another run is using {folder}") from None
     try:
-        for draft in (folder / "store").rglob(".*.draft"):
-            if draft.parent != folder / DERIVED:  # `report` may be writing there.
-                draft.unlink()
+        _remove_abandoned_drafts(folder)
         yield
     finally:
         lock.release()
-        # A study that is refused leaves nothing behind.
-        if made and all(path.name in (MARK, "store", "lock") for path in folder.rglob("*")):
-            shutil.rmtree(folder)
-            with suppress(OSError):
-                for parent in made[1:]:
-                    parent.rmdir()
+        if is_new:
+            _remove_if_unused(folder, new_parents)
+
+
+def _remove_abandoned_drafts(folder: Path) -> None:
+    for draft in (folder / STORE).rglob(".*.draft"):
+        if draft.parent != folder / DERIVED:  # `report` may be writing there.
+            draft.unlink()
+
+
+def _remove_if_unused(folder: Path, new_parents: Sequence[Path]) -> None:
+    """So that a study that is refused leaves nothing behind."""
+    made_by_claiming = {folder / MARK, folder / STORE, folder / _LOCK}
+    if all(path in made_by_claiming for path in folder.rglob("*")):
+        shutil.rmtree(folder)
+        with suppress(OSError):
+            for parent in new_parents:
+                parent.rmdir()

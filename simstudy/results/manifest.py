@@ -9,19 +9,31 @@ from typing import Any
 import attrs
 
 from simstudy.errors import InputError
-from simstudy.results.migrations import FORMAT_VERSION, migrated
+from simstudy.results.migrations import FORMAT_VERSION, migrated_manifest
 from simstudy.tables.atomic import write_whole
 
 FORMAT = "simstudy results"
 FILE = "manifest.json"
 
 
+class NewerFormatError(InputError):
+    """The results were written by a later release, in a format that this one does not know."""
+
+
 @attrs.define
 class ScenarioRecord:
-    """`cells` and `estimands` are by estimator.
+    """One generator, with one value of each factor, at one sample size.
 
-    `settled` is false while more replicates may be needed, and `imprecise` is true if the
-    last look fell short of a precision target.
+    Attributes:
+        generator: The generator's label.
+        n: The sample size, if it is known.
+        factors: The value of each factor.
+        law: The key of the law, which the scenarios that differ only in n share.
+        cells: The key under which the store holds each estimator's fits.
+        estimands: The estimands that each estimator declares.
+        replicates: How many replicates the results cover.
+        settled: False while more replicates may be needed.
+        imprecise: Whether the last look fell short of a precision target.
     """
 
     generator: str
@@ -36,12 +48,39 @@ class ScenarioRecord:
 
     @property
     def keys(self) -> dict[str, Any]:
+        """The values of the columns that name the scenario in every table."""
         return {"generator": self.generator, "n": self.n, **self.factors}
 
 
 @attrs.define
 class Manifest:
-    """`truths` and `achieved` are by law. `metrics` maps each label to its `use:` entry."""
+    """All that it takes, besides the store, to make a study's tables and report.
+
+    Attributes:
+        title: The study's title.
+        scenarios: Its scenarios, in the order of the tables.
+        metrics: Each metric's `use:` entry, by label.
+        level: The confidence level of the intervals.
+        alpha: The level at which tests reject.
+        reference: The label of the estimator that relative metrics compare with.
+        aims: The study's aims, in its author's words.
+        scores: The labels of its scores.
+        own_metrics: The labels of the metrics that only the study's own code can compute.
+        timeout: The time limit of a fit, in seconds.
+        null: The value that every test is against, if the study sets one.
+        default_estimand: The name of the rows of an estimator that names no estimand.
+        null_values: The null values of the known estimands, where they are not 0.
+        declared_null_values: The same for declared estimands, by law.
+        figures: Figures of the simulated data, each with a `name`, a `caption` and `panels`.
+        truths: `[truth, standard error]`, by law and then estimand.
+        achieved: `[asked, achieved]` for what `adjust` sets, by law and then property.
+        criteria: The criteria's results, each with the fields of a `CriterionRecord`.
+        resolved: Phrases that say what was decided, by kind of plugin and then label.
+        study: The study as it was written. Empty for rows that were computed elsewhere.
+        study_folder: The folder that the study's paths are relative to.
+        versions: The version of each package that the results depend on.
+        data: The checksum of each data file.
+    """
 
     title: str
     scenarios: list[ScenarioRecord]
@@ -54,12 +93,9 @@ class Manifest:
     own_metrics: list[str] = attrs.field(factory=list)
     timeout: float | None = None
     null: float | None = None
-    #: The name of the rows of an estimator that names no estimand.
     default_estimand: str = ""
-    #: The null values that are not 0: those of the known estimands, and by law the declared ones.
     null_values: dict[str, float] = attrs.field(factory=dict)
     declared_null_values: dict[str, dict[str, float]] = attrs.field(factory=dict)
-    #: Figures of the simulated data, each with a `name`, a `caption` and `panels`.
     figures: list[dict[str, Any]] = attrs.field(factory=list)
     truths: dict[str, dict[str, list[float]]] = attrs.field(factory=dict)
     achieved: dict[str, dict[str, list[Any]]] = attrs.field(factory=dict)
@@ -78,39 +114,44 @@ class Manifest:
         return declared.get(estimand, self.null_values.get(estimand, 0.0))
 
     def text(self) -> str:
+        """The content of `manifest.json`."""
         fields = {"format": FORMAT, "format_version": FORMAT_VERSION}
         fields |= attrs.asdict(self, recurse=False)
         # One field a line: the standard library indents five times more slowly than it writes.
         lines = (
-            f' "{name}": {json.dumps(value, default=_plain)}' for name, value in fields.items()
+            f' "{name}": {json.dumps(value, default=_for_json)}' for name, value in fields.items()
         )
         return "{\n" + ",\n".join(lines) + "\n}\n"
 
     def save(self, folder: Path) -> None:
+        """Write the manifest in a results folder."""
         write_whole(folder / FILE, self.text())
 
     @classmethod
     def load(cls, folder: Path) -> Manifest:
+        """Read the manifest of a results folder, of this release or any earlier one."""
         try:
             fields = json.loads((folder / FILE).read_bytes())
         except (OSError, ValueError) as error:
             raise InputError(f"{folder} is not a simstudy results folder: {error}") from None
         if not isinstance(fields, dict) or fields.pop("format", None) != FORMAT:
             raise InputError(f"{folder} is not a simstudy results folder")
-        if (version := fields.pop("format_version")) not in range(1, FORMAT_VERSION + 1):
-            raise InputError(f"{folder} was written by a newer simstudy; upgrade to read it")
-        fields = migrated(fields, version)
+        version = fields.pop("format_version")
+        if version not in range(1, FORMAT_VERSION + 1):
+            raise NewerFormatError(f"{folder} was written by a newer simstudy; upgrade to read it")
+        fields = migrated_manifest(fields, version)
         scenarios = [ScenarioRecord(**record) for record in fields.pop("scenarios")]
         return cls(scenarios=scenarios, **fields)
 
 
-def _plain(value: Any) -> Any:
+def _for_json(value: Any) -> Any:
+    """What stands for a value that JSON lacks. A study given as a dictionary may hold anything."""
     if isinstance(value, ScenarioRecord):
         return attrs.asdict(value, recurse=False)
     if isinstance(value, Path):
         return str(value)
     if isinstance(value, range):
         return list(value)
-    if hasattr(value, "tolist"):
+    if hasattr(value, "tolist"):  # The arrays of NumPy, pandas and others.
         return value.tolist()
     return getattr(value, "__name__", f"<{type(value).__name__}>")

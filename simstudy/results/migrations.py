@@ -1,13 +1,24 @@
-"""Reading the manifests that earlier releases wrote. Their files are never changed."""
+"""Reading what earlier releases wrote. Their manifests and stored fits are never changed."""
 
 from __future__ import annotations
 
+import hashlib
 from typing import Any
 
 FORMAT_VERSION = 2
 
+_INDEX_NAMES_SINCE_VERSION_1 = {
+    "rows": "rows_key",
+    "metrics": "metrics_key",
+    "done": "fits_done",
+    "total": "fits_total",
+    "troubles": "failures",
+    "notes": "warnings",
+    "files": "tables",
+}
 
-def migrated(fields: dict[str, Any], version: int) -> dict[str, Any]:
+
+def migrated_manifest(fields: dict[str, Any], version: int) -> dict[str, Any]:
     """The fields of a manifest of that format version, as the current version has them."""
     if version < 2:
         fields = _from_version_1(fields)
@@ -22,3 +33,13 @@ def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
     fields["default_estimand"] = "ate"
     fields["null_values"] = {"risk_ratio": 1.0, "odds_ratio": 1.0}
     return fields
+
+
+def migrated_index(fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a `DerivedIndex` of any version, under their current names."""
+    return {_INDEX_NAMES_SINCE_VERSION_1.get(name, name): fields[name] for name in fields}
+
+
+def version_1_rows_key(manifest_text: str, part_names: list[str]) -> str:
+    """The key by which version 1 recorded that its tables show this manifest and these parts."""
+    return hashlib.sha256(repr((manifest_text, part_names)).encode()).hexdigest()[:24]

@@ -2,110 +2,120 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import attrs
 import numpy as np
 
-from simstudy.data import Array
+from simstudy.data import AnyArray, BoolArray, IntArray
 from simstudy.data.columns import ANY_ESTIMAND
 
 
 @attrs.define
 class Segment:
-    """`numbers` always has `replicate` and `status`. `texts` are sparse, by replicate."""
+    """The rows of some replicates of one cell and estimand, in order of replicate.
+
+    Attributes:
+        cell: The cell's key.
+        estimand: The estimand's name, or `ANY_ESTIMAND` for fits that failed as a whole.
+        numbers: Columns of shape (rows,). `replicate` and `status` are always among them.
+        texts: Columns of text, such as `message`, by replicate. Most rows have no entry.
+    """
 
     cell: str
     estimand: str
-    numbers: dict[str, Array]
+    numbers: dict[str, AnyArray]
     texts: dict[str, dict[int, str]] = attrs.field(factory=dict)
 
     def __len__(self) -> int:
         return len(self.replicate)
 
     @property
-    def replicate(self) -> Array:
+    def replicate(self) -> IntArray:
+        """Each row's replicate, counted from 1."""
         return self.numbers["replicate"]
 
     @property
-    def status(self) -> Array:
+    def status(self) -> IntArray:
+        """Each row's status, as a position in `STATUSES`."""
         return self.numbers["status"]
 
     @classmethod
     def failure(
         cls, cell: str, replicates: Sequence[int], status: int, texts: Mapping[str, str]
     ) -> Segment:
-        numbers = {
+        """The rows of fits that all failed with this status and these texts."""
+        numbers: dict[str, AnyArray] = {
             "replicate": np.array(replicates, dtype=np.int64),
             "status": np.full(len(replicates), status, dtype=np.int8),
         }
-        sparse = {name: dict.fromkeys(replicates, text) for name, text in texts.items() if text}
-        return cls(cell, ANY_ESTIMAND, numbers, sparse)
+        repeated = {name: dict.fromkeys(replicates, text) for name, text in texts.items() if text}
+        return cls(cell, ANY_ESTIMAND, numbers, repeated)
 
-    def where(self, keep: Array) -> Segment:
+    def where(self, keep: BoolArray) -> Segment:
+        """The rows where `keep` is true. Nothing is copied if that is all of them."""
         return self if keep.all() else self.rows(keep)
 
-    def rows(self, index: Array) -> Segment:
+    def rows(self, index: slice | BoolArray | IntArray) -> Segment:
+        """The rows that a NumPy index selects."""
         numbers = {name: values[index] for name, values in self.numbers.items()}
-        kept = set(numbers["replicate"].tolist()) if self.texts else set()
-        texts = {k: {r: v[r] for r in v.keys() & kept} for k, v in self.texts.items()}
+        texts = {}
+        if self.texts:
+            kept = set(numbers["replicate"].tolist())
+            for name, column in self.texts.items():
+                texts[name] = {replicate: column[replicate] for replicate in column.keys() & kept}
         return Segment(self.cell, self.estimand, numbers, texts)
 
 
 def merge(segments: Sequence[Segment], consume: bool = False) -> Segment:
-    """One segment, in order of replicate. `consume` empties the others, to spare memory."""
+    """Join segments of one cell and estimand. `consume` empties them, to spare memory."""
     first = segments[0]
     if len(segments) == 1:
         return first
-    replicate = np.concatenate([segment.replicate for segment in segments])
-    order = slice(None) if (replicate[1:] > replicate[:-1]).all() else np.argsort(replicate)
-    names = dict.fromkeys(name for segment in segments for name in segment.numbers)
+    replicate = stacked(segments, "replicate")
+    is_in_order = (replicate[1:] > replicate[:-1]).all()
+    order = slice(None) if is_in_order else np.argsort(replicate)
+
+    numbers = {}
+    for name in dict.fromkeys(name for segment in segments for name in segment.numbers):
+        numbers[name] = stacked(segments, name)[order]
+        if consume and name != "replicate":  # That column tells `stacked` a segment's length.
+            for segment in segments:
+                segment.numbers.pop(name, None)
+
     texts: dict[str, dict[int, str]] = {}
     for segment in segments:
-        for name, sparse in segment.texts.items():
-            texts.setdefault(name, {}).update(sparse)
-    numbers = {}
-    for name in names:
-        numbers[name] = stacked(segments, name)[order]
-        for segment in segments if consume and name != "replicate" else ():
-            segment.numbers.pop(name, None)
+        for name, column in segment.texts.items():
+            texts.setdefault(name, {}).update(column)
     return Segment(first.cell, first.estimand, numbers, texts)
 
 
 def merge_alike(segments: Sequence[Segment], consume: bool = False) -> list[Segment]:
-    groups: dict[tuple[str, str], list[Segment]] = {}
+    """One segment for each cell and estimand among these, by `merge`."""
+    groups: dict[tuple[str, str], list[Segment]] = defaultdict(list)
     for segment in segments:
-        groups.setdefault((segment.cell, segment.estimand), []).append(segment)
+        groups[segment.cell, segment.estimand].append(segment)
     return [merge(group, consume) for group in groups.values()]
 
 
-def stacked(segments: Sequence[Segment], name: str) -> Array:
-    """One column of numbers, with NaN from the segments that lack it."""
-    return np.concatenate(
-        [s.numbers[name] if name in s.numbers else np.full(len(s), np.nan) for s in segments]
-    )
+def stacked(segments: Sequence[Segment], name: str) -> AnyArray:
+    """One column of numbers over all the segments, with NaN from those that lack it."""
+    pieces = [
+        segment.numbers[name] if name in segment.numbers else np.full(len(segment), np.nan)
+        for segment in segments
+    ]
+    return np.concatenate(pieces)
 
 
-def stacked_text(segments: Sequence[Segment], name: str) -> tuple[Array, list[str]]:
-    """One column of text, as codes and the texts that they stand for."""
-    labels = {"": 0}
+def stacked_text(segments: Sequence[Segment], name: str) -> tuple[IntArray, list[str]]:
+    """One column of text over all the segments, as a code for each row and the codes' texts."""
+    code_of = {"": 0}
     codes = np.zeros(sum(map(len, segments)), dtype=np.int32)
     start = 0
     for segment in segments:
-        if sparse := segment.texts.get(name):
-            rows = start + np.searchsorted(segment.replicate, list(sparse))
-            codes[rows] = [labels.setdefault(text, len(labels)) for text in sparse.values()]
+        if column := segment.texts.get(name):
+            rows = start + np.searchsorted(segment.replicate, list(column))
+            codes[rows] = [code_of.setdefault(text, len(code_of)) for text in column.values()]
         start += len(segment)
-    return codes, list(labels)
-
-
-def as_ranges(replicates: Array) -> list[list[int]]:
-    """Sorted numbers as `[start, stop]` runs."""
-    if not len(replicates):
-        return []
-    first, last = int(replicates[0]), int(replicates[-1])
-    if last - first + 1 == len(replicates):
-        return [[first, last + 1]]
-    breaks = np.flatnonzero(np.diff(replicates) != 1)
-    starts, lasts = np.r_[first, replicates[breaks + 1]], np.r_[replicates[breaks], last]
-    return np.column_stack([starts, lasts + 1]).tolist()  # type: ignore[no-any-return]
+    return codes, list(code_of)

@@ -1,76 +1,105 @@
-"""Applying metrics to one cell's rows."""
+"""Applying metrics to one estimator's rows for one scenario and estimand."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import attrs
 import numpy as np
 
-from simstudy.data import Array
+from simstudy.data import BoolArray
 from simstudy.interfaces import Measure, Metric, Rows
 from simstudy.interfaces.metric import mean_of
 
-EMPTY = Measure(math.nan, math.nan)
+_NO_MEASURE = Measure(math.nan, math.nan)
+
+#: A metric's label, value and Monte Carlo error, and how many fits were used and how many failed.
+#: It is a plain tuple because a large grid has millions.
+MetricRow = tuple[str, float, float, int, int]
 
 
 @attrs.frozen
 class ScoreMean(Metric):
+    """The mean of the score called `name`, over the fits that have it."""
+
     name: str
 
     @property
     def needs(self) -> tuple[str, ...]:  # type: ignore[override]
+        """The score's own column."""
         return (self.name,)
 
     def compute(self, rows: Rows) -> Measure:
+        """The mean, with its standard error."""
         return mean_of(rows[self.name])
 
 
 class Selector:
-    """Gives each metric the rows that it can use, and finds each such set once."""
+    """Gives each metric the rows that it can use, and finds each such set once.
+
+    Args:
+        rows: An estimator's successful rows.
+        reference: Those of the reference estimator, if there is one.
+    """
 
     def __init__(self, rows: Rows, reference: Rows | None) -> None:
-        self.rows, self.reference = rows, reference
-        self._chosen: dict[tuple[tuple[str, ...], bool], Rows] = {}
-        self._gaps: dict[str, Array] = {}
+        self._rows = rows
+        self._reference = reference
+        self._selections: dict[tuple[tuple[str, ...], bool], Rows] = {}
+        self._missing_by_column: dict[str, BoolArray | None] = {}
 
     def rows_for(self, metric: Metric) -> Rows:
-        key = metric.needs, metric.paired
-        if key not in self._chosen:
-            self._chosen[key] = self._paired(key[0]) if metric.paired else self._having(key[0])
-        return self._chosen[key]
+        """The rows with a value in each column that the metric needs.
 
-    def _having(self, needs: Sequence[str]) -> Rows:
-        rows = self.rows
-        for name in needs:
-            if name not in self._gaps:
-                gaps = np.isnan(rows.error if name == "error" else rows[name])
-                self._gaps[name] = gaps if gaps.any() else None
-        lacking: Array = [self._gaps[name] for name in needs if self._gaps[name] is not None]
-        return rows.take(~np.logical_or.reduce(lacking)) if lacking else rows
+        For a paired metric, those of the replicates where the reference has the values too.
+        """
+        key = (metric.needs, metric.paired)
+        if key not in self._selections:
+            select = self._paired if metric.paired else self._complete
+            self._selections[key] = select(metric.needs)
+        return self._selections[key]
 
-    def _paired(self, needs: Sequence[str]) -> Rows:
-        own = self._having(needs)
-        if self.reference is None:
-            return own.take(slice(0))
-        other = Selector(self.reference, None)._having(needs)
-        if not np.array_equal(own.replicate, other.replicate):
-            _, mine, theirs = np.intersect1d(own.replicate, other.replicate, True, True)
-            own, other = own.take(mine), other.take(theirs)
-        return attrs.evolve(own, reference=other)
+    def _missing(self, column: str) -> BoolArray | None:
+        """Which rows lack a value in this column, or None if all have one."""
+        if column not in self._missing_by_column:
+            values = self._rows.error if column == "error" else self._rows[column]
+            missing = np.isnan(values)
+            self._missing_by_column[column] = missing if missing.any() else None
+        return self._missing_by_column[column]
+
+    def _complete(self, columns: Sequence[str]) -> Rows:
+        masks = [mask for mask in map(self._missing, columns) if mask is not None]
+        if not masks:
+            return self._rows
+        return self._rows.take(~np.logical_or.reduce(masks))
+
+    def _paired(self, columns: Sequence[str]) -> Rows:
+        rows = self._complete(columns)
+        if self._reference is None:
+            return rows.take(np.arange(0))
+        reference = Selector(self._reference, None)._complete(columns)
+        if not np.array_equal(rows.replicate, reference.replicate):
+            _, in_rows, in_reference = np.intersect1d(
+                rows.replicate, reference.replicate, assume_unique=True, return_indices=True
+            )
+            rows, reference = rows.take(in_rows), reference.take(in_reference)
+        return attrs.evolve(rows, reference=reference)
 
 
 def measure_all(
-    metrics: Mapping[str, Metric], rows: Rows, reference: Rows | None, problems: dict[str, str]
-) -> Iterator[tuple[str, float, float, int, int]]:
-    """Each metric's label, value, Monte Carlo error, and the rows used and failed."""
+    metrics: Mapping[str, Metric], rows: Rows, reference: Rows | None, warnings: dict[str, str]
+) -> list[MetricRow]:
+    """A row for each metric. One that raises is left empty, and noted by label in `warnings`."""
     selector = Selector(rows, reference)
+    measured = []
     for label, metric in metrics.items():
-        usable, measure = selector.rows_for(metric), EMPTY
-        count = len(usable)
+        usable = selector.rows_for(metric)
+        used = len(usable)
         try:
-            measure = metric.compute(usable) if count >= metric.least else EMPTY
+            value, mcse = metric.compute(usable) if used >= metric.least else _NO_MEASURE
         except Exception as error:  # A user's metric must not cost the rest of the summary.
-            problems.setdefault(label, f'metric "{label}" failed, and is left empty: {error!r}')
-        yield label, *measure, count, rows.failed
+            value, mcse = _NO_MEASURE
+            warnings.setdefault(label, f'metric "{label}" failed, and is left empty: {error!r}')
+        measured.append((label, value, mcse, used, rows.failed))
+    return measured

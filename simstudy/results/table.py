@@ -1,68 +1,138 @@
-"""A derived table, whose rows come in runs that share a scenario."""
+"""The tables that are derived from the store: their columns and their files."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from simstudy.data.columns import SUMMARY
 from simstudy.results.folder import DERIVED
 from simstudy.tables.atomic import replacing
 from simstudy.tables.spreadsheet import write_csv
 
+if TYPE_CHECKING:
+    import pyarrow as pa
 
-class KeyedTable:
-    def __init__(self, columns: Sequence[str], keys: Iterable[str] = ()) -> None:
-        self.columns, self.key_names = columns, list(keys)
-        self.keys: list[Mapping[str, Any]] = []
-        self.runs: list[Sequence[tuple[Any, ...]]] = []
-        self.partial = False
+_COMPARISONS = ("estimand", "estimator", "versus", "metric", "value", "mcse", "used")
+_CONVERGENCE = ("estimator", "estimand", "rate", "mcse", "sizes")
+_ADJUSTMENTS = ("property", "asked", "achieved")
+_CRITERIA = (
+    "criterion",
+    "column",
+    "statistic",
+    "value",
+    "p_value",
+    "p_adjusted",
+    "genuine",
+    "size",
+    "setting",
+)
+
+
+class DerivedTable:
+    """A table that is filled a scenario at a time. Each row starts with its scenario's keys.
+
+    The keys are held once for each group of rows, and repeated by NumPy when the table is
+    written. `pyarrow.Table.from_pylist` would need a dictionary for each row, and imports pandas.
+    """
+
+    def __init__(self, name: str, key_names: Sequence[str], columns: Sequence[str]) -> None:
+        self.name = name
+        self._key_names = key_names
+        self._columns = columns
+        self._keys: list[Mapping[str, Any]] = []
+        self._groups: list[Sequence[tuple[Any, ...]]] = []
+
+    def csv_file(self, folder: Path) -> Path:
+        """The file for people to read."""
+        return folder / f"{self.name}.csv"
+
+    def parquet_file(self, folder: Path) -> Path:
+        """The file that keeps the types and texts exact."""
+        return folder / DERIVED / f"{self.name}.parquet"
 
     def add(self, keys: Mapping[str, Any], rows: Sequence[tuple[Any, ...]]) -> None:
+        """Add rows that share these keys. Each has a value for each of the other columns."""
         if rows:
-            self.keys.append(keys)
-            self.runs.append(rows)
+            self._keys.append(keys)
+            self._groups.append(rows)
 
-    def carry_over(self, path: Path, metrics: Collection[str]) -> None:
-        """Keep an earlier summary's rows for metrics that cannot be computed now."""
-        for row in read_rows(path):
-            if row["metric"] in metrics:
-                keys = {name: row[name] for name in self.key_names}
-                self.add(keys, [tuple(row[name] for name in self.columns)])
+    def clear(self) -> None:
+        """Drop every row."""
+        self._keys, self._groups = [], []
 
-    def arrow(self) -> Any:
-        import pyarrow as pa
-
-        from simstudy.tables.arrow import from_runs
-
-        lengths = [len(run) for run in self.runs]
-        names = self.keys[0] if self.keys else self.key_names
-        columns = {name: from_runs([keys[name] for keys in self.keys], lengths) for name in names}
-        rows = list(itertools.chain.from_iterable(self.runs))
-        for index, name in enumerate(self.columns):
-            columns[name] = from_runs([row[index] for row in rows])
-        if self.partial:
-            columns["partial"] = from_runs([True], len(rows))
-        return pa.Table.from_arrays(list(columns.values()), list(columns))
-
-    def write(self, folder: Path, name: str, even_if_empty: bool) -> None:
-        """A CSV file for people, and a Parquet file that keeps the types and texts exact."""
+    def carry_over(self, folder: Path, metrics: Collection[str]) -> None:
+        """Add the rows that the folder's earlier copy of this summary has for these metrics."""
         import pyarrow.parquet as pq
 
-        shown, exact = folder / f"{name}.csv", folder / DERIVED / f"{name}.parquet"
-        table = self.arrow()
-        with replacing(exact) as draft:
+        if not self.parquet_file(folder).exists():
+            return
+        with pq.ParquetFile(self.parquet_file(folder)) as file:
+            earlier_rows = file.read(use_threads=False).to_pylist()
+        for row in earlier_rows:
+            if row["metric"] in metrics:
+                keys = {name: row[name] for name in self._key_names}
+                self.add(keys, [tuple(row[name] for name in self._columns)])
+
+    def write(self, folder: Path, *, partial: bool = False, even_if_empty: bool = False) -> None:
+        """Write both files. `partial` adds a column that says so; no rows means no CSV file."""
+        import pyarrow.parquet as pq
+
+        table = self._to_arrow(partial)
+        with replacing(self.parquet_file(folder)) as draft:
             pq.write_table(table, draft, store_schema=False)
-        if self.runs or even_if_empty:
-            write_csv(shown, table)
+        if self._groups or even_if_empty:
+            write_csv(self.csv_file(folder), table)
         else:
-            shown.unlink(missing_ok=True)
+            self.csv_file(folder).unlink(missing_ok=True)
+
+    def _to_arrow(self, partial: bool) -> pa.Table:
+        import pyarrow as pa
+
+        from simstudy.tables.arrow import from_values
+
+        group_sizes = [len(group) for group in self._groups]
+        rows = list(itertools.chain.from_iterable(self._groups))
+        columns = {}
+        for name in self._key_names:
+            columns[name] = from_values([keys[name] for keys in self._keys], repeats=group_sizes)
+        for position, name in enumerate(self._columns):
+            columns[name] = from_values([row[position] for row in rows])
+        if partial:
+            columns["partial"] = from_values([True], repeats=len(rows))
+        return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
-def read_rows(path: Path, limit: int | None = None) -> list[dict[str, Any]]:
-    import pyarrow.parquet as pq
+class DerivedTables(NamedTuple):
+    """Every table of a results folder but the estimates."""
 
-    with pq.ParquetFile(path) as file:
-        rows: list[dict[str, Any]] = file.read(use_threads=False).slice(0, limit).to_pylist()
-    return rows
+    summary: DerivedTable
+    summary_common: DerivedTable
+    comparisons: DerivedTable
+    convergence: DerivedTable
+    adjustments: DerivedTable
+    criteria: DerivedTable
+
+    @classmethod
+    def empty(cls, key_names: Sequence[str]) -> DerivedTables:
+        """Tables with no rows, for scenarios that are named by these columns."""
+        keys_but_n = [name for name in key_names if name != "n"]
+        return cls(
+            DerivedTable("summary", key_names, SUMMARY),
+            DerivedTable("summary_common", key_names, SUMMARY),
+            DerivedTable("comparisons", key_names, _COMPARISONS),
+            DerivedTable("convergence", keys_but_n, _CONVERGENCE),
+            DerivedTable("adjustments", key_names, _ADJUSTMENTS),
+            DerivedTable("criteria", ["generator"], _CRITERIA),
+        )
+
+    def file_names(self) -> list[str]:
+        """The paths of the tables' files, relative to the results folder."""
+        here = Path()
+        return [
+            path.as_posix()
+            for table in self
+            for path in (table.csv_file(here), table.parquet_file(here))
+        ]

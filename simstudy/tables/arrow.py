@@ -1,4 +1,8 @@
-"""NumPy to Arrow and back, by buffer: Arrow's own conversions import pandas, which is slow."""
+"""Arrow arrays that are made from their buffers, and read through DLPack.
+
+`pyarrow.array`, `pyarrow.scalar` and `Array.to_numpy` all import pandas, which nothing else in
+a run needs, and which would add a good part to the time of a small study.
+"""
 
 from __future__ import annotations
 
@@ -8,42 +12,48 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from simstudy.data import Array
+from simstudy.data import AnyArray, IntArray
 
 
-def from_numbers(values: Array, nullable: bool = False) -> Any:
-    """With `nullable`, NaN becomes null, which takes no room."""
-    if values.dtype == bool:
+def from_numbers(values: AnyArray, nullable: bool = False) -> pa.Array:
+    """From numbers or booleans of shape (rows,). With `nullable`, NaN becomes null."""
+    if values.dtype == bool:  # Arrow packs booleans eight to a byte.
         return from_numbers(values.view(np.int8)).cast(pa.bool_())
-    valid = None
-    if nullable and values.dtype.kind == "f" and (missing := np.isnan(values)).any():
-        valid = pa.py_buffer(np.packbits(~missing, bitorder="little"))
-    buffers = [valid, pa.py_buffer(np.ascontiguousarray(values))]
+    validity = None
+    if nullable and values.dtype.kind == "f":
+        missing = np.isnan(values)
+        if missing.any():
+            validity = pa.py_buffer(np.packbits(~missing, bitorder="little"))
+    buffers = [validity, pa.py_buffer(np.ascontiguousarray(values))]
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
 
 
-def from_texts(labels: Sequence[str]) -> Any:
-    encoded = [label.encode(errors="replace") for label in labels]
+def from_texts(texts: Sequence[str]) -> pa.Array:
+    """An array of strings. A character that UTF-8 cannot hold becomes a question mark."""
+    encoded = [text.encode(errors="replace") for text in texts]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.string(), len(labels), buffers)
+    return pa.StringArray.from_buffers(
+        len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))
+    )
 
 
-def from_codes(codes: Array, labels: Sequence[str]) -> Any:
+def from_codes(codes: IntArray, labels: Sequence[str]) -> pa.Array:
+    """A categorical array, whose row i is `labels[codes[i]]`."""
     return pa.DictionaryArray.from_arrays(from_numbers(codes.astype(np.int32)), from_texts(labels))
 
 
-def from_runs(values: Sequence[Any], lengths: Any = 1) -> Any:
-    """Each of a list of texts or numbers, repeated."""
+def from_values(values: Sequence[Any], repeats: int | Sequence[int] = 1) -> pa.Array:
+    """From a list of texts, or of numbers and None, with each repeated as by `numpy.repeat`."""
     if not values:
         return from_texts([])
-    if not isinstance(values[0], str):
-        numbers = np.array(values, dtype=float if None in values else None)
-        return from_numbers(np.repeat(numbers, lengths), nullable=True)
-    labels = {label: code for code, label in enumerate(dict.fromkeys(values))}
-    return from_codes(np.repeat([labels[value] for value in values], lengths), list(labels))
+    if isinstance(values[0], str):
+        code_of = {label: code for code, label in enumerate(dict.fromkeys(values))}
+        codes = np.repeat([code_of[label] for label in values], repeats)
+        return from_codes(codes, list(code_of))
+    numbers = np.array(values, dtype=float if None in values else None)
+    return from_numbers(np.repeat(numbers, repeats), nullable=True)
 
 
-def to_numbers(array: Any) -> Array:
-    """An array without nulls."""
+def to_numbers(array: pa.Array) -> AnyArray:
+    """A read-only view, of shape (rows,), of an array of numbers without nulls."""
     return np.from_dlpack(array)

@@ -130,7 +130,7 @@ def test_each_fault_costs_only_its_own_fit(tmp_path):
         "in fragile" in "".join(rows.traceback[fault]) for fault in ("hang", "segfault", "raise")
     )
     assert "chatter" in (tmp_path / "out/output.log").read_text()
-    groups = {x["estimator"]: x["count"] for x in results.state.troubles}
+    groups = {group.estimator: group.count for group in results.index.failures}
     assert groups["raise"] == groups["warn"] == sum(unlucky)
     alone = run(written(tmp_path / "alone", sound, replicates=12)).estimates
     assert_same_rows(results.estimates[results.estimates.estimator.isin(list(sound))], alone)

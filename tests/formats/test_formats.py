@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import simstudy
+from simstudy.results.index import DerivedIndex
 from tests.studies import cli
 
 VERSIONS = sorted(Path(__file__).parent.glob("[0-9]*"))
@@ -23,6 +24,31 @@ def test_stored_results_open_and_are_summarised_again(version, tmp_path):
     pd.testing.assert_frame_equal(pd.read_parquet(folder / "estimates.parquet"), estimates)
     for name, table in stored.items():
         pd.testing.assert_frame_equal(pd.read_csv(folder / f"{name}.csv"), table)
+
+
+@pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)
+def test_a_stored_index_is_read_with_its_failures(version):
+    index = DerivedIndex.load(version / "results_with_failures")
+    assert (index.fits_done, index.fits_total, index.partial) == (20, 20, False)
+    assert [(x.estimator, x.status, x.count) for x in index.failures] == [("picky", "error", 2)]
+
+
+@pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)
+def test_stored_results_keep_their_failures_and_the_studys_own_metrics(version, tmp_path):
+    stored = version / "results_with_failures"
+    folder = shutil.copytree(stored, tmp_path / "results")
+    for _ in range(2):  # From the tables of that version, and then from those of this one.
+        (folder / "estimates.parquet").unlink()
+        results = simstudy.Results.load(folder)
+        assert results.index.failures == DerivedIndex.load(stored).failures
+        assert not results.index.warnings
+        for name in ("summary", "summary_common"):
+            expected, rebuilt = (
+                pd.read_csv(path / f"{name}.csv").set_index(["estimator", "metric"]).sort_index()
+                for path in (stored, folder)
+            )
+            assert ("picky", "worst_error") in expected.index
+            pd.testing.assert_frame_equal(rebuilt, expected)
 
 
 @pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)

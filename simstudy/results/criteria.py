@@ -1,0 +1,54 @@
+"""The results of the criteria, as a manifest stores them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from simstudy.interfaces import Finding
+from simstudy.results.manifest import Manifest
+
+
+@attrs.frozen
+class CriterionRecord:
+    """One criterion's result for one generator.
+
+    Attributes:
+        generator: The generator's label.
+        setting: The values of its factors, as text. Empty if it has none.
+        criterion: The criterion's label.
+        size: How many synthetic rows were compared with genuine ones.
+        findings: Its rows of `criteria.csv`.
+        panels: The data of its figure, as in `CriterionResult`.
+    """
+
+    generator: str
+    setting: str
+    criterion: str
+    size: int
+    findings: list[Finding]
+    panels: list[dict[str, Any]]
+
+    @classmethod
+    def from_stored(cls, fields: Mapping[str, Any]) -> CriterionRecord:
+        """From an entry of `Manifest.criteria`."""
+        return cls(
+            generator=fields["generator"],
+            setting=fields["setting"],
+            criterion=fields["criterion"],
+            size=fields["size"],
+            findings=[Finding(**finding) for finding in fields["findings"]],
+            panels=fields["panels"],
+        )
+
+    @property
+    def subject(self) -> str:
+        """The generator, with its setting."""
+        return " ".join(filter(None, [self.generator, self.setting]))
+
+
+def criterion_records(manifest: Manifest) -> list[CriterionRecord]:
+    """The results of a study's criteria, in the study's order."""
+    return [CriterionRecord.from_stored(fields) for fields in manifest.criteria]

@@ -1,0 +1,107 @@
+"""The index of the files that are derived from a folder's store: its tables and its report.
+
+The tables and the report are written at different times, perhaps by different processes, so
+each has a file of its own in `store/derived`.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import attrs
+
+from simstudy.results.failures import FailureGroup
+from simstudy.results.folder import DERIVED
+from simstudy.results.migrations import migrated_index
+from simstudy.tables.atomic import write_whole
+
+REPORT = "report.html"
+_TABLES_INDEX = DERIVED / "state.json"
+_REPORT_INDEX = DERIVED / "report.json"
+
+
+@attrs.frozen
+class DerivedIndex:
+    """What a folder's tables were made from, how much they cover, and what went wrong.
+
+    Attributes:
+        rows_key: Identifies the manifest and the stored rows that the tables show.
+        metrics_key: Identifies the metrics, and the software that computed them.
+        fits_done: How many of the study's fits are stored, failed ones included.
+        fits_total: How many fits the study asks for.
+        partial: Whether fits are missing, or more replicates may be needed.
+        failures: The fits that failed or warned, by cause, with the commonest first.
+        warnings: Sentences about the summary itself, such as a metric that is left empty.
+        tables: The size and modification time of each table's file, as it was written.
+    """
+
+    rows_key: str = ""
+    metrics_key: str = ""
+    fits_done: int = 0
+    fits_total: int = 0
+    partial: bool = False
+    failures: list[FailureGroup] = attrs.field(factory=list)
+    warnings: list[str] = attrs.field(factory=list)
+    tables: dict[str, list[int]] = attrs.field(factory=dict)
+
+    @classmethod
+    def load(cls, folder: Path) -> DerivedIndex:
+        """The folder's index. One that is absent or unreadable is empty, and matches no rows."""
+        try:
+            fields = migrated_index(json.loads((folder / _TABLES_INDEX).read_bytes()))
+            failures = [FailureGroup(**group) for group in fields.pop("failures")]
+            return cls(failures=failures, **fields)
+        except (OSError, ValueError, TypeError, KeyError):
+            return cls()
+
+    def save(self, folder: Path, table_files: Iterable[str]) -> None:
+        """Record that these files, as they are now, are the tables that the index describes."""
+        tables = {name: _size_and_time(folder / name) for name in table_files}
+        fields = attrs.asdict(attrs.evolve(self, tables=tables))
+        write_whole(folder / _TABLES_INDEX, json.dumps(fields))
+
+    def tables_are_intact(self, folder: Path) -> bool:
+        """Whether every table's file is as it was written."""
+        return all(_size_and_time(folder / name) == saved for name, saved in self.tables.items())
+
+    def save_report(self, folder: Path, report_files: Iterable[str]) -> None:
+        """Record that these files are the report of the tables that the index describes."""
+        fields = {"of": self._report_key, "files": list(report_files)}
+        write_whole(folder / _REPORT_INDEX, json.dumps(fields))
+
+    def report_is_current(self, folder: Path) -> bool:
+        """Whether the folder has a whole report of the tables that the index describes."""
+        key, report_files = _saved_report(folder)
+        return key == self._report_key and all((folder / name).exists() for name in report_files)
+
+    @property
+    def _report_key(self) -> str:
+        return self.rows_key + self.metrics_key
+
+
+def discard_report(folder: Path) -> None:
+    """Remove a report, so that it can't mislead. Any of the user's own files beside it stay."""
+    _, report_files = _saved_report(folder)
+    for path in (folder / REPORT, *folder.glob("figures/*"), *folder.glob("tables/*")):
+        if path.relative_to(folder).as_posix() in report_files:
+            path.unlink(missing_ok=True)
+    (folder / _REPORT_INDEX).unlink(missing_ok=True)
+
+
+def _saved_report(folder: Path) -> tuple[str | None, list[str]]:
+    """The key of the tables that the folder's report shows, and the report's files."""
+    try:
+        fields = json.loads((folder / _REPORT_INDEX).read_bytes())
+        return fields["of"], fields["files"]
+    except (OSError, ValueError, TypeError, KeyError):
+        return None, []
+
+
+def _size_and_time(path: Path) -> list[int]:
+    """Empty if there is no such file."""
+    if not path.exists():
+        return []
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns]

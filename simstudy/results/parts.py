@@ -1,0 +1,198 @@
+"""The format of a part: one Parquet file of stored fits.
+
+A part's name holds its sequence number and checksum. Its footer lists its segments, so that
+what is missing can be told without decoding a row.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from simstudy.data import AnyArray, IntArray
+from simstudy.data.columns import OK, TEXTS, TIMEOUT
+from simstudy.results.segment import Segment, stacked, stacked_text
+from simstudy.tables.atomic import write_whole
+
+_FOOTER_KEY = "simstudy"
+_CHECKSUM_DIGITS = 16
+
+#: Replicates as `[start, stop]` pairs, each of which stands for `range(start, stop)`.
+Ranges = list[list[int]]
+
+
+class Entry(NamedTuple):
+    """One segment in a part's footer, which stores these fields in this order.
+
+    Attributes:
+        cell: The cell's key.
+        estimand: The estimand's name.
+        start: The segment's first row in the part.
+        length: Its number of rows.
+        columns: The columns that it has.
+        replicates: The replicates that it holds.
+        failed: Those whose fits failed, for any reason.
+        timed_out: Those whose fits outlasted `timeout`.
+        timeout: The time limit of a fit, in seconds, when they were computed.
+    """
+
+    cell: str
+    estimand: str
+    start: int
+    length: int
+    columns: list[str]
+    replicates: Ranges
+    failed: Ranges
+    timed_out: Ranges
+    timeout: float | None
+
+
+@attrs.frozen(eq=False)
+class DecodedPart:
+    """A part's columns, each of shape (rows,). A text column is its codes, and their texts."""
+
+    numbers: dict[str, AnyArray]
+    texts: dict[str, tuple[IntArray, list[str]]]
+
+    def __len__(self) -> int:
+        return len(self.numbers["replicate"])
+
+    @classmethod
+    def read(cls, path: Path) -> DecodedPart:
+        """Decode the whole file."""
+        import pyarrow.parquet as pq
+
+        from simstudy.tables.arrow import to_numbers
+
+        with pq.ParquetFile(path) as file:
+            table = file.read(use_threads=False)
+        part = cls({}, {})
+        for name, chunks in zip(table.column_names, table.columns):
+            column = chunks.combine_chunks()
+            if name in TEXTS:
+                part.texts[name] = (to_numbers(column.indices), column.dictionary.to_pylist())
+            else:
+                part.numbers[name] = to_numbers(column)
+        return part
+
+    def segment(self, entry: Entry) -> Segment:
+        """A copy of the rows that an entry of the footer describes."""
+        rows = slice(entry.start, entry.start + entry.length)
+        segment = Segment(entry.cell, entry.estimand, {})
+        for name in entry.columns:
+            if name in TEXTS:
+                segment.texts[name] = self._texts_by_replicate(name, rows)
+            else:
+                segment.numbers[name] = self.numbers[name][rows].copy()
+        return segment
+
+    def _texts_by_replicate(self, name: str, rows: slice) -> dict[int, str]:
+        codes, texts = self.texts[name]
+        pairs = zip(self.numbers["replicate"][rows].tolist(), codes[rows].tolist())
+        return {replicate: texts[code] for replicate, code in pairs if texts[code]}
+
+
+def part_files(folder: Path) -> list[Path]:
+    """The parts in a folder, from the oldest to the newest."""
+    return sorted(folder.glob("[0-9]*-*.parquet"))
+
+
+def sequence_number(path: Path) -> int:
+    """A part's place in the order of writing, from 1."""
+    return int(path.name.partition("-")[0])
+
+
+def read_footer(path: Path) -> list[Entry] | None:
+    """A part's entries, or None if the file does not match its checksum."""
+    import pyarrow.parquet as pq
+
+    with path.open("rb") as file:
+        checksum = hashlib.file_digest(file, "sha256").hexdigest()[:_CHECKSUM_DIGITS]
+        if not path.stem.endswith(checksum):
+            return None
+        footer = pq.read_metadata(file).metadata[_FOOTER_KEY.encode()]
+    return [Entry(*fields) for fields in json.loads(footer)]
+
+
+def write_part(
+    folder: Path, number: int, segments: Sequence[Segment], timeout: float | None
+) -> tuple[Path, list[Entry]]:
+    """Write segments as the part with this sequence number. Returns its path and its footer."""
+    entries = []
+    start = 0
+    for segment in segments:
+        entries.append(_entry(segment, start, timeout))
+        start += len(segment)
+    content = _encoded(segments, entries)
+    checksum = hashlib.sha256(content).hexdigest()[:_CHECKSUM_DIGITS]
+    path = folder / f"{number:08d}-{checksum}.parquet"
+    write_whole(path, content)
+    return path, entries
+
+
+def _entry(segment: Segment, start: int, timeout: float | None) -> Entry:
+    replicate, status = segment.replicate, segment.status
+    failed: Ranges = []
+    timed_out: Ranges = []
+    if (status != OK).any():
+        failed = as_ranges(replicate[status != OK])
+        timed_out = as_ranges(replicate[status == TIMEOUT])
+    return Entry(
+        cell=segment.cell,
+        estimand=segment.estimand,
+        start=start,
+        length=len(segment),
+        columns=[*segment.numbers, *segment.texts],
+        replicates=as_ranges(replicate),
+        failed=failed,
+        timed_out=timed_out,
+        timeout=timeout,
+    )
+
+
+def as_ranges(replicates: IntArray) -> Ranges:
+    """Increasing numbers as ranges: 1, 2, 3, 7 is `[[1, 4], [7, 8]]`."""
+    if not len(replicates):
+        return []
+    first, last = int(replicates[0]), int(replicates[-1])
+    if last - first + 1 == len(replicates):
+        return [[first, last + 1]]
+    before_gaps = np.flatnonzero(np.diff(replicates) != 1)
+    firsts = [first, *replicates[before_gaps + 1].tolist()]
+    lasts = [*replicates[before_gaps].tolist(), last]
+    return [[start, end + 1] for start, end in zip(firsts, lasts)]
+
+
+def _encoded(segments: Sequence[Segment], entries: Sequence[Entry]) -> bytes:
+    """The content of the file."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    from simstudy.tables import arrow
+
+    columns = {}
+    for name in dict.fromkeys(name for entry in entries for name in entry.columns):
+        if name in TEXTS:
+            columns[name] = arrow.from_codes(*stacked_text(segments, name))
+        else:
+            columns[name] = arrow.from_numbers(stacked(segments, name))
+    table = pa.Table.from_arrays(list(columns.values()), list(columns))
+
+    sink = io.BytesIO()
+    with pq.ParquetWriter(
+        sink,
+        table.schema,
+        compression="lz4",
+        use_dictionary=["status", *TEXTS],
+        write_statistics=False,
+    ) as writer:
+        writer.write_table(table, row_group_size=len(table))
+        writer.add_key_value_metadata({_FOOTER_KEY: json.dumps(entries, separators=(",", ":"))})
+    return sink.getvalue()

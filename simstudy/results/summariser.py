@@ -1,0 +1,216 @@
+"""One pass over a study's stored fits, which holds the rows of a cell or two at a time."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from simstudy.data import BoolArray
+from simstudy.data.columns import FIT, OK, TEXTS
+from simstudy.interfaces import Metric, Rows
+from simstudy.results.cells import cell_segments, successful
+from simstudy.results.comparisons import (
+    LogRmse,
+    Losses,
+    convergence_rate,
+    log_rmse,
+    paired_differences,
+    replicate_losses,
+)
+from simstudy.results.criteria import criterion_records
+from simstudy.results.failures import FailureCounter
+from simstudy.results.manifest import Manifest, ScenarioRecord
+from simstudy.results.store import MISSING, Store
+from simstudy.results.summary import ScoreMean, measure_all
+from simstudy.results.table import DerivedTables
+from simstudy.tables.atomic import replacing
+
+if TYPE_CHECKING:
+    from simstudy.results.estimates_file import EstimatesFile
+
+
+class _Curve(NamedTuple):
+    """An estimator and estimand, followed over the scenarios that differ only in n."""
+
+    keys_but_n: tuple[tuple[str, Any], ...]
+    estimator: str
+    estimand: str
+
+
+class Summariser:
+    """Writes `estimates.parquet`, and fills the other tables as it goes.
+
+    Attributes:
+        failures: The fits that failed or warned.
+        metric_warnings: A sentence for each metric that raised an exception, by its label.
+        fits_done: How many of the study's fits are stored.
+        fits_total: How many fits the study asks for.
+    """
+
+    def __init__(self, manifest: Manifest, store: Store, metrics: Mapping[str, Metric]) -> None:
+        self.failures = FailureCounter()
+        self.metric_warnings: dict[str, str] = {}
+        self.fits_done = 0
+        self.fits_total = 0
+        self._manifest = manifest
+        self._store = store
+        self._diagnostics = _stored_diagnostics(manifest, store)
+        self._metrics = _metrics_to_show(manifest, metrics, self._diagnostics)
+        self._example_keys: dict[str, Any] = {"generator": "", "n": 0}
+        if manifest.scenarios:
+            self._example_keys = manifest.scenarios[0].keys
+        self._tables = DerivedTables.empty(list(self._example_keys))
+        self._curves: dict[_Curve, list[LogRmse]] = defaultdict(list)
+
+    def run(self, estimates_path: Path) -> DerivedTables:
+        """Write every row to `estimates_path`, and return the tables that summarise them."""
+        # It imports Arrow, which commands that only print should not wait for.
+        from simstudy.results.estimates_file import EstimatesFile
+
+        with (
+            replacing(estimates_path) as draft,
+            closing(EstimatesFile(draft, self._example_keys, self._diagnostics)) as estimates,
+        ):
+            for scenario in self._manifest.scenarios:
+                self._add_scenario(scenario, estimates)
+        self._add_convergence_rates()
+        self._add_criteria()
+        return self._tables
+
+    def _add_scenario(self, scenario: ScenarioRecord, estimates: EstimatesFile) -> None:
+        keys = scenario.keys
+        all_succeeded = self._count_fits(scenario)
+        references = self._reference_rows(scenario)
+        losses: dict[str, dict[str, Losses]] = defaultdict(dict)  # By estimand, then estimator.
+        for estimator in scenario.cells:
+            segments = cell_segments(self._store, self._manifest, scenario, estimator)
+            self.failures.add_cell(keys, estimator, segments.values())
+            for estimand, segment in segments.items():
+                estimates.add(keys, estimator, segment)
+                rows = successful(segment, self._manifest.alpha)
+                reference = references.get(estimand)
+                self._add_metrics(keys, estimator, estimand, rows, reference, all_succeeded)
+                if "truth" in rows.columns:
+                    loss = replicate_losses(rows, scenario.replicates)
+                    losses[estimand][estimator] = loss
+                    self._extend_curve(scenario, estimator, estimand, loss)
+        self._add_comparisons(keys, losses)
+        self._add_adjustments(scenario)
+
+    def _count_fits(self, scenario: ScenarioRecord) -> BoolArray:
+        """Count the stored fits. Returns whether every estimator succeeded, for each replicate."""
+        all_succeeded = np.ones(scenario.replicates, dtype=np.bool_)
+        for cell in scenario.cells.values():
+            outcomes = self._store.outcomes(cell, scenario.replicates)
+            self.fits_total += scenario.replicates
+            self.fits_done += int(np.count_nonzero(outcomes != MISSING))
+            all_succeeded &= outcomes == OK
+        return all_succeeded
+
+    def _reference_rows(self, scenario: ScenarioRecord) -> dict[str, Rows]:
+        """The reference estimator's rows by estimand, if any metric is relative to them."""
+        manifest = self._manifest
+        if manifest.reference is None or manifest.reference not in scenario.cells:
+            return {}
+        if not any(metric.paired for metric in self._metrics.values()):
+            return {}
+        segments = cell_segments(self._store, manifest, scenario, manifest.reference)
+        return {name: successful(segment, manifest.alpha) for name, segment in segments.items()}
+
+    def _add_metrics(
+        self,
+        keys: Mapping[str, Any],
+        estimator: str,
+        estimand: str,
+        rows: Rows,
+        reference: Rows | None,
+        all_succeeded: BoolArray,
+    ) -> None:
+        """Summarise the rows, and then those of the replicates where every estimator succeeded."""
+        measured = measure_all(self._metrics, rows, reference, self.metric_warnings)
+        summary = [(estimator, estimand, *row) for row in measured]
+        self._tables.summary.add(keys, summary)
+
+        if not all_succeeded.all():
+            common_rows = rows.take(all_succeeded[rows.replicate - 1])
+            on_common = measure_all(self._metrics, common_rows, reference, self.metric_warnings)
+            summary = []
+            for metric, whole, common in zip(self._metrics.values(), measured, on_common):
+                # A metric that needs no column, such as the failure rate, is about every fit.
+                row = common if metric.needs else whole
+                summary.append((estimator, estimand, *row))
+        self._tables.summary_common.add(keys, summary)
+
+    def _extend_curve(
+        self, scenario: ScenarioRecord, estimator: str, estimand: str, losses: Losses
+    ) -> None:
+        if not scenario.n:
+            return
+        point = log_rmse(scenario.n, losses.error)
+        if point is not None:
+            keys_but_n = (("generator", scenario.generator), *scenario.factors.items())
+            self._curves[_Curve(keys_but_n, estimator, estimand)].append(point)
+
+    def _add_comparisons(
+        self, keys: Mapping[str, Any], losses: Mapping[str, Mapping[str, Losses]]
+    ) -> None:
+        for estimand, by_estimator in losses.items():
+            if len(by_estimator) > 1:
+                rows = [(estimand, *row) for row in paired_differences(by_estimator)]
+                self._tables.comparisons.add(keys, rows)
+
+    def _add_adjustments(self, scenario: ScenarioRecord) -> None:
+        rows = []
+        for name, (asked, achieved) in self._manifest.achieved.get(scenario.law, {}).items():
+            rows.append((name, "" if asked is None else str(asked), achieved))
+        self._tables.adjustments.add(scenario.keys, rows)
+
+    def _add_convergence_rates(self) -> None:
+        for curve, points in self._curves.items():
+            if len({point.n for point in points}) > 1:
+                rate, mcse = convergence_rate(points)
+                row = (curve.estimator, curve.estimand, rate, mcse, len(points))
+                self._tables.convergence.add(dict(curve.keys_but_n), [row])
+
+    def _add_criteria(self) -> None:
+        for result in criterion_records(self._manifest):
+            rows = [
+                (
+                    result.criterion,
+                    finding.column,
+                    finding.statistic,
+                    finding.value,
+                    finding.p_value,
+                    finding.p_adjusted,
+                    finding.genuine,
+                    result.size,
+                    result.setting,
+                )
+                for finding in result.findings
+            ]
+            self._tables.criteria.add({"generator": result.generator}, rows)
+
+
+def _stored_diagnostics(manifest: Manifest, store: Store) -> list[str]:
+    """The columns that the study's fits have besides the fixed ones, in order of appearance."""
+    cells = [cell for scenario in manifest.scenarios for cell in scenario.cells.values()]
+    columns = dict.fromkeys(
+        name for cell in cells for entry in store.entries(cell) for name in entry.columns
+    )
+    return [name for name in columns if name not in FIT and name not in TEXTS]
+
+
+def _metrics_to_show(
+    manifest: Manifest, metrics: Mapping[str, Metric], diagnostics: list[str]
+) -> dict[str, Metric]:
+    """The metrics and the mean of each score. Of the default metrics, only those that apply."""
+    shown: dict[str, Metric] = {**metrics, **{name: ScoreMean(name) for name in manifest.scores}}
+    if manifest.study.get("metrics"):
+        return shown
+    columns = {*FIT, "error", *diagnostics, *manifest.scores}
+    return {label: metric for label, metric in shown.items() if columns.issuperset(metric.needs)}
