@@ -4,29 +4,39 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from functools import lru_cache
-from typing import Any
 
 import attrs
 import numpy as np
 
-from simstudy.data import Array
 from simstudy.errors import InputError, suggest
+from simstudy.expressions.backend import ArrayOrTensor
 from simstudy.expressions.parser import parse
-from simstudy.expressions.scope import CONSTANTS, Scope
+from simstudy.expressions.scope import Scope
 from simstudy.expressions.tree import Name, Node
+from simstudy.expressions.vocabulary import CONSTANTS
 
 
 @lru_cache(maxsize=4096)
 def free_names(text: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(n.name for n in parse(text).walk() if isinstance(n, Name)))
+    """Each name in an expression once, in order of appearance, other than those of functions."""
+    names = (node.name for node in parse(text).walk() if isinstance(node, Name))
+    return tuple(dict.fromkeys(names))
 
 
 @attrs.frozen
 class Expression:
-    """`text`, with `bound` giving the values of the factors that it names."""
+    """A formula from the study file, such as `1 + b * W`. Text that is not one raises `InputError`.
+
+    Give an option this type to receive one, and compute it by `evaluate(batch_scope(batch))`.
+
+    Attributes:
+        text: The formula as it was written.
+        bound: The values of the factors that it names. They win over a scope's.
+        tree: The parsed formula.
+    """
 
     text: str
-    bound: Mapping[str, Any] = attrs.field(factory=dict, hash=False)
+    bound: Mapping[str, object] = attrs.field(factory=dict, hash=False)
     tree: Node = attrs.field(init=False, eq=False, repr=False)
 
     @tree.default
@@ -39,21 +49,26 @@ class Expression:
         return tuple(name for name in free_names(self.text) if name not in self.bound)
 
     def reads(self, known: Collection[str]) -> tuple[str, ...]:
-        """The names that it takes from `known`. Any other name is an error."""
+        """The names that it takes from `known`. Any other, but `pi` or `inf`, is an error."""
         for name in self.names:
             if name not in known and name not in CONSTANTS:
                 raise InputError(f'"{name}" is not defined{suggest(name, known)}')
         return tuple(name for name in self.names if name in known)
 
-    def evaluate(self, scope: Scope, part: Node | None = None) -> Array:
-        """The value of the expression, or of one `part` of its tree."""
+    def evaluate(self, scope: Scope, part: Node | None = None) -> ArrayOrTensor:
+        """The value of the expression, or of one `part` of its tree.
+
+        It is an array of the scope's backend that broadcasts to the shape of the columns, such as
+        (replicates, n): one that names no column has the shape (). A vector has one more axis, in
+        front. True is 1, false is 0, and what is undefined is NaN, with no warning.
+        """
         with np.errstate(all="ignore"):
             return scope.number(part or self.tree, self.bound)
 
     def constant(self) -> float:
-        """The value of an expression that names only factors."""
-        self.reads(())
+        """The value of an expression that names only factors, which must be one finite number."""
+        self.reads(known=())
         value = self.evaluate(Scope(self.bound.__getitem__, rank=0))
-        if value.ndim or not np.isfinite(value):
+        if value.ndim > 0 or not np.isfinite(value):
             raise InputError(f'"{self.text}" is not one finite number')
         return float(value)

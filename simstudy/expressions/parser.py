@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import re
 import warnings
+from collections.abc import Mapping
 from functools import lru_cache
+
+import attrs
 
 from simstudy.errors import InputError, suggest
 from simstudy.expressions.distributions import DISTRIBUTIONS
-from simstudy.expressions.functions import ARITY
 from simstudy.expressions.tree import Call, Chain, Constant, Draw, Index, Name, Node, Vector
+from simstudy.expressions.vocabulary import ARGUMENT_COUNTS
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 40
 
+_LARGEST_NUMBER = 1e308
 _OPERATORS: dict[type, str] = {
     ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "**", ast.Mod: "%",
     ast.FloorDiv: "//", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==",
@@ -26,106 +31,139 @@ _MENDS: dict[type, str] = {
     ast.BitOr: 'write "or", not "|"',
     ast.Attribute: "a name with a dot goes in backticks, as in `body.weight`",
 }
-# Names in backticks, and "lambda", which statisticians use and Python reserves.
-_QUOTED = re.compile(r"""`([^`]+)`|\b(lambda)\b|("[^"]*"|'[^']*')""")
+_NAME_OR_TEXT = re.compile(
+    r"""
+      `(?P<in_backticks>[^`]+)`
+    | \b(?P<reserved>lambda)\b      # Statisticians use it, and Python reserves it.
+    | (?P<text>"[^"]*"|'[^']*')     # Matched only so that nothing inside is taken for a name.
+    """,
+    re.VERBOSE,
+)
+#: What comes with a formula that is pasted from a paper or a web page.
+_TYPOGRAPHY = str.maketrans({"\n": " ", "\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": " "})
 
 
 @lru_cache(maxsize=4096)
 def parse(text: str) -> Node:
+    """The tree of an expression. Raises `InputError` for anything outside the language."""
     if len(text) > MAX_LENGTH:
         raise InputError(f"an expression may have at most {MAX_LENGTH} characters")
-    names: dict[str, str] = {}
-
-    def stand_in(match: re.Match[str]) -> str:
-        if match[3]:
-            return match[3]
-        alias = f"__quoted{len(names)}"
-        names[alias] = match[1] or match[2]
-        return alias
-
-    source = _QUOTED.sub(stand_in, text).replace("\n", " ").replace("\u2212", "-")
+    source, aliases = _with_python_names(text)
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source.replace("\u00a0", " ").strip(), mode="eval")
+            python_tree = ast.parse(source.translate(_TYPOGRAPHY).strip(), mode="eval")
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         cause = getattr(error, "msg", "it is too deeply nested").split(". ")[0]
-        hint = " (a name with spaces goes in backticks)" if re.search(r"\w \w", text) else ""
-        raise InputError(f'cannot read the expression "{text[:80]}": {cause}{hint}') from None
-    return _Translator(names).translate(tree.body, 0)
+        if re.search(r"\w \w", text):
+            cause += " (a name with spaces goes in backticks)"
+        raise InputError(f'cannot read the expression "{text[:80]}": {cause}') from None
+    return _Translator(aliases).translate(python_tree.body)
 
 
+def _with_python_names(text: str) -> tuple[str, dict[str, str]]:
+    """The text with an alias for each name that Python can't read, and each alias's name."""
+    aliases: dict[str, str] = {}
+
+    def replace(match: re.Match[str]) -> str:
+        if match["text"]:
+            return match["text"]
+        alias = f"__quoted{len(aliases)}"
+        aliases[alias] = match["in_backticks"] or match["reserved"]
+        return alias
+
+    return _NAME_OR_TEXT.sub(replace, text), aliases
+
+
+@attrs.frozen
 class _Translator:
-    def __init__(self, names: dict[str, str]) -> None:
-        self.names = names
+    """Turns Python's nodes at one depth of the tree into ours."""
 
-    def translate(self, node: ast.expr, depth: int) -> Node:
-        if depth > MAX_DEPTH:
+    aliases: Mapping[str, str]
+    depth: int = 0
+
+    def translate(self, node: ast.expr) -> Node:
+        if self.depth > MAX_DEPTH:
             raise InputError(f"an expression may be nested at most {MAX_DEPTH} deep")
-
-        def each(*nodes: ast.expr) -> tuple[Node, ...]:
-            return tuple(self.translate(child, depth + 1) for child in nodes)
-
         match node:
             case ast.Constant(value=str(text)):
                 return Constant(text)
-            case ast.Constant(value=int(number) | float(number)) if abs(number) < 1e308:
+            case ast.Constant(value=int(number) | float(number)) if abs(number) < _LARGEST_NUMBER:
                 return Constant(float(number))
             case ast.Name(id=name):
-                return Name(self.names.get(name, name))
+                return Name(self.aliases.get(name, name))
             case ast.List(elts=items) if items:
-                return Vector(children=each(*items))
+                return Vector(children=self._children(*items))
             case ast.Subscript(value=vector, slice=index):
-                return Index(children=each(vector, index))
+                return Index(children=self._children(vector, index))
             case ast.UnaryOp(op=ast.UAdd(), operand=operand):
-                return each(operand)[0]
-            case ast.UnaryOp(op=ast.USub() | ast.Not() as sign, operand=operand):
-                function = "not" if isinstance(sign, ast.Not) else "negative"
-                return Call(function, children=each(operand))
-            case ast.IfExp(test=test, body=body, orelse=otherwise):
-                return Call("where", children=each(test, body, otherwise))
-            case ast.BoolOp(op=operator, values=values):
-                return Chain((_operator(operator),) * (len(values) - 1), children=each(*values))
+                return self._children(operand)[0]
+            case ast.UnaryOp(op=ast.USub(), operand=operand):
+                return Call("negative", children=self._children(operand))
+            case ast.UnaryOp(op=ast.Not(), operand=operand):
+                return Call("not", children=self._children(operand))
+            case ast.IfExp(test=condition, body=if_true, orelse=if_false):
+                return Call("where", children=self._children(condition, if_true, if_false))
+            case ast.BoolOp(op=operator, values=operands):
+                operators = (_symbol(operator),) * (len(operands) - 1)
+                return Chain(operators, children=self._children(*operands))
             case ast.BinOp():
-                operators, operands = [], []
-                while isinstance(node, ast.BinOp):
-                    operators.append(_operator(node.op))
-                    operands.append(node.right)
-                    node = node.left
-                return Chain(tuple(operators[::-1]), children=each(node, *operands[::-1]))
-            case ast.Compare(left=left, ops=comparisons, comparators=others):
-                sides = each(left, *others)
-                pairs = tuple(
-                    Chain((_operator(comparison),), children=sides[i : i + 2])
-                    for i, comparison in enumerate(comparisons)
-                )
-                if any(isinstance(part, ast.Compare) for x in others[:-1] for part in ast.walk(x)):
-                    raise InputError("a comparison cannot be the middle of a chained comparison")
-                return Chain(("and",) * (len(pairs) - 1), children=pairs)
+                return self._arithmetic(node)
+            case ast.Compare():
+                return self._comparison(node)
             case ast.Call(func=ast.Name(id=name), args=arguments, keywords=keywords):
-                children = each(*arguments, *(keyword.value for keyword in keywords))
+                children = self._children(*arguments, *(keyword.value for keyword in keywords))
                 return _call(name, children, [str(keyword.arg) for keyword in keywords])
         raise _refusal(node)
 
+    def _children(self, *nodes: ast.expr) -> tuple[Node, ...]:
+        deeper = _Translator(self.aliases, self.depth + 1)
+        return tuple(deeper.translate(node) for node in nodes)
 
-def _call(name: str, children: tuple[Node, ...], keywords: list[str]) -> Node:
+    def _arithmetic(self, node: ast.expr) -> Chain:
+        """Python's ((a + b) - c) as the flat chain a + b - c."""
+        operators, right_operands = [], []
+        while isinstance(node, ast.BinOp):
+            operators.append(_symbol(node.op))
+            right_operands.append(node.right)
+            node = node.left
+        children = self._children(node, *reversed(right_operands))
+        return Chain(tuple(reversed(operators)), children=children)
+
+    def _comparison(self, node: ast.Compare) -> Chain:
+        """a < b < c as (a < b) and (b < c)."""
+        sides = self._children(node.left, *node.comparators)
+        comparisons = tuple(
+            Chain((_symbol(operator),), children=pair)
+            for operator, pair in zip(node.ops, itertools.pairwise(sides))
+        )
+        # A middle term is computed twice, so nesting them would double the work at each depth.
+        for middle in node.comparators[:-1]:
+            if any(isinstance(part, ast.Compare) for part in ast.walk(middle)):
+                raise InputError("a comparison cannot be the middle of a chained comparison")
+        return Chain(("and",) * (len(comparisons) - 1), children=comparisons)
+
+
+def _call(name: str, arguments: tuple[Node, ...], keywords: list[str]) -> Draw | Call:
+    """A draw or a function's call. The `keywords` name the last of the `arguments`."""
     if name in DISTRIBUTIONS:
-        bound = DISTRIBUTIONS[name].bind(name, len(children) - len(keywords), keywords)
-        return Draw(name, bound, children=children)
-    if name not in ARITY:
-        raise InputError(f'there is no function "{name}"{suggest(name, [*DISTRIBUTIONS, *ARITY])}')
-    if keywords or len(children) not in ARITY[name]:
-        counts = " or ".join(map(str, ARITY[name]))
+        parameters = DISTRIBUTIONS[name].bind(name, len(arguments) - len(keywords), keywords)
+        return Draw(name, parameters, children=arguments)
+    if name not in ARGUMENT_COUNTS:
+        suggestion = suggest(name, [*DISTRIBUTIONS, *ARGUMENT_COUNTS])
+        raise InputError(f'there is no function "{name}"{suggestion}')
+    if keywords or len(arguments) not in ARGUMENT_COUNTS[name]:
+        counts = " or ".join(map(str, ARGUMENT_COUNTS[name]))
         raise InputError(f"{name}() takes {counts} argument(s), without keywords")
-    return Call(name, children=children)
+    return Call(name, children=arguments)
 
 
-def _operator(node: ast.AST) -> str:
-    if type(node) not in _OPERATORS:
-        raise _refusal(node)
-    return _OPERATORS[type(node)]
+def _symbol(operator: ast.AST) -> str:
+    if type(operator) not in _OPERATORS:
+        raise _refusal(operator)
+    return _OPERATORS[type(operator)]
 
 
 def _refusal(node: ast.AST) -> InputError:
-    return InputError(
-        _MENDS.get(type(node), f"an expression cannot hold this {type(node).__name__}")
-    )
+    if type(node) in _MENDS:
+        return InputError(_MENDS[type(node)])
+    return InputError(f"an expression cannot hold this {type(node).__name__}")

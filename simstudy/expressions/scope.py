@@ -1,66 +1,59 @@
-"""Evaluation of a tree.
-
-A value is a number, an array of the scope's rank, such as `(replicates, n)`, or a vector,
-which has one more axis in front. So numbers, columns and vectors broadcast without help.
-"""
+"""Computing a parsed expression."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TypeAlias
 
 import attrs
 import numpy as np
 
-from simstudy.data import Array, Batch, Schema
-from simstudy.data.schema import as_number, find_label
+from simstudy.data import Batch
+from simstudy.data.schema import find_label
 from simstudy.errors import InputError
-from simstudy.expressions.functions import ARITHMETIC, LOGIC, NUMPY, REDUCTIONS
+from simstudy.expressions.backend import NUMPY, ArrayOrTensor, Backend
+from simstudy.expressions.categories import Categories, column_value
+from simstudy.expressions.summaries import Average, summarize
 from simstudy.expressions.tree import Call, Chain, Constant, Draw, Index, Name, Node, Vector
+from simstudy.expressions.vocabulary import ARITHMETIC, CONSTANTS, LOGIC, SUMMARIES
 
-MAX_WIDTH = 100_000
-CONSTANTS = {"pi": math.pi, "inf": math.inf}
+MAX_VECTOR_LENGTH = 100_000
 
-
-@attrs.frozen(eq=False)
-class Categories:
-    """A categorical column in an expression. It can be compared with one of its labels."""
-
-    name: str
-    codes: Array
-    labels: tuple[Any, ...]
-
-    def numbers(self) -> Array:
-        values = [as_number(label) for label in self.labels]
-        if None not in values:
-            table = np.array([*values, np.nan])
-            return table[np.where(np.isnan(self.codes), -1, self.codes).astype(np.intp)]
-        if len(values) == 2:
-            return self.codes
-        raise InputError(
-            f'"{self.name}" is a category, not a number; compare it, as in '
-            f'{self.name} == "{self.labels[0]}"'
-        )
+#: What a part of an expression comes to. Text and categories can be compared, as numbers can.
+Operand: TypeAlias = "ArrayOrTensor | Categories | str"
 
 
 @attrs.frozen(eq=False)
 class Scope:
-    """Where names get their values. `lookup` raises `KeyError` for a name it doesn't know.
+    """Where an expression's names get their values, for `Expression.evaluate`.
 
-    `draw` gives a draw's value from its parameters. `average` takes the mean over rows.
+    A value is a number, a column of `rank` axes, such as (replicates, n), or a vector, which has
+    one more axis in front: (p, replicates, n). So all three broadcast against one another.
+
+    Attributes:
+        lookup: Gives a name's array, or its `Categories`. It raises `KeyError` for a name that it
+            doesn't know, so a dictionary's `__getitem__` will do.
+        rank: The number of axes of a column.
+        backend: The array library, which must be that of the arrays from `lookup`.
+        draw: Gives the value of a `Draw`, from the node and its arguments by parameter. Without
+            it, a random draw is an error.
+        average: Takes the mean over rows, from (..., n) to (..., 1). Without it, a summary such
+            as `mean(Y)` or `sd(Y)` is an error.
     """
 
-    lookup: Callable[[str], Any]
+    lookup: Callable[[str], Operand]
     rank: int = 2
-    backend: Any = NUMPY
-    draw: Callable[[Draw, dict[str, Array]], Array] | None = None
-    average: Callable[[Array], Array] | None = None
+    backend: Backend = NUMPY
+    draw: Callable[[Draw, dict[str, ArrayOrTensor]], ArrayOrTensor] | None = None
+    average: Average | None = None
 
-    def number(self, node: Node, bound: Mapping[str, Any]) -> Array:
-        return self._numeric(self.value(node, bound))
+    def number(self, node: Node, bound: Mapping[str, object]) -> ArrayOrTensor:
+        """The value of a node as an array. `bound` gives the values of factors."""
+        return self._as_number(self.value(node, bound))
 
-    def value(self, node: Node, bound: Mapping[str, Any]) -> Any:
+    def value(self, node: Node, bound: Mapping[str, object]) -> Operand:
+        """The value of a node, where text and `Categories` are left as they are."""
         if isinstance(node, Constant):
             return self._constant(node.value)
         if isinstance(node, Name):
@@ -70,27 +63,28 @@ class Scope:
             for operator, child in zip(node.operators, node.children[1:]):
                 result = self._operate(operator, result, self.value(child, bound))
             return result
+
         arguments = [self.number(child, bound) for child in node.children]
         if isinstance(node, Call):
             return self._call(node.function, arguments)
         if isinstance(node, Vector):
             return self._vector(arguments)
         if isinstance(node, Index):
-            return self._index(*arguments)
-        if not isinstance(node, Draw) or self.draw is None:
-            raise InputError("a random draw is not allowed here")
-        return self.draw(node, dict(zip(node.keywords, arguments)))
+            return self._item(*arguments)
+        if isinstance(node, Draw) and self.draw is not None:
+            return self.draw(node, dict(zip(node.keywords, arguments)))
+        raise InputError("a random draw is not allowed here")
 
-    def _constant(self, value: Any) -> Any:
+    def _constant(self, value: object) -> Operand:
         if isinstance(value, str):
             return value
         if isinstance(value, list | tuple):
-            return self._vector([self._numeric(self._constant(item)) for item in value])
-        if not isinstance(value, int | float):
-            raise InputError(f"an expression cannot use the value {value!r}")
-        return self.backend.number(value)
+            return self._vector([self._as_number(self._constant(item)) for item in value])
+        if isinstance(value, int | float):
+            return self.backend.number(value)
+        raise InputError(f"an expression cannot use the value {value!r}")
 
-    def _name(self, name: str, bound: Mapping[str, Any]) -> Any:
+    def _name(self, name: str, bound: Mapping[str, object]) -> Operand:
         if name in bound:
             return self._constant(bound[name])
         try:
@@ -100,98 +94,94 @@ class Scope:
                 return self._constant(CONSTANTS[name])
             raise InputError(f'"{name}" is not defined here') from None
 
-    def _numeric(self, value: Any) -> Array:
+    def _as_number(self, value: Operand) -> ArrayOrTensor:
         if isinstance(value, str):
             raise InputError(f'the text "{value}" can only be compared, with == or !=')
-        return self.backend.number(value.numbers()) if isinstance(value, Categories) else value
-
-    def _operate(self, operator: str, left: Any, right: Any) -> Array:
-        if operator in ("==", "!="):
-            if isinstance(right, Categories):
-                left, right = right, left
-            if isinstance(left, Categories) and isinstance(right, str):
-                right = self.backend.number(find_label(left.labels, right))
-                left = self.backend.number(left.codes)
-            elif isinstance(left, str) and isinstance(right, str):
-                return self.backend.number(LOGIC[operator](left, right))
-        left, right = self._aligned(self._numeric(left), self._numeric(right))
-        if operator in ARITHMETIC:
-            return ARITHMETIC[operator](left, right)
-        result = self.backend.number(LOGIC[operator](left, right))
-        return self._unless_missing(result, left, right)
-
-    def _unless_missing(self, result: Array, *inputs: Array) -> Array:
-        """A comparison with an unknown value is unknown, not false."""
-        for values in inputs:
-            if (missing := self.backend.isnan(values)).any():
-                result = self.backend.where(missing, math.nan, result)
-        return result
-
-    def _aligned(self, *values: Array) -> tuple[Array, ...]:
-        widths = {len(value) for value in values if value.ndim > self.rank}
-        if len(widths) > 1:
-            raise InputError(f"vectors of lengths {sorted(widths)} cannot be combined")
-        return values
-
-    def _call(self, function: str, arguments: list[Array]) -> Array:
-        xp, first = self.backend, arguments[0]
-        if function in REDUCTIONS:
-            return self._reduce(function, arguments)
-        self._aligned(*arguments)
-        match function:
-            case "not":
-                return self._operate("==", first, xp.number(0))
-            case "where":
-                return self._unless_missing(xp.where(first != 0, *arguments[1:]), first)
-            case "clip":
-                return xp.minimum(xp.maximum(first, arguments[1]), arguments[2])
-            case "min" | "max":
-                return getattr(xp, function + "imum")(*arguments)
-            case "round":
-                unit = 10 ** arguments[1] if arguments[1:] else 1
-                return xp.round(first * unit) / unit
-            case "sum":
-                return self._as_vector(first, "sum()").sum(0)
-            case "dot":
-                return xp.dot(*(self._as_vector(x, "dot()") for x in arguments))
-            case "range":
-                return xp.number(np.arange(whole_number(first)).reshape(-1, *(1,) * self.rank))
-            case "repeat":
-                return self._vector([first] * whole_number(arguments[1]))
-        return getattr(xp, function)(*arguments)
-
-    def _reduce(self, function: str, arguments: list[Array]) -> Array:
-        mean, x, y = self.average, arguments[0], arguments[-1]
-        if mean is None:
-            raise InputError(f"{function}() summarises rows, and belongs under estimands")
-        if function == "mean":
-            return mean(x)
-        if function in ("median", "quantile"):
-            return _quantile(x, 0.5 if function == "median" else y, mean, self.backend)
-        x, y = x - mean(x), y - mean(y)
-        covariance = mean(x * y)
-        if function == "corr":
-            return covariance / self.backend.sqrt(mean(x * x) * mean(y * y))
-        return self.backend.sqrt(covariance) if function == "sd" else covariance
-
-    def _vector(self, items: list[Array]) -> Array:
-        if any(item.ndim > self.rank for item in items):
-            raise InputError("a list cannot hold vectors")
-        padded = [item.reshape((1,) * self.rank) if item.ndim == 0 else item for item in items]
-        return self.backend.stack_broadcast(padded)
-
-    def _as_vector(self, value: Array, user: str) -> Array:
-        if value.ndim <= self.rank:
-            raise InputError(f"{user} needs a vector")
+        if isinstance(value, Categories):
+            return self.backend.number(value.numbers())
         return value
 
-    def _index(self, vector: Array, index: Array) -> Array:
-        xp, width = self.backend, len(self._as_vector(vector, "[...]"))
-        wrong = ((index < 0) | (index >= width) | (index != xp.round(index))) & ~xp.isnan(index)
-        if wrong.any():
+    def _operate(self, operator: str, left: Operand, right: Operand) -> ArrayOrTensor:
+        if operator in ("==", "!="):
+            if isinstance(left, str) and isinstance(right, str):
+                return self.backend.number(LOGIC[operator](left, right))
+            left, right = self._label_as_code(left, right)
+        x = self._as_number(left)
+        y = self._as_number(right)
+        self._check_lengths(x, y)
+        if operator in ARITHMETIC:
+            return ARITHMETIC[operator](x, y)
+        return self._unless_missing(self.backend.number(LOGIC[operator](x, y)), x, y)
+
+    def _label_as_code(self, left: Operand, right: Operand) -> tuple[Operand, Operand]:
+        """The two sides of an equality, where categories and a label, in any order, are codes."""
+        if isinstance(right, Categories):
+            left, right = right, left
+        if isinstance(left, Categories) and isinstance(right, str):
+            code = find_label(left.labels, right)
+            return self.backend.number(left.codes), self.backend.number(code)
+        return left, right
+
+    def _unless_missing(self, result: ArrayOrTensor, *inputs: ArrayOrTensor) -> ArrayOrTensor:
+        """`result`, with NaN where an input is NaN: to compare an unknown value gives no answer."""
+        for values in inputs:
+            is_missing = self.backend.isnan(values)
+            if is_missing.any():
+                result = self.backend.where(is_missing, math.nan, result)
+        return result
+
+    def _call(self, function: str, arguments: list[ArrayOrTensor]) -> ArrayOrTensor:
+        xp = self.backend
+        if function in SUMMARIES:
+            if self.average is None:
+                raise InputError(f"{function}() summarises rows, and belongs under estimands")
+            return summarize(function, arguments, self.average, xp)
+
+        self._check_lengths(*arguments)
+        match function, arguments:
+            case "not", [x]:
+                return self._operate("==", x, xp.number(0))
+            case "where", [condition, if_true, if_false]:
+                return self._unless_missing(xp.where(condition != 0, if_true, if_false), condition)
+            case "clip", [x, low, high]:
+                return xp.minimum(xp.maximum(x, low), high)
+            case "min", [x, y]:
+                return xp.minimum(x, y)
+            case "max", [x, y]:
+                return xp.maximum(x, y)
+            case "round", [x]:
+                return xp.round(x)
+            case "round", [x, digits]:
+                return xp.round(x * 10**digits) / 10**digits
+            case "sum", [vector]:
+                self._check_vectors("sum()", vector)
+                return vector.sum(0)
+            case "dot", [first, second]:
+                self._check_vectors("dot()", first, second)
+                return xp.dot(first, second)
+            case "range", [length]:
+                shape = (-1,) + (1,) * self.rank
+                return xp.number(np.arange(whole_number(length)).reshape(shape))
+            case "repeat", [x, length]:
+                return self._vector([x] * whole_number(length))
+        return getattr(xp, function)(*arguments)
+
+    def _vector(self, items: list[ArrayOrTensor]) -> ArrayOrTensor:
+        if any(item.ndim > self.rank for item in items):
+            raise InputError("a list cannot hold vectors")
+        columns = [item.reshape((1,) * self.rank) if item.ndim == 0 else item for item in items]
+        return self.backend.stack_broadcast(columns)
+
+    def _item(self, vector: ArrayOrTensor, index: ArrayOrTensor) -> ArrayOrTensor:
+        """`vector[index]`, where each row may have an index of its own."""
+        xp = self.backend
+        self._check_vectors("[...]", vector)
+        length = len(vector)
+        is_wrong = ((index < 0) | (index >= length) | (index != xp.round(index))) & ~xp.isnan(index)
+        if is_wrong.any():
             raise InputError(
-                f"positions in a vector of {width} run from 0 to {width - 1}, "
-                f"but one is {float(index[wrong].reshape(-1)[0]):g}"
+                f"positions in a vector of {length} run from 0 to {length - 1}, "
+                f"but one is {float(index[is_wrong].reshape(-1)[0]):g}"
             )
         if index.ndim == 0 and not xp.isnan(index):
             return vector[int(index)]
@@ -200,41 +190,23 @@ class Scope:
             result = xp.where(index == position, item, result)
         return result
 
+    def _check_vectors(self, operation: str, *values: ArrayOrTensor) -> None:
+        if any(value.ndim <= self.rank for value in values):
+            raise InputError(f"{operation} needs a vector")
 
-def whole_number(value: Array) -> int:
-    """The length of a vector, from an expression's value."""
-    if value.ndim or not 1 <= float(value) <= MAX_WIDTH or float(value) % 1:
-        raise InputError(f"a length must be one whole number from 1 to {MAX_WIDTH}")
+    def _check_lengths(self, *values: ArrayOrTensor) -> None:
+        lengths = {len(value) for value in values if value.ndim > self.rank}
+        if len(lengths) > 1:
+            raise InputError(f"vectors of lengths {sorted(lengths)} cannot be combined")
+
+
+def whole_number(value: ArrayOrTensor) -> int:
+    """An expression's value, of shape (), as the length of a vector; or else an `InputError`."""
+    if value.ndim > 0 or not 1 <= float(value) <= MAX_VECTOR_LENGTH or float(value) % 1 != 0:
+        raise InputError(f"a length must be one whole number from 1 to {MAX_VECTOR_LENGTH}")
     return int(value)
 
 
-def _quantile(x: Array, share: Array, mean: Callable[[Array], Array], xp: Any) -> Array:
-    """The least value with that share at or below it, by bisection, so rows may have weights."""
-    if xp is not NUMPY or x.ndim == 0 or not np.all((share > 0) & (share < 1)):
-        raise InputError("a quantile needs a variable and a share between 0 and 1")
-    ordered = np.sort(x, axis=-1)
-    low = np.zeros((*x.shape[:-1], 1), dtype=np.intp)
-    high = low + x.shape[-1] - 1
-    while (low < high).any():
-        middle = (low + high) // 2
-        enough = mean(x <= np.take_along_axis(ordered, middle, -1)) >= share
-        low, high = np.where(enough, low, middle + 1), np.where(enough, middle, high)
-    return np.take_along_axis(ordered, high, -1)
-
-
-def column_value(schema: Schema, name: str, values: Array) -> Any:
-    """A column as expressions see it. A binary treatment or outcome is 0 or 1."""
-    column = schema.columns[name]
-    if column.kind != "category":
-        return values
-    is_coded = column.is_binary and name in (
-        schema.roles.get("treatment"),
-        schema.roles.get("outcome"),
-    )
-    if is_coded and as_number(column.labels[0]) is not None:
-        return values
-    return Categories(name, values, column.labels)
-
-
 def batch_scope(batch: Batch) -> Scope:
+    """The scope whose names are a batch's columns, each of shape (replicates, n)."""
     return Scope(lambda name: column_value(batch.schema, name, batch[name]))

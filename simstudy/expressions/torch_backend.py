@@ -2,44 +2,54 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+from simstudy.expressions.backend import Backend
 
 if TYPE_CHECKING:
     from torch import Tensor, dtype
 
 
-class TorchBackend:
-    """The array operations of `NumPyBackend`, on tensors of one type and device."""
+class TorchBackend(Backend):
+    """The `Backend` of tensors of one type, on one device."""
 
     def __init__(self, precision: dtype | None, device: str) -> None:
         import torch
 
-        self._torch, self.dtype, self.device = torch, precision or torch.float64, device
+        self._library = self._torch = torch
+        self.dtype = precision or torch.float64
+        self.device = device
         self.expit = torch.sigmoid
-        self.normal_cdf, self.normal_quantile = torch.special.ndtr, torch.special.ndtri
+        self.normal_cdf = torch.special.ndtr
+        self.normal_quantile = torch.special.ndtri
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._torch, name)
-
-    def number(self, value: Any) -> Tensor:
+    def number(self, value: object) -> Tensor:
+        """A number or an array, as a tensor of the same shape."""
         if isinstance(value, np.ndarray):
             value = value.copy()  # Torch refuses to share a read-only array.
         return self._torch.as_tensor(value, dtype=self.dtype, device=self.device)
 
     def softplus(self, x: Tensor) -> Tensor:
+        """log(1 + exp(x)), elementwise and without overflow."""
+        # Past the threshold Torch returns x itself, which from 37 on is right in double precision.
         return self._torch.nn.functional.softplus(x, threshold=37)
 
     def dot(self, first: Tensor, second: Tensor) -> Tensor:
+        """The inner product over the first axis: from two of shape (p, ...) to (...)."""
         return self._torch.einsum("p...,p...->...", first, second)
 
     def stack_broadcast(self, items: list[Tensor]) -> Tensor:
-        return self._torch.stack(self._torch.broadcast_tensors(*items))  # type: ignore[no-untyped-call]
+        """A vector of p items, broadcast to one shape: (p, ...)."""
+        return self._torch.stack(self.broadcast_tensors(*items))
 
 
 def tensor_backend(precision: dtype | None = None, device: str = "cpu") -> TorchBackend:
-    """The backend for a `Scope` of tensors, in double precision by default. It imports PyTorch."""
+    """The `Backend` for a `Scope` of tensors. Calling this imports PyTorch.
+
+    Args:
+        precision: The tensors' type. The default is `torch.float64`.
+        device: Where the tensors are kept, such as `cpu` or `cuda`.
+    """
     return TorchBackend(precision, device)

@@ -9,53 +9,79 @@ import attrs
 
 @attrs.frozen(eq=False)
 class Node:
+    """One part of a parsed expression. Nodes compare by identity, so two draws are never one.
+
+    Attributes:
+        children: Its operands or arguments, from left to right.
+    """
+
     children: tuple[Node, ...] = attrs.field(default=(), kw_only=True)
 
     def walk(self) -> Iterator[Node]:
+        """This node and all below it, each before its children."""
         yield self
         for child in self.children:
             yield from child.walk()
 
     @property
     def is_random(self) -> bool:
+        """Whether it is or holds a `Draw`."""
         return any(isinstance(node, Draw) for node in self.walk())
 
 
 @attrs.frozen(eq=False)
 class Constant(Node):
+    """A number such as `0.5`, or a text such as `"north"`, which is its `value`."""
+
     value: float | str
 
 
 @attrs.frozen(eq=False)
 class Name(Node):
+    """The `name` of a column, parameter, factor or constant, without any backticks."""
+
     name: str
 
 
 @attrs.frozen(eq=False)
 class Vector(Node):
-    """A list of numbers or expressions."""
+    """A list such as `[1, 2, W]`, whose items are its `children`."""
 
 
 @attrs.frozen(eq=False)
 class Index(Node):
-    """`children[0][children[1]]`, counting from 0."""
+    """An item of a vector, such as `b[0]`. Its `children` are the vector and the position."""
 
 
 @attrs.frozen(eq=False)
 class Chain(Node):
-    """Operators applied from left to right. Flat, so that a long sum is not a deep tree."""
+    """Operators applied to the `children` from left to right, with no precedence.
+
+    `a * b + c` has three children and the `operators` `("*", "+")`. In `a + b * c`, the second
+    child is itself a chain. It is flat so that a long sum is not a deep tree.
+    """
 
     operators: tuple[str, ...]
 
 
 @attrs.frozen(eq=False)
 class Call(Node):
+    """A `function` of the `children`, such as `exp(x)`.
+
+    `-x` is a call of `negative`, `not x` of `not`, and `a if c else b` of `where`.
+    """
+
     function: str
 
 
 @attrs.frozen(eq=False)
 class Draw(Node):
-    """A draw from `distribution`, with `children` as the parameters that `keywords` name."""
+    """A random draw, such as `normal(0, sd=2)`.
+
+    Attributes:
+        distribution: Its name in `DISTRIBUTIONS`.
+        keywords: The parameter that each of the `children` sets, here `("mean", "sd")`.
+    """
 
     distribution: str
     keywords: tuple[str, ...]

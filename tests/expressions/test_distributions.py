@@ -3,9 +3,7 @@ import pytest
 from scipy import stats
 
 import simstudy
-from simstudy.expressions import Expression, Scope
-from simstudy.expressions.distributions import DISTRIBUTIONS
-from simstudy.expressions.functions import NUMPY
+from simstudy.expressions import DISTRIBUTIONS, NUMPY, Expression, Scope
 from tests.studies import assert_mean, law
 
 CASES = {

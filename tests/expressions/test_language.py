@@ -1,3 +1,5 @@
+import doctest
+import inspect
 import math
 
 import numpy as np
@@ -5,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from simstudy import InputError
-from simstudy.expressions import Expression, Scope
+from simstudy import InputError, expressions
+from simstudy.expressions import Categories, Expression, Scope, tensor_backend
 
 VALUES = {
     "x": np.array([[0.5, -2.0]]),
@@ -70,19 +72,11 @@ def test_refusals(text, message):
         value(text)
 
 
-TOKENS = [*"xg19.()[],+-*/%<>=:`'\"@~{} ", "**", "==", "exp(", "dot(", "range(", "where(", "round("]
-TOKENS += [
-    "normal(",
-    "lambda",
-    " if ",
-    " else ",
-    " and ",
-    "not ",
-    "__class__",
-    "open(",
-    "1e308",
-    "sum(",
-]
+TOKENS = [
+    *"xg19.()[],+-*/%<>=:`'\"@~{} ",
+    "**", "==", "exp(", "dot(", "range(", "where(", "round(", "normal(", "lambda", " if ", " else ",
+    " and ", "not ", "__class__", "open(", "1e308", "sum(",
+]  # fmt: skip
 
 
 @settings(max_examples=1500)
@@ -106,3 +100,42 @@ ARITHMETIC = st.recursive(
 @given(ARITHMETIC)
 def test_arithmetic_is_pythons(text):
     assert value(text) == pytest.approx(eval(text))
+
+
+def test_summaries_are_numpys():
+    x, y = np.random.default_rng(1).normal(size=(2, 101))
+    columns = {"x": x[None], "y": y[None]}
+    scope = Scope(columns.__getitem__, average=lambda values: values.mean(-1, keepdims=True))
+    expected = {
+        "mean(x)": x.mean(),
+        "var(x)": x.var(),
+        "sd(x)": x.std(),
+        "median(x)": np.median(x),
+        "quantile(x, 0.9)": np.quantile(x, 0.9, method="inverted_cdf"),
+        "cov(x, y)": np.cov(x, y, ddof=0)[0, 1],
+        "corr(x, y)": np.corrcoef(x, y)[0, 1],
+    }
+    computed = {text: Expression(text).evaluate(scope).item() for text in expected}
+    assert computed == pytest.approx(expected)
+
+
+def test_a_category_is_compared_with_its_label_on_either_side():
+    site = Categories("site", np.array([[0, 2, np.nan]]), ("north", "south", "west"))
+    scope = Scope({"site": site}.__getitem__)
+    for text in ["site == 'west'", "'north' != site"]:
+        np.testing.assert_array_equal(Expression(text).evaluate(scope), [[0, 1, np.nan]])
+    with pytest.raises(InputError, match="is a category, not a number"):
+        Expression("site + 1").evaluate(scope)
+
+
+def test_tensors_give_what_arrays_give():
+    text = "dot([x, g], range(2) + 1) + round(normal_cdf(x), 2) + min(expit(x), [0.1, 0.3][g])"
+    backend = tensor_backend()
+    scope = Scope(lambda name: backend.number(VALUES[name]), backend=backend)
+    assert Expression(text).evaluate(scope).numpy() == pytest.approx(value(text))
+
+
+def test_the_example_in_help_is_right_and_every_public_name_has_help():
+    assert doctest.testmod(expressions) == (0, 3)
+    for name in expressions.__all__:
+        assert inspect.getdoc(getattr(expressions, name))

@@ -1,0 +1,154 @@
+"""Draws from standard noise, for the distributions that need more than a line.
+
+u is uniform from 0 to 1, and z is standard normal. Parameters broadcast against the noise, and a
+draw has the noise's shape.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from simstudy.data import FloatArray
+from simstudy.errors import InputError
+
+#: Probabilities are summed up to this count. Larger counts are left to SciPy.
+_LARGEST_SUMMED_COUNT = 200
+#: How many are summed before the finished draws are set aside, which costs more than a term.
+_TERMS_AT_ONCE = 8
+#: With less probability than this at 0, a count is too large to sum up to.
+_LEAST_MASS_AT_ZERO = 1e-60
+#: How far from 1 the probabilities of categories may add up.
+_TOTAL_TOLERANCE = 1e-6
+
+
+def bernoulli(u: FloatArray, p: FloatArray) -> FloatArray:
+    """The Bernoulli quantile at u."""
+    return (u >= 1 - p).astype(float)
+
+
+def poisson(u: FloatArray, mean: FloatArray) -> FloatArray:
+    """The Poisson quantile at u."""
+    counts = _summed_quantile(u, mass_at_zero=np.exp(-mean), a=np.zeros(()), b=mean)
+    return _finish_with_scipy(counts, u, "poisson", mean)
+
+
+def binomial(u: FloatArray, trials: FloatArray, p: FloatArray) -> FloatArray:
+    """The binomial quantile at u."""
+    odds = p / (1 - p)
+    counts = _summed_quantile(u, mass_at_zero=(1 - p) ** trials, a=-odds, b=(trials + 1) * odds)
+    return _finish_with_scipy(counts, u, "binom", trials, p)
+
+
+def negative_binomial(u: FloatArray, mean: FloatArray, shape: FloatArray) -> FloatArray:
+    """The quantile at u of the negative binomial with the variance mean + mean**2 / shape."""
+    q = mean / (mean + shape)
+    counts = _summed_quantile(u, mass_at_zero=(1 - q) ** shape, a=q, b=(shape - 1) * q)
+    return _finish_with_scipy(counts, u, "nbinom", shape, 1 - q)
+
+
+def _summed_quantile(
+    u: FloatArray, mass_at_zero: FloatArray, a: FloatArray, b: FloatArray
+) -> FloatArray:
+    """The quantile of a count with P(k) = P(k - 1) (a + b / k), which is Panjer's recursion.
+
+    Summing the probabilities is many times quicker than SciPy. A count that is too large is NaN.
+    """
+    shape = np.broadcast_shapes(u.shape, mass_at_zero.shape)
+    u, mass, a, b = (np.broadcast_to(x, shape).ravel() for x in (u, mass_at_zero, a, b))
+    counts = np.full(u.size, np.nan)
+
+    unfinished = np.flatnonzero(mass > _LEAST_MASS_AT_ZERO)
+    remainder, mass, a, b = (x[unfinished] for x in (u, mass, a, b))
+    for start in range(0, _LARGEST_SUMMED_COUNT, _TERMS_AT_ONCE):
+        reached = np.full(len(unfinished), float(start))
+        for k in range(start + 1, start + _TERMS_AT_ONCE + 1):
+            remainder = remainder - mass  # u - P(count < k)
+            reached += remainder > 0
+            mass = mass * np.maximum(a + b / k, 0)
+        is_done = remainder <= 0
+        counts[unfinished[is_done]] = reached[is_done]
+        unfinished = unfinished[~is_done]
+        if len(unfinished) == 0:
+            break
+        remainder, mass, a, b = (x[~is_done] for x in (remainder, mass, a, b))
+    return counts.reshape(shape)
+
+
+def _finish_with_scipy(
+    counts: FloatArray, u: FloatArray, distribution: str, *parameters: FloatArray
+) -> FloatArray:
+    """`counts`, with each NaN replaced by the quantile of a distribution of `scipy.stats`."""
+    is_large = np.isnan(counts)
+    if is_large.any():
+        import scipy.stats
+
+        arguments = [np.broadcast_to(x, counts.shape)[is_large] for x in (u, *parameters)]
+        # SciPy's quantile at 0 is -1.
+        counts[is_large] = np.maximum(getattr(scipy.stats, distribution).ppf(*arguments), 0)
+    return counts
+
+
+def category_values(probabilities: FloatArray, values: FloatArray | None) -> FloatArray:
+    """The value of each category, by default 0, 1, 2 and so on.
+
+    Both arguments and the result broadcast to (categories, replicates, n).
+    """
+    if probabilities.ndim != 3:
+        raise InputError("categorical() needs a list of probabilities")
+    if values is None:
+        return np.arange(len(probabilities), dtype=np.float64)[:, None, None]
+    if values.ndim != 3 or len(values) != len(probabilities):
+        raise InputError("categorical() needs as many values as probabilities")
+    return values
+
+
+def categorical(u: FloatArray, probabilities: FloatArray, values: FloatArray | None) -> FloatArray:
+    """The value of the category in whose part of the interval from 0 to 1 each u falls."""
+    values = category_values(probabilities, values)
+    cumulative = probabilities.cumsum(axis=0)
+    totals = cumulative[-1]
+    worst_total = totals.flat[np.abs(totals - 1).argmax()]
+    if abs(worst_total - 1) > _TOTAL_TOLERANCE:
+        raise InputError(f"the probabilities of categorical() add up to {worst_total:g}, not 1")
+
+    drawn = np.broadcast_to(values[0], u.shape)
+    for threshold, value in zip(cumulative[:-1], values[1:]):
+        drawn = np.where(u >= threshold, value, drawn)
+    return drawn
+
+
+def mvnormal(
+    z: FloatArray,
+    mean: FloatArray,
+    sd: FloatArray,
+    ar1: FloatArray | None,
+    exchangeable: FloatArray | None,
+) -> FloatArray:
+    """Normal vectors, from independent z of shape (p, replicates, n)."""
+    if ar1 is not None and exchangeable is not None:
+        raise InputError("mvnormal() takes ar1= or exchangeable=, not both")
+    if ar1 is not None:
+        z = _autoregressive(z, ar1)
+    if exchangeable is not None:
+        z = _exchangeable(z, exchangeable)
+    return mean + sd * z
+
+
+def _autoregressive(z: FloatArray, rho: FloatArray) -> FloatArray:
+    """Standard normals whose correlation is rho ** |j - k|."""
+    x: FloatArray = z * np.sqrt(1 - rho**2)
+    x[0] = z[0]
+    for j in range(1, len(x)):
+        x[j] += rho * x[j - 1]
+    return x
+
+
+def _exchangeable(z: FloatArray, rho: FloatArray) -> FloatArray:
+    """Standard normals of which each pair has the correlation rho."""
+    # The correlation matrix has this eigenvalue along the mean, and 1 - rho across it.
+    eigenvalue = 1 + (len(z) - 1) * rho
+    if np.any(eigenvalue < 0):
+        raise InputError(f"{len(z)} variables cannot all have so negative a correlation")
+    centre = z.mean(axis=0)
+    x: FloatArray = np.sqrt(1 - rho) * (z - centre) + np.sqrt(eigenvalue) * centre
+    return x
