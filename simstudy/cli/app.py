@@ -4,7 +4,7 @@ import functools
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, NoReturn
 
 import typer
 from typer import Argument, Option
@@ -30,28 +30,38 @@ Stored = Annotated[Path | None, Option(help="The results folder that keeps fitte
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")]
 NoReport = Annotated[bool, Option("--no-report", help="Write the tables only.")]
 
+EXIT_FAILURE = 1
+EXIT_BAD_INPUT = 2
+
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
+    """Add a command, in which a failure that is no bug gives a message and not a traceback."""
+
     @functools.wraps(function)
-    def guarded(**arguments: Any) -> None:
+    def guarded(**arguments: object) -> None:
         from simstudy.errors import InputError
-        from simstudy.monitor import Monitor
 
         try:
-            return function(**arguments)
+            function(**arguments)
         except InputError as error:
-            status, message = 2, f"error: {error}"
+            _exit(EXIT_BAD_INPUT, f"error: {error}")
         except KeyboardInterrupt:
-            status, message = 1, "Interrupted. Finished work is stored; the same command resumes."
+            _exit(EXIT_FAILURE, "Interrupted. Finished work is stored; the same command resumes.")
         except (OSError, MemoryError) as error:
-            status, message = 1, f"error: {error or 'out of memory'}"
-        Monitor().warn(message)
-        sys.exit(status)
+            _exit(EXIT_FAILURE, f"error: {str(error) or 'out of memory'}")
 
     return app.command()(guarded)
 
 
-def say(*things: object) -> None:
+def _exit(status: int, message: str) -> NoReturn:
     from simstudy.monitor import Monitor
 
-    Monitor().say("\n".join(map(str, things)))
+    Monitor().warn(message)
+    sys.exit(status)
+
+
+def say(*lines: object) -> None:
+    """Print each argument on a line of its own."""
+    from simstudy.monitor import Monitor
+
+    Monitor().say("\n".join(map(str, lines)))

@@ -1,4 +1,7 @@
-"""The pluggy hooks, under the entry-point group `simstudy`."""
+"""The pluggy hooks, which a package implements in a module of the entry-point group `simstudy`.
+
+Mark each with `@simstudy.hookimpl`. An implementation may leave out arguments that it doesn't need.
+"""
 
 from __future__ import annotations
 
@@ -14,19 +17,32 @@ from simstudy.interfaces import Batch, Column, DataFigure, Estimand, Kind, Previ
 hookspec = pluggy.HookspecMarker("simstudy")
 hookimpl = pluggy.HookimplMarker("simstudy")
 
+#: The hooks that only tell of a run. They give no answer, so a failure in one stops nothing.
+EVENTS = ("simstudy_study_started", "simstudy_study_progressed", "simstudy_study_finished")
+
 
 @attrs.frozen
 class Component:
-    """A plugin by name. `target` is its class, or `"module:attribute"` to import on need."""
+    """A plugin that a package offers, from its `simstudy_components` hook.
+
+    Attributes:
+        kind: What it is, such as `estimator` or `generator`.
+        name: What a study writes after `use:`.
+        target: Its class, function or `Estimand`; or the text `"module:attribute"`, so that it is
+            imported only when a study uses it.
+    """
 
     kind: Kind
     name: str
-    target: Any
+    target: object
 
 
 @hookspec
-def simstudy_components() -> Iterable[Any]:
-    """List a package's plugins, as `Component`s or decorated functions."""
+def simstudy_components() -> Iterable[object]:
+    """List a package's plugins, as `Component`s or decorated functions.
+
+    Each package is asked alone, so a wrapper of this hook sees only its own package's plugins.
+    """
     raise NotImplementedError
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import inspect
 import numbers
 import os
@@ -9,200 +10,341 @@ import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias
 
 import attrs
 import numpy as np
 
 from simstudy.data.schema import as_number
-from simstudy.errors import InputError, suggest, under
+from simstudy.errors import InputError, Key, suggest, under
 from simstudy.interfaces.options import Between, OptionGroup
 
-REQUIRED: Any = inspect.Parameter.empty
-_WORDS = {"yes": True, "on": True, "no": False, "off": False}
-_NOUNS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+__all__ = [
+    "ANY_KEYWORD",
+    "LISTS",
+    "MAPPINGS",
+    "NOUNS",
+    "REQUIRED",
+    "UNIONS",
+    "Between",
+    "Hint",
+    "Option",
+    "Reader",
+    "WrongValue",
+    "is_attrs_class",
+    "is_list",
+    "options_of",
+    "split_hint",
+]
+
+#: An annotation, such as `int` or `list[str] | None`. Python has no static type for these.
+Hint: TypeAlias = Any
+
+#: The default of an option that has none.
+REQUIRED = inspect.Parameter.empty
+#: The name under which `options_of` lists `**keywords`.
+ANY_KEYWORD = "**"
+
+LISTS = (list, tuple, Sequence)
+MAPPINGS = (dict, Mapping)
+UNIONS = (typing.Union, types.UnionType)
+NOUNS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+#: In YAML 1.2 these are text, but people write them for true and false.
+_TRUTH_WORDS = {"yes": True, "on": True, "no": False, "off": False}
+#: An option with no annotation takes its type from its default. `scale=1` may well mean 1.0.
+_HINT_BY_DEFAULT: dict[type, Hint] = {bool: bool, int: int | float, float: float, str: str}
+
+
+class WrongValue(InputError):
+    """A value of the wrong type or size. Its cause, such as "must be a list", has no subject.
+
+    `Reader.field` puts the option's name in front.
+    """
 
 
 @attrs.frozen
 class Option:
-    """An annotation and a default. `group` is the field and class of its `OptionGroup`, if any."""
+    """One option of a plugin.
 
-    hint: Any
-    default: Any
+    Attributes:
+        hint: Its annotation.
+        default: Its default, an `attrs.Factory` that makes the default, or `REQUIRED`.
+        group: The parameter and the class of the `OptionGroup` that it comes from, if any.
+    """
+
+    hint: Hint
+    default: object
     group: tuple[str, type] | None = None
 
 
-def options_of(target: Any, skip: int = 0) -> dict[str, Option]:
-    """A class's or function's options. The name `**` stands for any further keyword."""
-    return _options_of(target, skip)
+def options_of(target: Callable[..., object], skip: int = 0) -> dict[str, Option]:
+    """The options of a class or a function, by name: its parameters after the first `skip`.
+
+    An `OptionGroup` gives its own options in its place. Callers share the result, so leave it be.
+    """
+    return _cached_options(target, skip)
 
 
 @lru_cache(maxsize=256)
-def _options_of(target: Any, skip: int) -> dict[str, Option]:
-    try:
-        is_plain_class = isinstance(target, type) and not attrs.has(target)
-        owner = target.__init__ if is_plain_class else target
-        hints = typing.get_type_hints(owner, include_extras=True)
-    except (NameError, TypeError):
-        hints = {}
+def _cached_options(target: Callable[..., object], skip: int) -> dict[str, Option]:
+    hints = _annotations(target)
+    fields = attrs.fields(target) if is_attrs_class(target) else ()
+    # A signature does not show the default that a factory makes.
+    factories = {
+        field.alias: field.default for field in fields if field.default is not attrs.NOTHING
+    }
+
     options = {}
     for name, parameter in list(inspect.signature(target).parameters.items())[skip:]:
         default = parameter.default
-        guess: Any = {bool: bool, int: int | float, float: float, str: str}.get(type(default), Any)
+        if default is attrs.NOTHING:
+            default = factories.get(name)
+        hint = hints.get(name, _HINT_BY_DEFAULT.get(type(default), Any))
         if parameter.kind is parameter.VAR_KEYWORD:
-            options["**"] = Option(Any, None)
-        elif isinstance(group := hints.get(name), type) and issubclass(group, OptionGroup):
-            for inner, option in options_of(group).items():
-                if inner not in group.omitted:
-                    options[inner] = attrs.evolve(option, group=(name, group))
+            options[ANY_KEYWORD] = Option(Any, None)
+        elif isinstance(hint, type) and issubclass(hint, OptionGroup):
+            options |= _options_of_group(name, hint)
         elif parameter.kind is not parameter.VAR_POSITIONAL:
-            options[name] = Option(hints.get(name, guess), default)
+            options[name] = Option(hint, default)
     return options
 
 
-def _grouped(values: Mapping[str, Any], options: Mapping[str, Option]) -> dict[str, Any]:
+def _annotations(target: Any) -> dict[str, Hint]:
+    is_plain_class = isinstance(target, type) and not attrs.has(target)
+    annotated = target.__init__ if is_plain_class else target
+    try:
+        return typing.get_type_hints(annotated, include_extras=True)
+    except (NameError, TypeError):  # They may name a type that is imported only for checking.
+        return {}
+
+
+def _options_of_group(parameter: str, group: type[OptionGroup]) -> dict[str, Option]:
+    return {
+        name: attrs.evolve(option, group=(parameter, group))
+        for name, option in options_of(group).items()
+        if name not in group.omitted
+    }
+
+
+def _build_groups(values: Mapping[str, object], options: Mapping[str, Option]) -> dict[str, Any]:
     """Keyword arguments from the options' values, with each `OptionGroup` built from its own."""
     arguments = dict(values)
-    for field, group in dict.fromkeys(x.group for x in options.values() if x.group):
-        names = [name for name, option in options.items() if option.group == (field, group)]
-        members = {name: arguments.pop(name) for name in names if name in values}
-        arguments[field] = group(**_grouped(members, options_of(group)))
+    members: dict[tuple[str, type], dict[str, object]] = {}
+    for name, option in options.items():
+        if option.group is not None:
+            group_values = members.setdefault(option.group, {})
+            if name in values:
+                group_values[name] = arguments.pop(name)
+    for (parameter, group), group_values in members.items():
+        arguments[parameter] = group(**_build_groups(group_values, options_of(group)))
     return arguments
 
 
+def split_hint(hint: Hint) -> tuple[Hint, tuple[Hint, ...]]:
+    """An annotation's outer type and its arguments: `list[int]` gives `list` and `(int,)`."""
+    return typing.get_origin(hint) or hint, typing.get_args(hint)
+
+
+def is_attrs_class(hint: Hint) -> typing.TypeGuard[type[attrs.AttrsInstance]]:
+    """Whether this is a class whose fields a study can give as a mapping."""
+    return isinstance(hint, type) and attrs.has(hint)
+
+
 def is_list(value: object) -> bool:
+    """Whether a value stands for a list. A study written in Python may give an array or a range."""
     return isinstance(value, list | tuple | range | np.ndarray)
 
 
 class Reader:
-    """Converts values. `special` maps a type to the function that builds it from a value."""
+    """Checks a study's values against annotations, and converts them.
 
-    def __init__(self, special: Mapping[Any, Callable[[Any], Any]] | None = None) -> None:
+    Attributes:
+        special: For each type that takes more than a conversion, such as a learner or a table, the
+            function that builds one from the study's value.
+    """
+
+    def __init__(self, special: Mapping[Hint, Callable[[Any], object]] | None = None) -> None:
         self.special = dict(special or {})
 
     def substitute(self, value: Any) -> Any:
+        """What a value stands for. A subclass puts a factor's level in place of `$factor`."""
         return value
 
     def arguments(
         self, given: Mapping[str, Any], options: Mapping[str, Option], others: Sequence[str] = ()
     ) -> dict[str, Any]:
-        arguments = {}
+        """The keyword arguments for a class or function with these `options`.
+
+        `others` names options that the caller has read already, which a misspelling may mean too.
+        """
+        values = {}
         for name, value in given.items():
-            if name not in options and "**" not in options:
-                near = suggest(name, [*options, *others])
-                raise InputError(f'there is no option "{name}"{near}', name)
-            arguments[name] = self.field(name, value, options.get(name, Option(Any, None)).hint)
+            option = options.get(name) or options.get(ANY_KEYWORD)
+            if option is None:
+                suggestion = suggest(name, [*options, *others])
+                raise InputError(f'there is no option "{name}"{suggestion}', name)
+            values[name] = self.field(name, value, option.hint)
         for name, option in options.items():
             if option.default is REQUIRED and name not in given:
                 raise InputError(f'the option "{name}" is missing')
-        return _grouped(arguments, options)
+        return _build_groups(values, options)
 
-    def field(self, key: str | int, value: Any, hint: Any) -> Any:
+    def field(self, key: Key, value: object, hint: Hint) -> Any:
+        """Read the value under a name, or at a position in a list, which any error then names."""
         try:
             with under(key):
                 return self.read(value, hint)
-        except InputError as error:
-            if error.cause.startswith("must "):
-                subject = f'"{key}"' if isinstance(key, str) else f"item {key + 1}"
-                error.cause = f"{subject} {error.cause}"
-            raise
+        except WrongValue as error:
+            subject = f'"{key}"' if isinstance(key, str) else f"item {key + 1}"
+            raise InputError(f"{subject} {error.cause}", *error.keys) from None
 
-    def read(self, value: Any, hint: Any) -> Any:
+    def read(self, value: Any, hint: Hint) -> Any:
+        """The value as the type `hint`. Raises `InputError` if it cannot be one."""
         value = self.substitute(value)
-        origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
-        if origin is Annotated:
-            value = self.read(value, arguments[0])
-            for limits in arguments[1:]:
-                if isinstance(limits, Between):
-                    limits.check(value)
-            return value
-        if origin in (int, float) and isinstance(value, str) and as_number(value) is not None:
-            value = float(value)  # A number in quotes.
-        if origin in (typing.Union, types.UnionType):
-            return self._union(value, arguments)
+        outer, inner = split_hint(hint)
+        if outer is Annotated:
+            return _within_limits(self.read(value, inner[0]), inner[1:])
+        if outer in UNIONS:
+            return self._read_union(value, inner)
+        if outer in (int, float):
+            value = _unquoted_number(value)
         if not self._could_be(value, hint):
-            raise InputError(f"must be {noun(hint)}, not {_shown(value)}{_near(value, hint)}")
-        if origin in self.special:
-            return self.special[origin](value)
-        if origin in (list, tuple, Sequence):
-            values = value if is_list(value) else [value]
-            fixed = origin is tuple and arguments and ... not in arguments
-            hints = arguments if fixed else (arguments[:1] or (Any,)) * len(values)
-            if len(hints) != len(values):
-                raise InputError(f"must be a list of {len(hints)}, not of {len(values)}")
-            items = [self.field(i, item, each) for i, (item, each) in enumerate(zip(values, hints))]
-            return items if origin is list else tuple(items)
-        if origin in (dict, Mapping):
-            inner = arguments[1] if arguments else Any
-            return {str(key): self.field(key, item, inner) for key, item in value.items()}
-        if isinstance(origin, type) and attrs.has(origin) and isinstance(value, Mapping):
-            return origin(**self.arguments(value, options_of(origin)))
-        return self._scalar(value, origin)
+            raise self._mismatch(value, [hint])
 
-    def _scalar(self, value: Any, hint: Any) -> Any:
+        if outer in self.special:
+            return self.special[outer](value)
+        if outer in LISTS:
+            return self._read_list(value, outer, inner)
+        if outer in MAPPINGS:
+            item_hint = inner[1] if inner else Any
+            return {str(key): self.field(key, item, item_hint) for key, item in value.items()}
+        if isinstance(value, Mapping) and is_attrs_class(outer):
+            return outer(**self.arguments(value, options_of(outer)))
+        return self._read_plain(value, outer)
+
+    def _read_union(self, value: object, alternatives: Sequence[Hint]) -> object:
+        """The value as its own type, if that is allowed, and otherwise as the first that fits."""
+        fitting = [hint for hint in alternatives if self._could_be(value, hint)]
+        if not fitting:
+            raise self._mismatch(value, alternatives)
+        if type(value) in fitting:
+            return self.read(value, type(value))
+        return self.read(value, fitting[0])
+
+    def _read_list(self, value: Any, outer: Hint, inner: Sequence[Hint]) -> Sequence[object]:
+        """A list or a tuple. One item may be written without its brackets."""
+        values = value if is_list(value) else [value]
+        if outer is tuple and inner and ... not in inner:
+            hints = inner
+        else:
+            hints = [inner[0] if inner else Any] * len(values)
+        if len(hints) != len(values):
+            raise WrongValue(f"must be a list of {len(hints)}, not of {len(values)}")
+        items = [self.field(index, item, hints[index]) for index, item in enumerate(values)]
+        return items if outer is list else tuple(items)
+
+    def _read_plain(self, value: object, hint: Hint) -> object:
         if hint is bool:
-            return _WORDS.get(str(value).lower(), value)
+            return _TRUTH_WORDS.get(str(value).lower(), value)
         if hint in (int, float, str):
             return hint(value)
         if hint is np.ndarray:
             return np.asarray(self.read(value, Any))
         if hint is Any and isinstance(value, list | dict):
-            return self.read(value, type(value))
+            return self.read(value, type(value))  # Its items may name factors.
         return value
 
-    def _union(self, value: Any, hints: tuple[Any, ...]) -> Any:
-        fitting = [hint for hint in hints if self._could_be(value, hint)]
-        if not fitting:
-            nouns = " or ".join(dict.fromkeys(noun(h) for h in hints if h is not type(None)))
-            near = "".join(_near(value, hint) for hint in hints)
-            raise InputError(f"must be {nouns}, not {_shown(value)}{near}")
-        return self.read(value, type(value) if type(value) in fitting else fitting[0])
-
-    def _could_be(self, value: Any, hint: Any) -> bool:
-        origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
-        is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-        if origin is Annotated:
-            return self._could_be(value, arguments[0])
-        if origin is Literal:
-            return isinstance(value, str | int) and value in arguments
-        if origin is type(None) or value is None:
-            return value is None and origin in (type(None), Any)
-        if origin is bool:
-            return isinstance(value, bool) or str(value).lower() in _WORDS
-        if origin in (int, float):
-            if isinstance(value, str) and as_number(value) is not None:
-                return self._could_be(float(value), origin)
-            return is_number and value == value and (origin is float or value % 1 == 0)
-        if origin is str:
-            return is_number or isinstance(value, str | os.PathLike)
-        if origin in (list, tuple, Sequence):
-            return is_list(value) or not isinstance(value, Mapping)
-        if origin in (dict, Mapping):
+    def _could_be(self, value: object, hint: Hint) -> bool:
+        """Whether the value has the right form for the type, without a look at its items."""
+        outer, inner = split_hint(hint)
+        if outer is Annotated:
+            return self._could_be(value, inner[0])
+        if outer is Literal:
+            return isinstance(value, str | int) and value in inner
+        if value is None:
+            return outer in (types.NoneType, Any)
+        if outer is types.NoneType:
+            return False
+        if outer is bool:
+            return isinstance(value, bool) or str(value).lower() in _TRUTH_WORDS
+        if outer in (int, float):
+            number = _unquoted_number(value)
+            if not _is_number(number) or number != number:  # NaN alone differs from itself.
+                return False
+            return outer is float or bool(number % 1 == 0)
+        if outer is str:
+            return _is_number(value) or isinstance(value, str | os.PathLike)
+        if outer in LISTS:
+            return not isinstance(value, Mapping)
+        if outer in MAPPINGS:
             return isinstance(value, Mapping)
-        if isinstance(origin, type) and attrs.has(origin) and origin not in self.special:
-            return isinstance(value, Mapping | origin)
+        if self._is_written_as_mapping(outer):
+            return isinstance(value, Mapping | outer)
         return True
 
+    def _is_written_as_mapping(self, hint: Hint) -> bool:
+        return hint not in self.special and is_attrs_class(hint)
 
-def noun(hint: Any) -> str:
-    origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)
-    if origin is Annotated:
-        return noun(arguments[0])
-    if origin is Literal:
-        return " or ".join(map(str, arguments))
-    if origin in (list, tuple, Sequence):
-        return "a list"
-    if origin in (dict, Mapping) or (attrs.has(origin) and origin.__name__ != "Expression"):
-        return "a mapping of names to values"
-    return _NOUNS.get(origin, "given")
+    def _mismatch(self, value: object, alternatives: Sequence[Hint]) -> WrongValue:
+        """The error for a value that fits none of these types."""
+        nouns = [self._noun(hint) for hint in alternatives if hint is not types.NoneType]
+        cause = f"must be {' or '.join(dict.fromkeys(nouns))}, not {_shown(value)}"
+        choices = [
+            choice
+            for outer, inner in map(split_hint, alternatives)
+            if outer is Literal
+            for choice in inner
+        ]
+        return WrongValue(cause + _did_you_mean(value, choices))
+
+    def _noun(self, hint: Hint) -> str:
+        """A type in words, to follow "must be"."""
+        outer, inner = split_hint(hint)
+        if outer is Annotated:
+            return self._noun(inner[0])
+        if outer is Literal:
+            return " or ".join(map(str, inner))
+        if outer in LISTS:
+            return "a list"
+        if outer in MAPPINGS or self._is_written_as_mapping(outer):
+            return "a mapping of names to values"
+        return NOUNS.get(outer, "given")
 
 
-def _shown(value: Any) -> str:
+def _within_limits(value: float, annotations: Sequence[object]) -> float:
+    """The value, once it has passed each `Between` among the annotations."""
+    for annotation in annotations:
+        if isinstance(annotation, Between):
+            try:
+                annotation.check(value)
+            except InputError as error:
+                raise WrongValue(error.cause) from None
+    return value
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
+def _unquoted_number(value: object) -> Any:
+    """A number that was written in quotes, as a number. Anything else stays as it is."""
+    if isinstance(value, str) and as_number(value) is not None:
+        return float(value)
+    return value
+
+
+def _shown(value: object) -> str:
     if value is None:
         return "empty"
-    return f'"{value}"' if isinstance(value, str) else f"{value!r:.60}"
+    if isinstance(value, str):
+        return f'"{value}"'
+    return f"{value!r:.60}"
 
 
-def _near(value: Any, hint: Any) -> str:
-    near = suggest(value, typing.get_args(hint)) if typing.get_origin(hint) is Literal else ""
-    return near if "did you" in near else ""
+def _did_you_mean(value: object, choices: Sequence[object]) -> str:
+    """The nearest choice, if one is near. The message has listed them all already."""
+    names = {str(choice).casefold(): choice for choice in choices}
+    if difflib.get_close_matches(str(value).casefold(), names, n=1):
+        return suggest(value, choices)
+    return ""

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
+from simstudy.data.cache import content_key
 from simstudy.data.columns import RESERVED
 from simstudy.errors import InputError, under
 from simstudy.expressions import Expression
@@ -21,7 +23,14 @@ MAX_SCENARIOS = 100_000
 
 @attrs.frozen
 class Point:
-    """`shown` has each factor's level as the results show it; `values`, what names stand for."""
+    """One level of a factor, or a point of the grid, which is one level of every factor.
+
+    Attributes:
+        shown: Each factor's level as the results show it: a number, true or false, or text. A
+            point of the grid leaves out `n`, which has a column of its own.
+        values: What each name stands for in options and expressions, with `n` and with the names
+            that a bundle sets.
+    """
 
     shown: Mapping[str, Any]
     values: Mapping[str, Any]
@@ -29,71 +38,116 @@ class Point:
 
 def points(study: Study) -> list[Point]:
     """Every combination of levels, with the sample size varying fastest."""
-    axes = {name: _levels(name, levels) for name, levels in study.factors.items()}
-    if study.sample_sizes:
-        if "n" in axes:
-            raise InputError('give "sample_sizes" or a factor "n", not both', "sample_sizes")
-        axes["n"] = _levels("n", study.sample_sizes, "sample_sizes")
-    owners: dict[str, str] = {}
-    for factor, levels in axes.items():
-        for name in levels[0].values:
-            if owners.setdefault(name, factor) != factor:
-                raise InputError(f'"{name}" is set by two factors', "factors", owners[name])
-    count = math.prod(map(len, axes.values())) * len(study.generators)
-    if count > MAX_SCENARIOS:
-        cause = f"the grid has {count:,} scenarios, and the limit is {MAX_SCENARIOS:,}"
+    factors = _levels_by_factor(study)
+    _check_names_are_set_once(factors)
+    scenarios = math.prod(map(len, factors.values())) * len(study.generators)
+    if scenarios > MAX_SCENARIOS:
+        cause = f"the grid has {scenarios:,} scenarios, and the limit is {MAX_SCENARIOS:,}"
         raise InputError(cause, "factors")
-    return [
-        Point(
-            {k: v for level in levels for k, v in level.shown.items() if k != "n"},
-            {k: v for level in levels for k, v in level.values.items()},
-        )
-        for levels in itertools.product(*axes.values())
-    ]
+    return [_combined(levels) for levels in itertools.product(*factors.values())]
 
 
 def is_excluded(study: Study, values: Mapping[str, Any]) -> bool:
+    """Whether any of the study's conditions under `exclude` holds, where names have `values`."""
     for index, text in enumerate(study.exclude):
         with under("exclude", index):
-            rule = Expression(text)
-            if Expression(text, {name: values[name] for name in rule.reads(values)}).constant():
+            names = Expression(text).reads(values)
+            condition = Expression(text, bound={name: values[name] for name in names})
+            if condition.constant():
                 return True
     return False
 
 
-def _levels(name: str, levels: Any, *keys: str) -> list[Point]:
-    with under(*keys or ("factors", name)):
-        if name in RESERVED and name != "n":
-            raise InputError(f'a factor cannot be called "{name}", which is a column of results')
-        if not levels:
-            raise InputError(f'factor "{name}" has no levels')
-        if isinstance(levels, Mapping):
-            found = [_bundle(name, label, values) for label, values in levels.items()]
-            if any(point.values.keys() != found[0].values.keys() for point in found):
-                raise InputError(f'every level of "{name}" must set the same names')
-        else:
-            values = [x.tolist() if isinstance(x, np.generic | np.ndarray) else x for x in levels]
-            pairs = zip(_shown(values), values)
-            found = [Point({name: shown}, _sized({name: value})) for shown, value in pairs]
-        if len({point.shown[name] for point in found}) < len(found):
-            raise InputError(f'"{name}" has the same level twice')
-        return found
+def _levels_by_factor(study: Study) -> dict[str, list[Point]]:
+    """Each factor's levels, with the sample sizes as a last factor `n`."""
+    factors = {}
+    for factor, written in study.factors.items():
+        with under("factors", factor):
+            factors[factor] = _levels(factor, written)
+    if study.sample_sizes:
+        with under("sample_sizes"):
+            if "n" in factors:
+                raise InputError('give "sample_sizes" or a factor "n", not both')
+            factors["n"] = _levels("n", study.sample_sizes)
+    return factors
 
 
-def _bundle(name: str, label: str, values: Any) -> Point:
-    with under(label):
-        named = {name: label, **values} if isinstance(values, Mapping) else {name: values}
-        return Point({name: label}, _sized(named))
+def _check_names_are_set_once(factors: Mapping[str, list[Point]]) -> None:
+    set_by: dict[str, str] = {}
+    for factor, levels in factors.items():
+        for name in levels[0].values:
+            if name in set_by:
+                raise InputError(f'"{name}" is set by two factors', "factors", set_by[name])
+            set_by[name] = factor
 
 
-def _sized(values: dict[str, Any]) -> dict[str, Any]:
-    return values | {"n": Reader().field("n", values["n"], SampleSize)} if "n" in values else values
+def _combined(levels: Iterable[Point]) -> Point:
+    shown: dict[str, Any] = {}
+    values: dict[str, Any] = {}
+    for level in levels:
+        shown.update(level.shown)
+        values.update(level.values)
+    shown.pop("n", None)
+    return Point(shown, values)
 
 
-def _shown(values: list[Any]) -> list[Any]:
-    """Levels as one type, so that they can share a column."""
-    if all(isinstance(x, bool) for x in values) or all(type(x) is int for x in values):
+def _levels(factor: str, written: Mapping[str, Any] | Sequence[Any]) -> list[Point]:
+    if factor in RESERVED and factor != "n":
+        raise InputError(f'a factor cannot be called "{factor}", which is a column of results')
+    if not written:
+        raise InputError(f'factor "{factor}" has no levels')
+    if isinstance(written, Mapping):
+        return _labelled_levels(factor, written)
+    return _listed_levels(factor, written)
+
+
+def _labelled_levels(factor: str, written: Mapping[str, Any]) -> list[Point]:
+    """Levels written as `label: value`, or as bundles: `label: {name: value, ...}`."""
+    levels = []
+    for label, value in written.items():
+        values = {factor: label, **value} if isinstance(value, Mapping) else {factor: value}
+        with under(label):
+            levels.append(Point({factor: label}, _with_valid_n(values)))
+    if any(level.values.keys() != levels[0].values.keys() for level in levels):
+        raise InputError(f'every level of "{factor}" must set the same names')
+    return levels
+
+
+def _listed_levels(factor: str, written: Sequence[Any]) -> list[Point]:
+    """Levels written as a list, which are shown as themselves."""
+    values = [
+        value.tolist() if isinstance(value, np.generic | np.ndarray) else value for value in written
+    ]
+    labels = _labels(values)
+    levels = [
+        Point({factor: label}, _with_valid_n({factor: value}))
+        for label, value in zip(labels, values)
+    ]
+    if len(set(labels)) < len(labels):
+        raise InputError(f'"{factor}" has the same level twice')
+    return levels
+
+
+def _with_valid_n(values: dict[str, Any]) -> dict[str, Any]:
+    if "n" not in values:
         return values
-    if all(type(x) in (int, float) for x in values):
-        return [float(x) for x in values]
-    return [getattr(x, "__name__", None) or str(x) for x in values]
+    return values | {"n": Reader().field("n", values["n"], SampleSize)}
+
+
+def _labels(values: list[Any]) -> Sequence[float | str]:
+    """Levels as the results show them: all of one type, so that they can share a column."""
+    types = set(map(type, values))
+    if types in ({bool}, {int}):
+        return values
+    if types <= {int, float}:
+        return [float(value) for value in values]
+
+    labels = [getattr(value, "__name__", None) or str(value) for value in values]
+    counts = Counter(labels)
+    if len(counts) == len(labels) or len(set(map(content_key, values))) < len(values):
+        return labels
+    # Different levels can read alike: text abbreviates an array inside a level, or a data frame.
+    return [
+        f"{label} (level {number})" if counts[label] > 1 else label
+        for number, label in enumerate(labels, start=1)
+    ]

@@ -22,123 +22,171 @@ MAX_VALUES = 200_000
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _INTEGER = re.compile(r"[-+]?[0-9]{1,30}(_[0-9]{3})*")
 _REAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+#: Signs of an expression that YAML misreads: x[, )[, ][, ([, ] before an operator, or a backtick.
+_BRACKETS_OR_BACKTICKS = re.compile(r"[\w\])]\[|\(\[|\] *[-+*/]|`")
+_MERGE_KEY = "<<"
+_DOS_END_OF_FILE = "\x1a"
+#: It leaves every scalar as text. PyYAML has the quicker one only if it was built with libyaml.
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+#: The keys and positions that lead from the top of the file to a value.
+Keys = tuple[Key, ...]
 
 
 def read_yaml(path: Path) -> tuple[Any, Place]:
-    name = str(path)
+    """A file's dictionaries, lists and scalars, and the `Place` that knows each value's line."""
+    file = str(path)
+    text = _read_text(path)
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"a study file may have at most {MAX_BYTES:,} bytes", place=name)
-        text = decode(path.read_bytes(), name).replace("\u00a0", " ").rstrip("\x1a")
-    except OSError as error:
-        raise InputError(f"cannot read the study: {error.strerror}", place=name) from None
-    try:
-        _check_depth(text, name)
+        _check_depth(text, file)
         root = yaml.compose(text, _Loader)
     except yaml.YAMLError as error:
-        raise _explained(error, text, name) from None
-    converter = _Converter(name)
-    return (None if root is None else converter.convert(root, ())), Place(name, converter.lines)
+        raise _syntax_error(error, text, file) from None
+    converter = _Converter(file)
+    content = None if root is None else converter.convert(root, keys=())
+    return content, Place(file, converter.lines)
 
 
-def _check_depth(text: str, name: str) -> None:
+def _read_text(path: Path) -> str:
+    file = str(path)
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"a study file may have at most {MAX_BYTES:,} bytes", place=file)
+        text = decode(path.read_bytes(), file)
+    except OSError as error:
+        raise InputError(f"cannot read the study: {error.strerror}", place=file) from None
+    return text.replace("\N{NO-BREAK SPACE}", " ").rstrip(_DOS_END_OF_FILE)
+
+
+def _check_depth(text: str, file: str) -> None:
+    """Refuse deep nesting before the tree is built, which would overflow the stack."""
     depth = 0
     for event in yaml.parse(text, _Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
         if depth > MAX_DEPTH and event.start_mark:
-            place = f"{name}:{event.start_mark.line + 1}"
+            place = f"{file}:{event.start_mark.line + 1}"
             raise InputError(f"a study may be nested at most {MAX_DEPTH} deep", place=place)
 
 
-def _explained(error: yaml.YAMLError, text: str, name: str) -> InputError:
-    mark = getattr(error, "problem_mark", None)
-    if mark is None:
-        return InputError(str(error).partition("\n")[0], place=name)
-    line = [*text.splitlines(), "", ""][mark.line]
-    mend = ""
+def _syntax_error(error: yaml.YAMLError, text: str, file: str) -> InputError:
+    if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
+        return InputError(str(error).partition("\n")[0], place=file)
+    lines = text.splitlines()
+    index = error.problem_mark.line
+    mend = _likely_mend(lines[index]) if index < len(lines) else ""
+    return InputError(f"this is not valid YAML: {error.problem}{mend}", place=f"{file}:{index + 1}")
+
+
+def _likely_mend(line: str) -> str:
+    """The end of the message about a line that is not YAML, if it has one of the usual slips."""
     if line.startswith("```"):
-        mend = "; remove the Markdown fence"
-    elif "\t" in line:
-        mend = "; indent with spaces, not tabs"
-    elif re.search(r"[\w\])]\[|\(\[|\] *[-+*/]|`", line):
-        mend = '; put quotes around an expression with brackets or backticks: "[1, 2][g]"'
-    elif line.count(": ") > 1 and "{" not in line:
-        mend = '; put quotes around text that holds ": "'
-    problem = getattr(error, "problem", "")
-    return InputError(f"this is not valid YAML: {problem}{mend}", place=f"{name}:{mark.line + 1}")
+        return "; remove the Markdown fence"
+    if "\t" in line:
+        return "; indent with spaces, not tabs"
+    if _BRACKETS_OR_BACKTICKS.search(line):
+        return '; put quotes around an expression with brackets or backticks: "[1, 2][g]"'
+    if line.count(": ") > 1 and "{" not in line:
+        return '; put quotes around text that holds ": "'
+    return ""
 
 
-def _scalar(node: yaml.Node) -> Any:
-    text = node.value
-    if getattr(node, "style", None):
+def _scalar(node: yaml.ScalarNode) -> str | float | None:
+    text: str = node.value
+    if node.style:  # It is in quotes, or is a block of text.
         return text
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     if _INTEGER.fullmatch(text):
         return int(text)
-    return float(text) if _REAL.fullmatch(text) else text
+    if _REAL.fullmatch(text):
+        return float(text)
+    return text
 
 
-def _is_open(node: yaml.Node) -> bool:
-    """Whether `{}` or `[]` cut this expression at one of its commas."""
-    plain = isinstance(node, yaml.ScalarNode) and not node.style
-    return plain and node.value.count("(") > node.value.count(")")
+def _is_cut_at_comma(node: yaml.Node) -> bool:
+    """Whether this is the start of an expression: in `[normal(0, 1)]`, YAML sees `normal(0`."""
+    if not isinstance(node, yaml.ScalarNode) or node.style:
+        return False
+    text: str = node.value
+    return text.count("(") > text.count(")")
 
 
-def _joined(first: yaml.Node, second: yaml.Node) -> yaml.Node:
-    return yaml.ScalarNode(first.tag, f"{first.value}, {second.value}", first.start_mark)
+def _rejoined(start: yaml.Node, rest: yaml.Node) -> yaml.Node:
+    return yaml.ScalarNode(start.tag, f"{start.value}, {rest.value}", start.start_mark)
 
 
 class _Converter:
-    def __init__(self, name: str) -> None:
-        self.name, self.count = name, 0
-        self.lines: dict[tuple[Key, ...], int] = {}
+    """Turns one file's nodes into plain values, and records in `lines` where each stands."""
 
-    def convert(self, node: yaml.Node, path: tuple[Key, ...], depth: int = 0) -> Any:
-        self.count += 1
-        if self.count > MAX_VALUES or depth > MAX_DEPTH:
+    def __init__(self, file: str) -> None:
+        self.file = file
+        self.lines: dict[Keys, int] = {}
+        self._values_so_far = 0
+
+    def convert(self, node: yaml.Node, keys: Keys) -> object:
+        self._check(node, keys)
+        self.lines.setdefault(keys, node.start_mark.line + 1)
+        if isinstance(node, yaml.ScalarNode):
+            return _scalar(node)
+        if isinstance(node, yaml.SequenceNode):
+            return self._list(node, keys)
+        return self._mapping(node.value, keys)
+
+    def _check(self, node: yaml.Node, keys: Keys) -> None:
+        # Through aliases, a small file can stand for a huge or an endless study.
+        self._values_so_far += 1
+        if self._values_so_far > MAX_VALUES or len(keys) > MAX_DEPTH:
             limit = f"{MAX_VALUES:,} values, nested {MAX_DEPTH} deep"
             raise self._error(node, f"a study may hold at most {limit}, with aliases expanded")
         if node.tag.startswith(("!", "tag:yaml.org,2002:python")):
             raise self._error(node, f"the tag {node.tag} has no meaning in a study")
-        self.lines.setdefault(path, node.start_mark.line + 1)
-        if isinstance(node, yaml.ScalarNode):
-            return _scalar(node)
-        if isinstance(node, yaml.MappingNode):
-            return self._mapping(node.value, path, depth + 1)
+
+    def _list(self, node: yaml.SequenceNode, keys: Keys) -> list[object]:
         items: list[yaml.Node] = []
         for item in node.value:
-            if items and _is_open(items[-1]) and getattr(node, "flow_style", False):
-                item = _joined(items.pop(), item)
-            items.append(item)
-        return [self.convert(item, (*path, index), depth + 1) for index, item in enumerate(items)]
+            if node.flow_style and items and _is_cut_at_comma(items[-1]):
+                items[-1] = _rejoined(items[-1], item)
+            else:
+                items.append(item)
+        return [self.convert(item, (*keys, index)) for index, item in enumerate(items)]
 
-    def _mapping(self, pairs: Sequence[Any], path: tuple[Key, ...], depth: int) -> dict[str, Any]:
+    def _mapping(
+        self, pairs: Sequence[tuple[yaml.Node, yaml.Node]], keys: Keys
+    ) -> dict[str, object]:
         nodes: dict[str, yaml.Node] = {}
-        merged: dict[str, Any] = {}
-        last = None
+        inherited: dict[str, object] = {}
+        previous = None
         for key, value in pairs:
             if not isinstance(key, yaml.ScalarNode):
                 raise self._error(key, "a key must be a name")
-            if last is not None and _is_open(nodes[last]) and value.value == "":
-                nodes[last] = _joined(nodes[last], key)
-            elif key.value == "<<":
-                bases = self.convert(value, (*path, "<<"), depth)
-                for base in bases if isinstance(bases, list) else [bases]:
-                    if not isinstance(base, dict):
-                        raise self._error(key, '"<<" takes a mapping')
-                    merged = base | merged
-            elif key.value in nodes:
-                first = self.lines[*path, key.value]
-                raise self._error(key, f'"{key.value}" is given twice; see also line {first}')
+            name = key.value
+            if previous is not None and _is_cut_at_comma(nodes[previous]) and value.value == "":
+                # In `{W: normal(0, 1)}`, YAML sees `1)` as a key with no value.
+                nodes[previous] = _rejoined(nodes[previous], key)
+            elif name == _MERGE_KEY:
+                inherited = self._merged(key, value, keys) | inherited
+            elif name in nodes:
+                first_line = self.lines[*keys, name]
+                raise self._error(key, f'"{name}" is given twice; see also line {first_line}')
             else:
-                last = key.value
-                nodes[key.value], self.lines[*path, key.value] = value, key.start_mark.line + 1
-        return merged | {
-            key: self.convert(node, (*path, key), depth) for key, node in nodes.items()
-        }
+                nodes[name] = value
+                self.lines[*keys, name] = key.start_mark.line + 1
+                previous = name
+        return inherited | {name: self.convert(node, (*keys, name)) for name, node in nodes.items()}
+
+    def _merged(self, key: yaml.Node, value: yaml.Node, keys: Keys) -> dict[str, object]:
+        """What `<<` brings in: one mapping, or a list of them in which the earlier ones win."""
+        content = self.convert(value, (*keys, _MERGE_KEY))
+        mappings = content if isinstance(content, list) else [content]
+        merged: dict[str, object] = {}
+        for mapping in mappings:
+            if not isinstance(mapping, dict):
+                raise self._error(key, '"<<" takes a mapping')
+            merged = mapping | merged
+        return merged
 
     def _error(self, node: yaml.Node, cause: str) -> InputError:
-        return InputError(cause, place=f"{self.name}:{node.start_mark.line + 1}")
+        return InputError(cause, place=f"{self.file}:{node.start_mark.line + 1}")
