@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
@@ -42,7 +42,7 @@ class Scope:
             as `mean(Y)` or `sd(Y)` is an error.
     """
 
-    lookup: Callable[[str], Operand]
+    lookup: Callable[[str], Any]
     rank: int = 2
     backend: Backend = NUMPY
     draw: Callable[[Draw, dict[str, ArrayOrTensor]], ArrayOrTensor] | None = None
