@@ -173,6 +173,14 @@ def as_number(label: Any) -> float | None:
     return number if math.isfinite(number) else None
 
 
+def plain_label(label: Label) -> Label:
+    """The number that a label spells, where that loses nothing: 7 for "7", but "07" stays."""
+    number = as_number(label)
+    if number is not None and label in (repr(number), repr(number).removesuffix(".0")):
+        return number
+    return label
+
+
 def find_label(labels: Sequence[object], wanted: object, noun: str = "category") -> int:
     """The position of the label that is written as `wanted`, or else is the same number.
 

@@ -1,169 +1,204 @@
-"""Typing a column of text: numbers as people write them, categories, and missing values."""
+"""Giving a column its type: numbers, days or categories, with its missing values."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NoReturn
 
 import attrs
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from python_calamine import CellError
 
-from simstudy.data import Array, Column
-from simstudy.data.schema import as_number, categorize
+from simstudy.data import BoolArray, Column, FloatArray, IntArray
+from simstudy.data.schema import Label, as_number, categorize, plain_label
 from simstudy.errors import InputError
+from simstudy.tables import numerals
+from simstudy.tables.numerals import are_numbers, matches
 from simstudy.tables.spreadsheet import unguard
 from simstudy.tables.text import tidy
 
-_MISSING_TEXT = ["", "NA", "N/A", "#N/A", "NaN", "nan", "<NA>", "NULL"]
-_MISSING_NUMBER = [*_MISSING_TEXT, ".", "-", "\u2013", "\u2014", "?", "na", "n/a", "n.a.", "null"]
-_MISSING_NUMBER += ["None", "NAN", "#NV", "\\N"]
-_TRUTHS = {"true": True, "false": False}
-_SHORT = ("no", "y", "n", "m", "f")
-_DECORATION = "[$€£¥ \u00a0\u202f'\u2019]"
+_MISSING_WORDS = ("NA", "N/A", "NaN", "nan", "<NA>", "NULL")
+_MISSING_NUMBERS = (*_MISSING_WORDS, ".", "-", "–", "—", "?", "na", "n/a", "n.a.", "null", "\\N")
+_SHEET_ERROR = r"#(N/A|NV|[A-Z/0]+[!?])"
+#: Such as "<0.5", "12 kg" or "5'11".
+_DECORATED_NUMBER = r"[^a-z\d]*\d[\d.,' ]*\D*"
+#: A column with more distinct values than this is taken to measure something.
+_MOST_LEVELS = 12
+#: Enough cells to rule out a way of reading a column, without trying it on all of them.
 _SAMPLE = 1000
 
 
-def _number_pattern(decimal: str) -> str:
-    point, group = (r"\.", ",") if decimal == "." else (",", r"\.")
-    whole = rf"(\d+|[1-9]\d{{0,2}}({group}\d{{3}})+)"
-    return rf"(?i)^[-+]?(({whole}({point}\d*)?|{point}\d+)(e[-+]?\d+)?%?|inf|infinity)$"
-
-
-def _undecorated(cells: Any) -> Any:
-    """Without currency signs and the spaces or apostrophes that group digits."""
-    cells = pc.replace_substring(pc.replace_substring_regex(cells, _DECORATION, ""), "\u2212", "-")
-    return pc.replace_substring_regex(cells, r"^\((\d[\d.,]*)\)$", r"-\1")
-
-
-def _matches(cells: Any, decimal: str) -> Array:
-    fits = pc.match_substring_regex(cells, _number_pattern(decimal))
-    return fits.fill_null(True).to_numpy(zero_copy_only=False)
-
-
-def _blanked(cells: Any, missing: list[str]) -> Any:
-    return pc.if_else(pc.is_in(cells, pa.array(missing, cells.type)), None, cells)
-
-
-def decimal_marks(columns: Iterable[Any]) -> set[str]:
-    """The decimal marks that some column shows beyond doubt."""
-    marks = set()
-    for cells in columns:
-        sample = _undecorated(_blanked(cells[:_SAMPLE], _MISSING_NUMBER))
-        fitting = [mark for mark in ".," if _matches(sample, mark).all()]
-        marks |= set(fitting) if len(fitting) == 1 else set()
-    return marks
-
-
 @attrs.frozen
-class TextColumn:
-    """`marks` gives the file's decimal marks, and `place` the file and line of a row."""
+class ColumnReader:
+    """Reads one column, as its type and its stored values of shape (rows,).
+
+    Attributes:
+        name: The column's name.
+        place: The file and line of a row, from its position.
+        categorical: Whether the study asks for categories.
+        na: What the study says stands for a missing value.
+        decimal: The decimal mark, if it is known.
+        points_may_group: Whether "1.234" is in doubt while the mark is unknown.
+    """
 
     name: str
-    cells: Any
-    marks: Callable[[], set[str]]
     place: Callable[[int], str]
+    categorical: bool
+    na: Sequence[str | float]
+    decimal: str | None
+    points_may_group: bool
 
-    def typed(self, categorical: bool) -> tuple[Column, Array]:
-        values = self._numbers(strict=not categorical)
-        if values is None:
-            return self._categories()
-        return categorize(values) if categorical else (Column.of_numbers(values), values)
+    def read(self, cells: Any, value_labels: Mapping[Any, str]) -> tuple[Column, FloatArray]:
+        """Arrow text is parsed. A pandas series keeps the types that it has."""
+        if isinstance(cells, tuple):
+            column, values = cells
+            return categorize(values) if self.categorical and not column.labels else cells
+        if isinstance(cells, pa.Array):
+            return self._text(cells)
+        if cells.dtype.name == "category":
+            cells = cells.cat.remove_unused_categories()
+            return self._levels(cells.cat.categories.tolist(), cells.cat.codes.to_numpy())
+        if cells.dtype.kind in "iuf":
+            return self._codes(cells.to_numpy(dtype=float, na_value=np.nan), value_labels)
+        if cells.dtype.kind == "M":
+            return self._numbers(numerals.to_days(cells))
+        if cells.dtype.kind == "m":
+            return self._numbers(cells.to_numpy() / np.timedelta64(1, "D"))
+        objects = cells.astype(object).where(cells.notna(), "").tolist()
+        texts = pa.array([cell_text(cell).strip() for cell in objects], pa.string())
+        is_text = np.array([isinstance(cell, str) for cell in objects])
+        return attrs.evolve(self, decimal=".")._text(texts, is_text)
 
-    def _numbers(self, strict: bool) -> Array | None:
-        """The column's numbers, or None if it holds categories."""
-        cells = _blanked(self.cells, _MISSING_NUMBER)
-        try:
-            values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
-        except pa.ArrowInvalid:
-            pass
-        else:
-            could_be_thousands = _matches(cells[:_SAMPLE], ",").all() and np.nansum(values % 1)
-            if not could_be_thousands or "," not in self.marks():
-                return values
-        bare = _undecorated(cells)
-        fits = {mark: _matches(bare, mark) for mark in ".,"}
-        whole = [mark for mark in fits if fits[mark].all()]
-        if not whole:
-            if strict:
-                self._refuse_near_numbers(cells, max(fits.values(), key=np.sum))
-            return None
-        readings = [_parsed(bare, mark) for mark in whole]
-        differ = np.flatnonzero(np.nan_to_num(readings[0]) != np.nan_to_num(readings[-1]))
-        if not len(differ):
-            return readings[0]
-        if len(self.marks()) == 1:
-            return readings[whole.index(min(self.marks()))]
-        row = int(differ[0])
-        raise InputError(
-            f'"{self.cells[row]}" in column "{self.name}" could be {readings[0][row]:g} or '
-            f'{readings[1][row]:g}; say which mark is the decimal one, as in decimal: ","',
-            place=self.place(row),
+    def _text(self, cells: Any, is_text: BoolArray | None = None) -> tuple[Column, FloatArray]:
+        """`is_text` marks, in a file with types, the cells that are stored as text."""
+        cells = _blanked(cells, ["", *map(cell_text, self.na)])
+        bare = _blanked(cells, _MISSING_NUMBERS)
+        if self.categorical:
+            return self._labels(bare if are_numbers(bare, self.decimal or ".").all() else cells)
+        is_present = np.asarray(bare.is_valid())
+        can_be_number = np.ones(len(cells), dtype=bool) if is_text is None else ~is_text
+        if can_be_number[is_present].all() and (values := self._parse(bare)) is not None:
+            return self._numbers(values)
+        if (
+            matches(bare[:_SAMPLE].drop_null(), numerals.ANY_DATE).sum()
+            > is_present[:_SAMPLE].sum() / 2
+        ):
+            return self._dates(bare)
+        self._refuse_stray_cells(bare, is_present, can_be_number)
+        return self._labels(_blanked(cells, _MISSING_WORDS) if is_text is None else cells)
+
+    def _parse(self, cells: Any) -> FloatArray | None:
+        """The numbers, and None unless every cell is one. No other column has a say."""
+        marks = [mark for mark in self.decimal or ".," if are_numbers(cells[:_SAMPLE], mark).all()]
+        doubts_points = marks == [","] or ("," in marks and self.points_may_group)
+        if marks and not (doubts_points and pc.any(pc.match_substring(cells, ".")).as_py()):
+            with suppress(pa.ArrowInvalid):
+                return numerals.to_floats(cells)
+        readings = [numerals.to_numbers(cells, x) for x in marks if are_numbers(cells, x).all()]
+        if len(readings) == 2 and (np.abs(readings[0] - readings[1]) > 0).any():
+            row = int(np.argmax(np.abs(readings[0] - readings[1]) > 0))
+            cause = f"could be {readings[0][row]:g} or {readings[1][row]:g}"
+            self._refuse(cells, row, f'{cause}; name the decimal mark, as in decimal: ","')
+        return readings[0] if readings else None
+
+    def _dates(self, cells: Any) -> tuple[Column, FloatArray]:
+        days = numerals.to_days(cells.to_pandas())
+        is_valid = matches(cells, numerals.ISO_DATE) & (np.isnan(days) == cells.is_null())
+        if not is_valid.all():
+            cause = "is among dates, which must be written like 2024-01-31; mend or omit the column"
+            self._refuse(cells, int(np.argmin(is_valid)), cause)
+        return self._numbers(days)
+
+    def _refuse_stray_cells(
+        self, cells: Any, is_present: BoolArray, can_be_number: BoolArray
+    ) -> None:
+        """Numbers with a stray word, a limit or a unit must not pass for categories."""
+        mend = 'mend it, name it under "na", or list the column under "categorical"'
+        distinct = cells.drop_null().unique()[:_SAMPLE]
+        by_mark = [are_numbers(cells, mark) & can_be_number for mark in self.decimal or ".,"]
+        is_number = max(by_mark, key=np.sum) & is_present
+        is_measured = matches(distinct, _DECORATED_NUMBER).mean() > 0.5 and (
+            is_number.any() or len(distinct) > _MOST_LEVELS
         )
-
-    def _refuse_near_numbers(self, cells: Any, fits: Array) -> None:
-        """Numbers with a stray word, or with units, must not pass for categories."""
-        distinct = cells.drop_null().unique()
-        sample = distinct[:_SAMPLE].to_pylist()
-        leading = [re.fullmatch(r"[-+<>~$€£]?\s*[\d.,]*\d\s*([^\d]*)", text) for text in sample]
-        units = {match[1] for match in leading if match}
-        measured = len(sample) > 12 and sum(map(bool, leading)) > len(sample) / 2 and len(units) < 5
-        if measured or (~fits).sum() < (len(cells) - cells.null_count) / 2:
-            row = int(np.argmin(fits))
-            raise InputError(
-                f'column "{self.name}" holds numbers, but "{self.cells[row]}" is not written like '
-                'the others; mend the cell, or list the column under "categorical"',
-                place=self.place(row),
+        if is_measured or is_number.sum() > is_present.sum() / 2:
+            row = int(np.argmax(is_present & ~is_number))
+            fault = (
+                "is not written as a number like the others" if can_be_number[row] else "is text"
             )
+            self._refuse(cells, row, f"{fault}, but the column holds numbers; {mend}")
+        is_error = matches(cells, _SHEET_ERROR) & is_present
+        if is_error.any():
+            self._refuse(cells, int(is_error.argmax()), f"is a spreadsheet's error; {mend}")
 
-    def _categories(self) -> tuple[Column, Array]:
-        encoded = _blanked(self.cells, _MISSING_TEXT).dictionary_encode()
-        labels: list[Any] = [unguard(tidy(label)) for label in encoded.dictionary.to_pylist()]
-        if {label.casefold() for label in labels} <= set(_TRUTHS):
-            labels = [_TRUTHS[label.casefold()] for label in labels]
-        else:
-            # "male" is "Male", but a genotype's "Aa" is not "AA". The commonest spelling stays.
-            counts = np.bincount(encoded.indices.drop_null().to_numpy(), minlength=len(labels))
-            keys = [x.casefold() if len(x) > 2 or x.casefold() in _SHORT else x for x in labels]
-            spelling = {keys[i]: labels[i] for i in np.argsort(counts, kind="stable")}
-            labels = [spelling[key] for key in keys]
-        return recode(labels, encoded.indices.fill_null(-1).to_numpy())
+    def _refuse(self, cells: Any, row: int, cause: str) -> NoReturn:
+        raise InputError(f'"{cells[row]}" in column "{self.name}" {cause}', place=self.place(row))
+
+    def _numbers(self, values: FloatArray) -> tuple[Column, FloatArray]:
+        values = np.where(np.isin(values, self._missing_codes()), np.nan, values)
+        return categorize(values) if self.categorical else (Column.of_numbers(values), values)
+
+    def _missing_codes(self) -> list[float]:
+        return [code for code in map(as_number, self.na) if code is not None]
+
+    def _codes(self, values: FloatArray, labels: Mapping[Any, str]) -> tuple[Column, FloatArray]:
+        """Stored numbers, which are categories if most of their values have a label."""
+        column, values = attrs.evolve(self, categorical=False)._numbers(values)
+        is_observed = ~np.isnan(values)
+        codes = np.unique(values[is_observed]).tolist() if labels else []
+        labelled = sum(code in labels for code in codes)
+        if not labelled or (labelled <= len(codes) / 2 and not self.categorical):
+            return self._numbers(values)
+        names = [labels.get(code, cell_text(code)) for code in codes]
+        uses = Counter(names)
+        names = [x if uses[x] == 1 else f"{x} ({code:g})" for x, code in zip(names, codes)]
+        positions = np.where(is_observed, np.searchsorted(codes, values), -1)
+        return self._levels(names, positions, is_ordered=column.kind == "binary")
+
+    def _labels(self, cells: Any) -> tuple[Column, FloatArray]:
+        encoded = cells.dictionary_encode()
+        texts = [unguard(tidy(text)) for text in encoded.dictionary.to_pylist()]
+        labels: Sequence[Label] = texts
+        numbers = [plain_label(text) for text in texts]
+        if not self.categorical and {text.casefold() for text in texts} <= {"true", "false"}:
+            labels = [text.casefold() == "true" for text in texts]
+        elif not any(isinstance(x, str) for x in numbers) and len(set(numbers)) == len(set(texts)):
+            labels = numbers
+        return self._sorted_levels(labels, encoded.indices.fill_null(-1).to_numpy())
+
+    def _levels(
+        self, labels: Sequence[Label], positions: IntArray, is_ordered: bool = False
+    ) -> tuple[Column, FloatArray]:
+        """Categories in their stored order, unless they are a "no" and a "yes" or numbers."""
+        column, values = self._sorted_levels(labels, positions)
+        is_sorted = len(labels) == 2 or all(as_number(label) is not None for label in labels)
+        if is_sorted and not is_ordered:
+            return column, values
+        kept = [label for label in labels if label in column.labels]
+        ranks = np.array([*map(kept.index, column.labels), np.nan])
+        values = ranks[np.nan_to_num(values, nan=-1).astype(int)]
+        return attrs.evolve(column, labels=tuple(map(str, kept))), values
+
+    def _sorted_levels(
+        self, labels: Sequence[Label], positions: IntArray
+    ) -> tuple[Column, FloatArray]:
+        """Categories from their labels and each row's position among them, or -1."""
+        codes = self._missing_codes()
+        kept = [None if x in self.na or as_number(x) in codes else x for x in labels]
+        column, ranks = categorize(np.array([*kept, None], dtype=object))
+        values = ranks[positions]
+        return attrs.evolve(column, incomplete=bool(np.isnan(values).any())), values
 
 
-def recode(labels: list[Any], codes: Array) -> tuple[Column, Array]:
-    """Categories from labels and positions in them, with -1 for a missing value."""
-    column, ranks = categorize(np.array([*labels, None], dtype=object))
-    return attrs.evolve(column, incomplete=bool((codes < 0).any())), ranks[codes]
+def cell_text(cell: object) -> str:
+    """A stored value as text, with a whole number's point left off."""
+    if isinstance(cell, CellError):
+        return cell.value
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
-def _parsed(cells: Any, decimal: str) -> Array:
-    percent = pc.ends_with(cells, "%").fill_null(False).to_numpy(zero_copy_only=False)
-    cells = pc.replace_substring_regex(cells, "[,%]" if decimal == "." else "[.%]", "")
-    values = pc.replace_substring(cells, ",", ".").cast(pa.float64())
-    return values.to_numpy(zero_copy_only=False) / np.where(percent, 100, 1)
-
-
-def typed_series(name: str, series: Any, categorical: bool, place: str) -> tuple[Column, Array]:
-    """A pandas column of numbers, booleans, dates or categories."""
-    if series.dtype.name == "category":
-        series = series.cat.remove_unused_categories()
-        labels, codes = series.cat.categories.tolist(), series.cat.codes.to_numpy()
-        words = [label for label in labels if as_number(label) is None]
-        numbers = [label for label in labels if not isinstance(label, str)]
-        if words and len(numbers) > max(len(words), 10) and not categorical:
-            raise InputError(
-                f'column "{name}" holds numbers, but also the label "{words[0]}"; '
-                'recode it, or list the column under "categorical"',
-                place=place,
-            )
-        if len(labels) == 2 or not words:
-            return recode(labels, codes)
-        column = Column("category", tuple(map(str, labels)), incomplete=bool((codes < 0).any()))
-        return column, np.where(codes < 0, np.nan, codes)
-    if series.dtype.kind not in "iuf":
-        codes, distinct = series.factorize()
-        return recode([x if series.dtype.kind == "b" else str(x) for x in distinct.tolist()], codes)
-    values = series.to_numpy(dtype=float, na_value=np.nan, copy=True)
-    return categorize(values) if categorical else (Column.of_numbers(values), values)
+def _blanked(cells: Any, missing: Sequence[str]) -> Any:
+    return pc.if_else(pc.is_in(cells, pa.array(missing, cells.type)), None, cells)

@@ -1,186 +1,137 @@
-"""The cells of a CSV file or a sheet, as text: finding the header and the rows under it."""
+"""Finding the table among a file's rows: its header, and which lines are not data."""
 
 from __future__ import annotations
 
-import csv
-import io
 import re
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
-from simstudy.data import Array
-from simstudy.errors import InputError, suggest
-from simstudy.tables.text import decode, tidy
+from simstudy.data import BoolArray, IntArray
+from simstudy.errors import InputError
 
-_HEAD = 100
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
-_TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average)\b", re.IGNORECASE)
+#: The header is looked for among this many rows.
+HEAD_ROWS = 100
+#: A header names at least this part of the columns, and a title fills less.
+_HEADER_SPAN = 0.6
+_PADDING = " \t\r\n\0\u00a0\u202f\u200b"
+_NUMBER = re.compile(r"\W*\d[\d.,\s]*(e[-+]?\d+)?\W*", re.IGNORECASE)
+_UNIT = re.compile(
+    r"[-%$€£¥]|\(\D+\)|\[\D+\]|(x ?)?10\^\d+/\w+|([kcdmµμunp]?(g|m|l|mol|s|eq|i?u|pa|cal|j|hz)"
+    r"|mm ?hg|bpm|°[cf]|lbs?|in|ft|usd|eur|gbp|min|h|d|y|(hr|yr|hour|day|week|month|year)s?"
+    r"|points|cells)\^?[23²³]?(/[\w.^]+)*",
+    re.IGNORECASE,
+)
 
 
 @attrs.frozen
 class Grid:
-    """Named columns of Arrow text or pandas series. `lines` places each row in its file."""
+    """A table's cells, before any column has a type.
+
+    Attributes:
+        names: The header, with "" over a column that has no name.
+        columns: Arrow text, pandas series with types, or a generator's `Column` and values.
+        lines: The line of each row in its file, if the file has lines.
+        skipped: The lines that are not data, by the reason why.
+        empty_rows: How many of those are rows of empty cells.
+        value_labels: What Stata or SPSS calls a column's codes, by the column's name.
+        encoding: That of a text file.
+        points_may_group: Whether the file's style leaves "1.234" open to being 1234.
+        roles: Those that the columns had in the generator that drew them.
+    """
 
     names: list[str]
     columns: list[Any]
-    lines: Array | None = None
+    lines: IntArray | None = None
+    skipped: Mapping[str, Sequence[int]] = attrs.field(factory=dict)
+    empty_rows: int = 0
+    value_labels: Mapping[str, Mapping[Any, str]] = attrs.field(factory=dict)
+    encoding: str | None = None
+    points_may_group: bool = False
+    roles: Mapping[str, Any] = attrs.field(factory=dict)
 
 
-def read_delimited(content: bytes, name: str) -> Grid:
-    import clevercsv
-
-    text = io.StringIO(decode(content, name), newline=None)
-    before, null, _ = text.getvalue().partition("\0")
-    if null:
-        line = before.count("\n") + 1
-        raise InputError(
-            "a NUL character is not text; is the file damaged?", place=f"{name}:{line}"
-        )
-    head = list(islice(text, _HEAD))
-    delimiters = [",", ";", "\t", "|", *([" "] if name.endswith((".txt", ".dat")) else [])]
-    sample = "".join(head[: max(8, 20_000 // max(map(len, head), default=1))])
-    dialect = clevercsv.Detector().detect(sample, delimiters=delimiters) if sample.strip() else None
-    delimiter = (dialect and dialect.delimiter) or ","
-    reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
-    try:
-        rows, ends = zip(*[(row, reader.line_num) for row in reader]) if head else ((), ())
-    except csv.Error as error:
-        raise InputError(str(error), place=f"{name}:{reader.line_num}") from None
-    position = _find_header(rows, name)
-    body = ("".join(head[ends[position] :]) + text.read()).rstrip("\n\x1a") + "\n"
-    widths = [len(row) for row in rows[position + 1 :] if _filled(row)] or [len(rows[position])]
-    width = max(widths, key=widths.count)
-    header = list(rows[position])
-    if len(header) == width - 1 and all(row[-1].strip() for row in rows[position + 1 :] if row):
-        header.insert(0, "")  # R writes no name over its row names.
-    width = max(width, len(header))
-    header += [""] * (width - len(header))
-    columns, lines = _split(body, delimiter, width, ends[position] + 1, name)
-    return _trimmed(header, columns, lines, name)
-
-
-def _split(body: str, delimiter: str, width: int, first: int, name: str) -> tuple[list[Any], Array]:
-    """Columns of text, and each row's line. Arrow splits the rows that have `width` cells."""
-    odd: list[tuple[int, str]] = []
-
-    def set_aside(row: Any) -> str:
-        odd.append((row.number - 1, row.text))
-        return "skip"
-
-    keys = [str(index) for index in range(width)]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(body.encode()),
-            pyarrow.csv.ReadOptions(column_names=keys, use_threads=False, block_size=1 << 24),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=set_aside,
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
-        )
-    except pa.ArrowInvalid as error:
-        raise InputError(f"cannot split the rows: {error}", place=name) from None
-    lines = first + np.delete(np.arange(len(table) + len(odd)), [index for index, _ in odd])
-    for index, text in odd:
-        cells = next(csv.reader([text], delimiter=delimiter), [])
-        is_note = _filled(cells) == 1 and not _numbers(cells) and "\n" not in text
-        if _filled(cells) and not (is_note and (text[0] == "#" or (first + index > lines).all())):
-            cause = f"this row has {len(cells)} cells, but the table has {width} columns"
-            raise InputError(cause, place=f"{name}:{first + index}")
-    return [column.combine_chunks() for column in table.columns], lines
-
-
-def read_sheet(content: bytes, name: str, sheet: str | None) -> Grid:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        if sheet is not None and sheet not in book.sheet_names:
-            raise InputError(f'no sheet "{sheet}"{suggest(sheet, book.sheet_names)}', place=name)
-        keys = [sheet] if sheet else book.sheet_names
-        sheets = [book.get_sheet_by_name(key, load_merged_cells=False) for key in keys]
-    except CalamineError as error:
-        raise InputError(f"cannot read the workbook: {error}", place=name) from None
-    tables = [each for each in sheets if each.width > 1 and each.height > 1] or sheets[:1]
-    if len(tables) > 1:
-        titles = ", ".join(each.name for each in tables)
-        raise InputError(f'several sheets hold tables ({titles}); set "sheet:"', place=name)
-    rows = [list(map(_cell_text, row)) for row in tables[0].to_python(skip_empty_area=False)]
-    position = _find_header(rows[:_HEAD], name)
-    columns = [pa.array(cells[1:], pa.string()) for cells in zip(*rows[position:])]
-    return _trimmed(rows[position], columns, np.arange(position + 2, len(rows) + 1), name)
-
-
-def _cell_text(cell: object) -> str:
-    if not isinstance(cell, float):
-        return str(cell)
-    return str(int(cell)) if cell.is_integer() and abs(cell) < 1e15 else repr(cell)
-
-
-def _filled(row: Sequence[str]) -> int:
+def count_filled(row: Sequence[str]) -> int:
+    """The number of cells that are not blank."""
     return sum(bool(cell.strip()) for cell in row)
 
 
-def _numbers(row: Sequence[str]) -> int:
-    return sum(bool(_NUMBER.fullmatch(cell.strip())) for cell in row)
+def count_numbers(row: Sequence[str]) -> int:
+    """The number of cells that are numbers, however they are written."""
+    return sum(bool(_NUMBER.fullmatch(cell)) for cell in row)
 
 
-def _find_header(rows: Sequence[Sequence[str]], name: str) -> int:
-    """The first row that spans most of the table, unless a fuller row of names follows it."""
-    filled = [(position, row) for position, row in enumerate(rows) if _filled(row)]
-    if len(filled) < 2:
+def find_header(rows: Sequence[Sequence[str]], name: str) -> int:
+    """The position of the first row that spans the table and has no fuller names below it."""
+    # The first cell always counts, since the one over row names is blank.
+    spans = {i: 1 + count_filled(row[1:]) for i, row in enumerate(rows) if count_filled(row)}
+    if len(spans) < 2:
         raise InputError("the table needs a header and at least one row", place=name)
-    span = max(_filled(row) for _, row in filled[len(filled) // 2 :])
-    for index, (position, row) in enumerate(filled[:-1]):
-        if _filled(row) + (not row[0].strip() and span == 2) < 0.6 * span:
+    table_span = max(list(spans.values())[len(spans) // 2 :])
+    has_numbers = any(count_numbers(row) for row in rows[1:])
+    for position, span in spans.items():
+        fuller = [rows[i] for i in spans if i > position and spans[i] > span]
+        is_title = has_numbers and fuller and not count_numbers(fuller[0])
+        if span < _HEADER_SPAN * table_span or is_title or rows[position][0].startswith("# "):
             continue
-        later = [other for _, other in filled[index + 1 :]]
-        names = next((i for i, other in enumerate(later) if _filled(other) > _filled(row)), None)
-        is_title = names is not None and not _numbers(later[names]) and _numbers(later[-1])
-        if not is_title and not (row[0].startswith("# ") and not _numbers(later[0])):
-            if _numbers(row) == _filled(row):
-                cause = "the first row holds numbers; the table needs a row of column names"
-                raise InputError(cause, place=f"{name}:{position + 1}")
+        if count_numbers(rows[position]) < count_filled(rows[position]):
             return position
-    raise InputError("cannot find the row of column names", place=name)
+        name = f"{name}:{position + 1}"
+        break
+    raise InputError("the table needs a row of column names above its numbers", place=name)
 
 
-def _trimmed(header: Sequence[str], columns: list[Any], lines: Array, name: str) -> Grid:
-    """Without padding, empty rows and columns, a row of units, and notes and totals at the end."""
-    columns = [pc.utf8_trim(column, " \t\r\n\u00a0\u202f\u200b") for column in columns]
-    filled = np.array([pc.binary_length(column).to_numpy() > 0 for column in columns])
-    keep: Array = filled.any(axis=0)
-    for row in np.flatnonzero(keep)[::-1]:
-        cells = np.flatnonzero(filled[:, row])
-        text = columns[cells[0]][row].as_py()
-        is_note = len(cells) == 1 and len(columns) > 1 and (" " in text or not keep[row - 1])
-        if not (_TOTAL.match(text) and _is_once(columns[cells[0]], text)) and not is_note:
-            break
-        keep[row] = False
-    if len(rows := np.flatnonzero(keep)[:2]) == 2:
-        first, second = ([column[row].as_py() for column in columns] for row in rows)
-        are_units = [_NUMBER.fullmatch(below) for cell, below in zip(first, second) if cell]
-        keep[rows[0]] = bool(_numbers(first)) or not all(are_units) or _is_gap(first)
-    if not keep.any():
+def trim(grid: Grid, name: str) -> Grid:
+    """A grid of text without padding, empty rows, a row of units, and notes at its foot."""
+    assert grid.lines is not None
+    columns = [pc.utf8_trim(column, _PADDING) for column in grid.columns]
+    is_filled = np.array([pc.binary_length(column).to_numpy() > 0 for column in columns])
+    is_empty = ~is_filled.any(axis=0)
+    is_note = _footnotes(columns, is_filled, grid.lines)
+    rows = np.flatnonzero(~is_empty & ~is_note)
+    if not rows.size:
         raise InputError("the table has no rows", place=name)
-    names = [tidy(title) for title in header]
-    used = [j for j, title in enumerate(names) if title or filled[j, keep].any()]
-    kept = [columns[j] if keep.all() else columns[j].filter(keep) for j in used]
-    return Grid([names[j] for j in used], kept, lines[keep])
+
+    skipped = dict(grid.skipped)
+    skipped["empty"] = [*skipped.get("empty", ()), *grid.lines[is_empty]]
+    skipped["notes"] = [*skipped.get("notes", ()), *grid.lines[is_note]]
+    top = [[column[row].as_py() for column in columns] for row in rows[:2]]
+    if len(top) == 2 and _are_units(top[0], below=top[1]):
+        skipped["units"] = [grid.lines[rows[0]]]
+        rows = rows[1:]
+    if len(rows) < len(grid.lines):
+        columns = [column.take(rows) for column in columns]
+    empty_rows = int(is_empty.sum())
+    return attrs.evolve(
+        grid, columns=columns, lines=grid.lines[rows], skipped=skipped, empty_rows=empty_rows
+    )
 
 
-def _is_gap(row: Sequence[str]) -> bool:
-    return all(cell in ("", "NA", "NaN", ".") for cell in row)
+def _footnotes(columns: list[Any], is_filled: BoolArray, lines: IntArray) -> BoolArray:
+    """The last rows that hold one text, a phrase or set apart, which no other row has."""
+    is_note = np.zeros(len(lines), dtype=bool)
+    filled_rows = np.flatnonzero(is_filled.any(axis=0))
+    for row, previous in zip(filled_rows[::-1], filled_rows[-2::-1]):
+        filled = np.flatnonzero(is_filled[:, row])
+        if len(filled) > 1 or len(columns) == 1:
+            break
+        text = columns[filled[0]][row].as_py()
+        stands_apart = " " in text or lines[row] > lines[previous] + 1
+        if (
+            count_numbers([text])
+            or not stands_apart
+            or columns[filled[0]].index(text).as_py() < row
+        ):
+            break
+        is_note[row] = True
+    return is_note
 
 
-def _is_once(column: Any, text: str) -> bool:
-    return bool(pc.sum(pc.equal(column, text)).as_py() == 1)
+def _are_units(row: Sequence[str], below: Sequence[str]) -> bool:
+    """Whether a row has only units, over numbers. Dashes all across are missing values."""
+    pairs = [(cell, value) for cell, value in zip(row, below) if cell]
+    are_units = all(_UNIT.fullmatch(cell) and _NUMBER.fullmatch(x or "0") for cell, x in pairs)
+    return are_units and set(row) != {"-"}

@@ -3,251 +3,166 @@
 from __future__ import annotations
 
 import hashlib
-import io
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
-import numpy as np
 
-from simstudy.data import Array, Batch, Column
-from simstudy.data.schema import categorize
+from simstudy.data import Batch, Column, FloatArray
 from simstudy.errors import InputError, suggest
 from simstudy.tables.spreadsheet import unguard
+from simstudy.tables.text import MAX_BYTES, tidy
 
 if TYPE_CHECKING:
     from simstudy.tables.grid import Grid
 
-MAX_BYTES = 2**31
-_SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_ROW_NAMES = re.compile(r"|Unnamed: \d+|\.\.\.\d+|__index_level_\d+__")
-_IDENTIFIER = re.compile(
-    r"(?i:(.*[\W_])?(id|seqn|index|row(names?)?|subject|patient|key))|.*[a-z]I[Dd]"
-)
+#: What pandas and R call a column that has no name.
+_UNNAMED = re.compile(r"|Unnamed: \d+|\.\.\.\d+|__index_level_\d+__")
 
 
 @attrs.frozen
 class TableFile:
-    """How a study names a file of data."""
+    """A file of data, and how to read it.
+
+    Attributes:
+        path: A CSV, Excel, Parquet, Stata, SPSS, SAS or R file, which may be gzipped.
+        sheet: The sheet of a workbook, or the data frame of an R workspace, if it has several.
+        decimal: The decimal mark of a text file, for when "1,234" could be read either way.
+        encoding: The encoding of its text, such as cp1250. By default it is detected.
+        na: Further numbers or texts that stand for a missing value, such as -99.
+    """
 
     path: str
     sheet: str | None = None
     decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    na: tuple[str | float, ...] = ()
 
     def read(self, located: Path) -> Table:
-        return Table.read(located, self.sheet, self.decimal)
-
-
-class Table:
-    """`digest` names the content. Only the columns that a study uses can raise errors."""
-
-    def __init__(self, name: str, digest: str) -> None:
-        self.name, self.digest = name, digest
-
-    @staticmethod
-    def read(path: Path, sheet: str | None = None, decimal: str | None = None) -> Table:
-        """A CSV, Excel, Parquet or Stata file, by its suffix."""
+        """The table at `located`, which is where `path` leads. It is parsed on first use."""
         try:
-            if path.stat().st_size > MAX_BYTES:
-                raise InputError(f"{path} is over the limit of {MAX_BYTES >> 30} GiB for a table")
-            content = path.read_bytes()
+            if located.stat().st_size > MAX_BYTES:
+                raise InputError(f"{located} is over the limit of {MAX_BYTES >> 30} GiB")
+            content = located.read_bytes()
         except OSError as error:
-            near = suggest(path.name, (each.name for each in path.parent.glob("*" + path.suffix)))
-            raise InputError(f"cannot read {path}: {error.strerror}{near}") from None
-        digest = hashlib.sha256(content).hexdigest() + "".join(filter(None, [sheet, decimal]))
-        return _GridTable(path.name, digest, lambda: _parse(content, path.name, sheet), decimal)
+            siblings = [path.name for path in located.parent.glob("*" + located.suffix)]
+            near = suggest(located.name, siblings)
+            raise InputError(f"cannot read {located}: {error.strerror}{near}") from None
+
+        def load() -> Grid:
+            from simstudy.tables.formats import read_grid
+
+            return read_grid(content, located.name, self.sheet, self.encoding)
+
+        options = [str(x) for x in (self.sheet, self.decimal, self.encoding, self.na) if x]
+        digest = hashlib.sha256(content).hexdigest() + ";".join(options)
+        return Table(located.name, digest, load, self.decimal, self.na)
+
+
+@attrs.define(slots=False, eq=False, repr=False)
+class Table:
+    """Named columns, from a file, a data frame or a generator's sample.
+
+    A column is typed when it is asked for, so one that a study does not use never stops it.
+    `name` is what messages call the table, and `digest` names its content.
+    """
+
+    name: str
+    digest: str
+    _load: Callable[[], Grid]
+    _decimal: str | None = None
+    _na: Sequence[str | float] = ()
+    _unseen: Table | None = None
+    _typed: dict[tuple[str, bool], tuple[Column, FloatArray]] = attrs.field(factory=dict)
 
     @staticmethod
-    def of_frame(frame: Any, name: str = "the data frame") -> Table:
+    def read(path: Path, *arguments: Any, **options: Any) -> Table:
+        """The table in a file, with the options of `TableFile`."""
+        return TableFile(str(path), *arguments, **options).read(path)
+
+    @staticmethod
+    def of_frame(frame: Any, name: str = "the data frame", na: Sequence[str | float] = ()) -> Table:
+        """The table in a pandas data frame."""
         import pandas as pd
 
-        hashes = pd.util.hash_pandas_object(frame, index=False).to_numpy().tobytes()
-        types = [(key, repr(dtype)) for key, dtype in frame.dtypes.items()]
-        digest = hashlib.sha256(hashes + repr(types).encode()).hexdigest()
-        return _GridTable(name, digest, lambda: _frame_grid(frame), None)
+        from simstudy.tables.formats import frame_grid
+
+        grid = frame_grid(frame, name)
+        digest = hashlib.sha256(repr((grid.names, na)).encode())
+        for series in grid.columns:
+            cells = series.map(repr) if series.dtype == object else series
+            hashes = pd.util.hash_pandas_object(cells, index=False)
+            digest.update(repr(series.dtype).encode() + hashes.to_numpy().tobytes())
+        return Table(name, digest.hexdigest(), lambda: grid, na=na)
 
     @staticmethod
     def of_draw(name: str, digest: str, draw: Callable[[str], Batch]) -> Table:
-        """One data set of a generator, drawn when it is first needed."""
-        return _DrawnTable(name, digest, draw, "train")
+        """One data set of a generator, which `draw(purpose)` makes when it is first needed."""
+        from simstudy.tables.formats import sample_grid
+
+        unseen = Table(name, digest, lambda: sample_grid(draw("test")))
+        return Table(name, digest, lambda: sample_grid(draw("train")), unseen=unseen)
 
     def for_testing(self) -> Table:
         """The table as test rows. A generator's sample is drawn afresh, so that it is unseen."""
-        return self
+        return self._unseen or self
 
-    @property
+    @cached_property
+    def grid(self) -> Grid:
+        """The cells as the file has them, and what was skipped."""
+        return self._load()
+
+    @cached_property
+    def _header(self) -> list[str]:
+        return [unguard(tidy(name)) for name in self.grid.names]
+
+    @cached_property
     def names(self) -> list[str]:
-        raise NotImplementedError
-
-    @property
-    def roles(self) -> dict[str, Any]:
-        """The roles that the columns had in the generator that made the table."""
-        return {}
-
-    def column(self, name: str, categorical: bool = False) -> tuple[Column, Array]:
-        raise NotImplementedError
+        """The names of the columns that have one."""
+        return [name for name in self._header if not _UNNAMED.fullmatch(name)]
 
     def place(self, row: int) -> str:
-        return f"{self.name}, row {row + 1}"
-
-    def require(self, names: Iterable[str]) -> None:
-        for name in names:
-            self.own_name(name)
+        """The file and line of the row at a position, for a message."""
+        lines = self.grid.lines
+        return f"{self.name}, row {row + 1}" if lines is None else f"{self.name}:{lines[row]}"
 
     def own_name(self, name: str) -> str:
         """The table's spelling of a name, which may differ in case."""
         if name in self.names:
             return name
-        if len(alike := [x for x in self.names if x.casefold() == name.casefold()]) != 1:
+        alike = [own for own in self.names if own.casefold() == name.casefold()]
+        if len(alike) != 1:
             raise InputError(f'{self.name} has no column "{name}"{suggest(name, self.names)}')
         return alike[0]
 
-    def spelt_as(self, wanted: Iterable[str]) -> list[str]:
-        """The table's names, with the study's spelling of those that it mentions."""
-        spelling = {self.own_name(name): name for name in wanted}
-        return [spelling.get(name, name) for name in self.names]
+    def require(self, names: Iterable[str]) -> None:
+        """Raise `InputError` unless each of `names` is a column."""
+        for name in names:
+            self.own_name(name)
 
-    def numbers(self, name: str) -> Array:
-        column, values = self.column(name)
-        if column.kind == "category":
-            if not all(isinstance(label, int | float) for label in column.labels):
-                raise InputError(f'column "{name}" holds text, not numbers', place=self.name)
-            return column.decode(values).astype(float)
-        return values
-
-    def is_identifier(self, name: str) -> bool:
-        """Whether a column names its rows, or is empty, and so measures nothing."""
-        column, values = self.column(name)
-        if np.isnan(values).all():
-            return True
-        if column.kind == "category":
-            return len(column.labels) > max(len(values) / 2, 10)
-        if column.kind != "integer" or len(values) < 10:
-            return False
-        if _IDENTIFIER.fullmatch(name):
-            return len(np.unique(values)) > len(values) / 2
-        steps = np.diff(np.sort(values))
-        return bool((steps == 1).all() or ((steps > 0).all() and (np.diff(values) > 0).all()))
-
-
-class _GridTable(Table):
-    def __init__(self, name: str, digest: str, load: Callable[[], Grid], mark: str | None) -> None:
-        super().__init__(name, digest)
-        self._load, self._mark = load, mark
-        self._typed: dict[tuple[str, bool], tuple[Column, Array]] = {}
-
-    @cached_property
-    def _grid(self) -> Grid:
-        return self._load()
-
-    @cached_property
-    def _all_names(self) -> list[str]:
-        return [unguard(name) for name in self._grid.names]
-
-    @cached_property
-    def names(self) -> list[str]:
-        return [name for name in self._all_names if not _ROW_NAMES.fullmatch(name)]
-
-    @cached_property
-    def _marks(self) -> set[str]:
-        from simstudy.tables.cells import decimal_marks
-
-        texts = (column for column in self._grid.columns if not hasattr(column, "dtype"))
-        return {self._mark} if self._mark else decimal_marks(texts)
-
-    def place(self, row: int) -> str:
-        lines = self._grid.lines
-        return super().place(row) if lines is None else f"{self.name}:{lines[row]}"
-
-    def column(self, name: str, categorical: bool = False) -> tuple[Column, Array]:
-        from simstudy.tables.cells import TextColumn, typed_series
+    def column(self, name: str, categorical: bool = False) -> tuple[Column, FloatArray]:
+        """A column's type, and its stored values of shape (rows,)."""
+        from simstudy.tables.cells import ColumnReader
 
         name = self.own_name(name)
+        if self.names.count(name) > 1:
+            raise InputError(f'two columns are called "{name}"', place=self.name)
         if (name, categorical) not in self._typed:
-            if self.names.count(name) > 1:
-                raise InputError(f'two columns are called "{name}"', place=self.name)
-            cells = self._grid.columns[self._all_names.index(name)]
-            self._typed[name, categorical] = (
-                typed_series(name, cells, categorical, self.name)
-                if hasattr(cells, "dtype")
-                else TextColumn(name, cells, lambda: self._marks, self.place).typed(categorical)
+            reader = ColumnReader(
+                name, self.place, categorical, self._na, self._decimal, self.grid.points_may_group
+            )
+            cells = self.grid.columns[self._header.index(name)]
+            self._typed[name, categorical] = reader.read(
+                cells, self.grid.value_labels.get(name, {})
             )
         return self._typed[name, categorical]
 
-
-class _DrawnTable(Table):
-    def __init__(self, name: str, digest: str, draw: Callable[[str], Batch], purpose: str) -> None:
-        super().__init__(name, digest)
-        self._draw, self._purpose = draw, purpose
-
-    def for_testing(self) -> Table:
-        return _DrawnTable(self.name, self.digest, self._draw, "test")
-
-    @cached_property
-    def _batch(self) -> Batch:
-        return self._draw(self._purpose)
-
-    @cached_property
-    def _columns(self) -> dict[str, tuple[Column, Array]]:
-        columns = {}
-        for name, column in self._batch.schema.columns.items():
-            if column.width is None:
-                columns[name] = column, self._batch[name][0]
-            else:
-                parts = zip(self._batch.schema.terms([name]), self._batch[name][:, 0])
-                columns |= {term: (Column.of_numbers(values), values) for term, values in parts}
-        return columns
-
-    @property
-    def names(self) -> list[str]:
-        return list(self._columns)
-
-    @property
-    def roles(self) -> dict[str, Any]:
-        schema = self._batch.schema
-        covariates = [
-            term
-            for name in schema.covariates
-            for term in ([name] if name in self._columns else schema.terms([name]))
-        ]
-        return {**schema.roles, "covariates": tuple(covariates)}
-
-    def column(self, name: str, categorical: bool = False) -> tuple[Column, Array]:
-        column, values = self._columns[self.own_name(name)]
-        return categorize(values) if categorical and not column.labels else (column, values)
-
-
-def _parse(content: bytes, name: str, sheet: str | None) -> Grid:
-    from simstudy.tables import grid
-
-    suffix = Path(name).suffix.lower()
-    if suffix in _SHEETS:
-        return grid.read_sheet(content, name, sheet)
-    if suffix not in (".parquet", ".pq", ".dta"):
-        return grid.read_delimited(content, name)
-    import pandas as pd
-
-    try:
-        frame = (pd.read_stata if suffix == ".dta" else pd.read_parquet)(io.BytesIO(content))
-    except Exception as error:  # Each reader has errors of its own for a damaged file.
-        raise InputError(f"cannot read the table: {error}", place=name) from None
-    return _frame_grid(frame)
-
-
-def _frame_grid(frame: Any) -> Grid:
-    import pyarrow as pa
-
-    from simstudy.tables.grid import Grid
-
-    if frame.empty:
-        raise InputError("the table has no rows")
-    columns = [
-        pa.array(series.astype("string").str.strip().fillna("").tolist(), pa.string())
-        if series.dtype.kind in "OUT" and series.dtype.name != "category"
-        else series
-        for _, series in frame.items()
-    ]
-    return Grid([str(name).strip() for name in frame.columns], columns)
+    def numbers(self, name: str) -> FloatArray:
+        """A column that must hold numbers, of shape (rows,)."""
+        column, values = self.column(name)
+        if any(isinstance(label, str) for label in column.labels):
+            raise InputError(f'column "{name}" holds text, not numbers', place=self.name)
+        return column.decode(values).astype(float)

@@ -8,15 +8,24 @@ import chardet
 
 from simstudy.errors import InputError
 
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"]
+MAX_BYTES = 2**31
+_WESTERN = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252")
+#: Few, since each further code page can be mistaken for Windows-1252 in a short file.
+TABLE_ENCODINGS = (*_WESTERN, "cp1250", "cp1251", "gb18030")
 
 
-def decode(content: bytes, name: str) -> str:
-    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
+def detect_encoding(content: bytes, candidates: tuple[str, ...] = _WESTERN) -> str | None:
+    """The likeliest of `candidates`, and None if the bytes are not text."""
+    guess = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=candidates)
+    return guess["encoding"]
+
+
+def decode(content: bytes, name: str, encoding: str | None = None) -> str:
+    """The text of the file called `name`, without its byte-order mark."""
     try:
-        return content.decode(found["encoding"] or "").lstrip("\ufeff")
-    except (LookupError, UnicodeError):
-        raise InputError("this is not text in UTF-8, UTF-16 or Windows-1252", place=name) from None
+        return content.decode(encoding or detect_encoding(content) or "utf-8").lstrip("\ufeff")
+    except (LookupError, UnicodeError) as error:
+        raise InputError(f"cannot read this as text: {error}", place=name) from None
 
 
 def tidy(text: str) -> str:

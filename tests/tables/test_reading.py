@@ -30,7 +30,13 @@ FORMS = {
     "padded title": "Trial export,,,\n,,,\n" + CLEAN,
     "empty rows": CLEAN.replace("Köln", "\n,,,\nKöln") + ",,,\n\n",
     "units": CLEAN.replace("Y\n", "Y\n,kg,,mm\n"),
-    "footer": CLEAN + "Total,1385.75,,1.751\n\nSource: the registry\n",
+    "footer": CLEAN + "\nSource: the registry\n",
+    "padded footer": CLEAN + ",,,\nSource: the registry,,,\nAll rights reserved,,,\n",
+    "comments": "# Exported: 2024\n" + CLEAN.replace("Köln", "# the second site\nKöln"),
+    "grouped by spaces": EUROPEAN.replace("1234", "1\u202f234"),
+    "grouped by apostrophes": CLEAN.replace("1234", "1'234"),
+    "currency": CLEAN.replace(",1234", ",$1234").replace(",70", ",$70").replace(",81", ",$81"),
+    "double spaced": CLEAN.replace("\n", "\r\r\n"),
     "write.csv": "\n".join(
         [f'"",{HEADER}', *(f'"{i}",{row}' for i, row in enumerate(ROWS))]
     ).replace(",,", ",NA,"),
@@ -88,7 +94,7 @@ def test_a_workbook_with_a_title_and_other_sheets(tmp_path):
     pd.testing.assert_frame_equal(read(tmp_path, None, "t.xlsx"), EXPECTED)
     book.copy_worksheet(sheet)
     book.save(tmp_path / "t.xlsx")
-    with pytest.raises(simstudy.InputError, match="several sheets"):
+    with pytest.raises(simstudy.InputError, match="several tables"):
         read(tmp_path, None, "t.xlsx")
     assert len(read(tmp_path, None, "t.xlsx", sheet="data")) == 4
 
@@ -96,18 +102,21 @@ def test_a_workbook_with_a_title_and_other_sheets(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (CLEAN.replace("70", "<5"), r't\.csv:3: column "body weight" holds numbers, but "<5"'),
+        (CLEAN.replace("70", "<5"), r't\.csv:3: "<5" in column "body weight" is not written'),
         (CLEAN.replace("70,", "70,5,"), r"t\.csv:3: this row has 5 cells"),
         (CLEAN.replace("Köln,70,No,-1.5", "Köln,70"), r"t\.csv:3: this row has 2 cells"),
         (CLEAN.replace("site", "Y"), 'two columns are called "Y"'),
         ("A;Y\n0;1,234\n1;2,500\n", r't\.csv:2: "1,234" .* could be 1234 or 1.234'),
         (
             "A,Y,W\n" + "".join(f"{i % 2},1.5,{i} kg\n" for i in range(20)),
-            r't\.csv:2: column "W" holds numbers',
+            r't\.csv:2: "0 kg" in column "W"',
         ),
         ("1,2\n0,3\n", "needs a row of column names"),
         ("", "needs a header"),
-        (b"a,b\n" + b"1,x\n" * 200 + b"2,y\x00\n", ":202: a NUL"),
+        (b"A,Y\n" + b"1,2\n" * 200 + b"0,1\x003\n", r"t\.csv:202: .* is not written"),
+        (CLEAN + "Total,1385.75,,1.751\n", r"t\.csv:6: .* sums or means"),
+        ('A,Y,W\n0,1,a\n1,2,"b\n0,3,c\n1,4,d\n', r"t\.csv:3: a quotation mark is never closed"),
+        ("A,Y\n0,1.5,7\n0,2.5,8\n1,3.5,9\n", r"t\.csv:1: the header names 2 columns"),
         (b"PK\x03\x04\x00\x00\x00\x01" * 20, "not text"),
     ],
 )
@@ -116,9 +125,14 @@ def test_what_is_ambiguous_or_wrong_is_placed(tmp_path, content, message):
         read(tmp_path, content)
 
 
-def test_the_decimal_mark_can_be_stated_or_shown_by_another_column(tmp_path):
+def test_the_decimal_mark_can_be_stated_and_no_other_column_sets_it(tmp_path):
     assert read(tmp_path, "A;Y\n0;1,234\n1;2,500\n", decimal=",").Y.tolist() == [1.234, 2.5]
-    assert read(tmp_path, "A;Y;W\n0;1.234;0,5\n1;2.500;1\n").Y.tolist() == [1234, 2500]
+    assert read(tmp_path, "A;Y\n0;250\n1;1.000\n", decimal=",").Y.tolist() == [250, 1000]
+    listing = 'A,Y,W\n0,1.234,"1,2"\n1,2.500,"3,4"\n'
+    assert read(tmp_path, listing, covariates=()).Y.tolist() == [1.234, 2.5]
+    for delimiter in ";\t":
+        with pytest.raises(simstudy.InputError, match=r"could be 1\.234 or 1234"):
+            read(tmp_path, "A;Y;W\n0;1.234;0,5\n1;2.500;1\n".replace(";", delimiter))
 
 
 def test_identifiers_are_not_covariates_and_the_run_says_so(tmp_path, capsys):

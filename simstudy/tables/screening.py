@@ -1,0 +1,130 @@
+"""What a careful analyst looks for in a new table: identifiers, totals and missing codes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from simstudy.data import Column, FloatArray
+from simstudy.data.schema import as_number
+from simstudy.errors import InputError
+from simstudy.tables.table import Table
+
+_IDENTIFIER = re.compile(
+    r"(?i:(.*[\W_])?id|seqn|index|row(names?)?|record|subject|participant|patient|key)|.*[a-z]I[Dd]"
+)
+#: Fewer rows than this can all differ by chance.
+_FEW_ROWS = 10
+_TOTAL = re.compile(r"((grand )?totals?|sum(me)?|mean|average|overall|all|gesamt):?", re.IGNORECASE)
+#: Such as a total, a mean and a standard deviation.
+_MOST_SUMMARY_ROWS = 3
+_MOST_DECIMALS = 8
+_MISSING_CODES = (-9, -88, -98, -99, -888, -999, -9999, -99999, 99, 888, 998, 999, 9999, 99999)
+_MOST_LINES_LISTED = 20
+
+
+def is_identifier(table: Table, name: str) -> bool:
+    """Whether a column only names its rows, or is empty. Their order plays no part."""
+    is_named_so = _IDENTIFIER.fullmatch(name) is not None
+    column, values = table.column(name, categorical=is_named_so)
+    if np.isnan(values).all():
+        return True
+    if len(values) < _FEW_ROWS:
+        return False
+    if column.kind == "category":
+        has_fractions = any((as_number(label) or 0) % 1 for label in column.labels)
+        return len(column.labels) > max(len(values) / 2, _FEW_ROWS) and not has_fractions
+    if column.kind != "integer" or values.min() not in (0, 1):
+        return False
+    return bool((np.diff(np.sort(values)) == 1).all())
+
+
+def refuse_totals(table: Table, numbers: Mapping[str, FloatArray]) -> None:
+    """Refuse a row at the foot of a file whose `numbers` are the sums or means of those above.
+
+    Since a genuine row can equal a rounded mean by chance, it must also be called a total, or
+    hold a number that is unlike those above it.
+    """
+    if table.grid.lines is None:
+        return
+    count = len(table.grid.lines)
+    for row in range(max(count - _MOST_SUMMARY_ROWS, 2), count):
+        present = [x[: row + 1] for x in numbers.values() if not np.isnan(x[row])]
+        columns = [(x[-1], x[:-1][np.isfinite(x[:-1])]) for x in present]
+        summaries = [(value, above) for value, above in columns if _summarises(value, above)]
+        is_called_so = any(_TOTAL.fullmatch(str(cells[row])) for cells in table.grid.columns)
+        stands_out = any(_is_unlike(value, above) for value, above in summaries)
+        if len(summaries) > len(columns) / 2 and (is_called_so or stands_out):
+            cause = "this row holds the sums or means of those above; delete it, or move it up"
+            raise InputError(f"{cause} if it is data", place=table.place(row))
+
+
+def _decimals(value: float) -> int:
+    return next((d for d in range(_MOST_DECIMALS) if round(value, d) == value), _MOST_DECIMALS)
+
+
+def _summarises(value: float, above: FloatArray) -> bool:
+    if len(above) < 2:
+        return False
+    rounding = 0.5 * 10.0 ** -_decimals(value)
+    is_close = np.isclose(value, [above.sum(), above.mean()], rtol=1e-9, atol=rounding)
+    return bool(is_close.any())
+
+
+def _is_unlike(value: float, above: FloatArray) -> bool:
+    """Whether a number has more decimals than any above it, or is far larger."""
+    decimals = _decimals(value)
+    is_finer = decimals > 0 and np.array_equal(above.round(decimals - 1), above)
+    return is_finer or bool(abs(value) > 2 * np.abs(above).max())
+
+
+def reading_notes(table: Table, columns: Mapping[str, tuple[Column, FloatArray]]) -> list[str]:
+    """How a table was read, and what in the `columns` that are used deserves a second look."""
+    grid = table.grid
+    if grid.roles:
+        return []
+    notes = [f"{table.name} is in {grid.encoding}"] if grid.encoding else []
+    for reason, lines in grid.skipped.items():
+        if len(lines):
+            notes.append(f"skipped in {table.name} ({reason}): {_line_ranges(sorted(lines))}")
+    if grid.lines is not None and not grid.names[0].strip() and str(grid.columns[0][0]):
+        notes.append(f"the first column of {table.name} has no name, and is taken for row names")
+    for name, (column, values) in columns.items():
+        for code in _likely_missing_codes(column, values, grid.value_labels.get(name, {})):
+            notes.append(
+                f'"{name}" holds {code}: if that means missing, add na: [{code}] to the data'
+            )
+        if len({str(label).casefold() for label in column.labels}) < len(column.labels):
+            notes.append(f'"{name}" has labels that differ only in case, which are kept apart')
+    return notes
+
+
+def _likely_missing_codes(
+    column: Column, values: FloatArray, value_labels: Mapping[float, str]
+) -> list[str]:
+    """Labels such as NA, labelled numbers, and codes such as -99 that lie far from the rest."""
+    if column.kind == "category":
+        return [str(label) for label in column.labels if label in ("NA", "N/A", "NULL", -99, -999)]
+    if column.kind == "binary":
+        return []
+    is_code = np.isin(
+        values, [*_MISSING_CODES, *(x for x in value_labels if not isinstance(x, str))]
+    )
+    others = values[~is_code & np.isfinite(values)]
+    if not is_code.any() or not others.size:
+        return []
+    low, high = others.min(), others.max()
+    codes = np.unique(values[is_code])
+    is_far = (codes > high + (high - low) / 2) | (codes < low - (high - low) / 2)
+    return [f"{code:.10g}" for code in codes[is_far | ((codes < 0) & (low >= 0))]]
+
+
+def _line_ranges(lines: list[int]) -> str:
+    """Such as "lines 1-3, 7"."""
+    runs = np.split(lines, np.flatnonzero(np.diff(lines) > 1) + 1)
+    ranges = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
+    if len(ranges) > _MOST_LINES_LISTED:
+        ranges[_MOST_LINES_LISTED:] = [f"... ({len(lines)} in all)"]
+    return f"{'lines' if len(lines) > 1 else 'line'} {', '.join(ranges)}"
