@@ -8,11 +8,11 @@ from __future__ import annotations
 from functools import partial
 
 import attrs
-import numpy as np
 
 from simstudy.interfaces import Batch, FloatArray, ReplicateTruth, Value
 from simstudy_plugins.causal.estimands import CausalEstimand, Population, causal_value
 from simstudy_plugins.causal.potential_outcomes import MEAN_NAMES, OUTCOME_NAMES, PotentialOutcomes
+from simstudy_plugins.numerics.integration import weighted_mean
 
 
 @attrs.frozen
@@ -91,14 +91,5 @@ def replicate_truth(estimand: CausalEstimand, latent: frozenset[str]) -> Replica
 
 
 def _value_on_rows(estimand: CausalEstimand, outcome_names: tuple[str, ...], batch: Batch) -> Value:
-    return Value(causal_value(estimand, _ReplicateIndividuals(batch, outcome_names), _row_mean))
-
-
-def _row_mean(values: FloatArray, weights: FloatArray | None) -> FloatArray:
-    """From `(replicates, n)` to `(replicates,)`."""
-    means: FloatArray
-    if weights is None:
-        means = values.mean(axis=1)
-    else:
-        means = np.vecdot(weights, values) / weights.sum(axis=1)
-    return means
+    individuals = _ReplicateIndividuals(batch, outcome_names)
+    return Value(causal_value(estimand, individuals, weighted_mean)[:, 0])

@@ -1,4 +1,4 @@
-"""The `bootstrap` generator."""
+"""The `bootstrap` generator: a real table stands for the population."""
 
 from __future__ import annotations
 
@@ -23,44 +23,60 @@ from simstudy.interfaces import (
 )
 from simstudy_plugins.generators.genuine import TableOptions
 from simstudy_plugins.numerics.integration import Averager
+from simstudy_plugins.numerics.noise import Noise
 
 
 @attrs.frozen(kw_only=True, slots=False)
 class Bootstrap(TableOptions, Generator):
-    """The rows of a table, or its clusters, drawn with replacement."""
+    """The rows of a table, or its clusters, drawn with replacement.
+
+    It knows no truth, unless the study declares one under `estimands`.
+
+    Attributes:
+        cluster: The column that names each row's cluster. Whole clusters are then drawn, and n
+            counts them.
+    """
 
     cluster: str | None = None
 
     def prepare(self, context: PrepareContext) -> Sampler:
-        return _Resampler(*self.genuine(context, self.cluster))
+        """Read the table."""
+        genuine, notes = self.genuine(context, self.cluster)
+        return _BootstrapSampler(genuine, notes)
 
 
-class _Resampler(Sampler):
+class _BootstrapSampler(Sampler):
     def __init__(self, genuine: Genuine, notes: list[str]) -> None:
-        self.genuine, self.notes, train = genuine, notes, genuine.train
-        self.cluster = train.schema.roles.get("cluster")
-        self.size = len(np.unique(train[self.cluster])) if self.cluster else train.n
-        self.table = (
-            train if self.cluster else attrs.evolve(train, origins=np.arange(train.n)[None])
-        )
+        self.genuine = genuine
+        self.notes = notes
+        train = genuine.train
+        self.is_clustered = "cluster" in train.schema.roles
+        if self.is_clustered:
+            self.size = len(np.unique(train.role("cluster")))
+            self.table = train
+        else:
+            self.size = train.n
+            # With origins, cross-fitting can keep the copies of a row in one fold.
+            self.table = attrs.evolve(train, origins=np.arange(train.n)[None])
 
     @property
     def schema(self) -> Schema:
         return self.table.schema
 
     def draw(self, n: int, streams: Streams, purpose: str = "data") -> Sequence[Batch]:
-        named = streams.child(purpose)
-        if self.cluster:
-            return [
-                attrs.evolve(
-                    resample_clusters(self.table, n, named.take([i])), streams=streams.take([i])
-                )
-                for i in range(len(streams))
-            ]
-        index = np.array([rng.random(n) for rng in named.generators()]) * self.table.n
-        return [self.table.rows(index.astype(np.intp), streams)]
+        if self.is_clustered:
+            # Clusters differ in size, so each replicate is a block of its own.
+            replicates = [streams.take([position]) for position in range(len(streams))]
+            return [self._draw_clusters(n, replicate, purpose) for replicate in replicates]
+        noise = Noise(streams.child(purpose).generators(), n)
+        return [self.table.rows(noise.rows(self.table.n), streams)]
+
+    def _draw_clusters(self, n: int, replicate: Streams, purpose: str) -> Batch:
+        resample = resample_clusters(self.table, n, replicate.child(purpose))
+        return attrs.evolve(resample, streams=replicate)
 
     def declare(self, expression: Expression) -> Truth:
+        """The expression's value on the table, which is the population."""
         expression.reads(self.schema.columns)
         value = expression.evaluate(attrs.evolve(batch_scope(self.table), average=Averager()))
         if value.size != 1 or not np.isfinite(value):

@@ -34,6 +34,16 @@ _MOST_WORK = 2**29
 _POINTS_FOR_SD = 1024
 
 
+def weighted_mean(values: FloatArray, weights: FloatArray | None) -> FloatArray:
+    """The mean along the last axis, which keeps a length of 1. Weights have the values' shape."""
+    if weights is None:
+        mean: FloatArray = values.mean(axis=-1, keepdims=True)
+        return mean
+    total: FloatArray = (values * weights).sum(axis=-1, keepdims=True)
+    total_weight: FloatArray = weights.sum(axis=-1, keepdims=True)
+    return total / total_weight
+
+
 @attrs.define
 class Averager:
     """Weighted means over the points of each scrambling.
@@ -54,15 +64,10 @@ class Averager:
             weights = self.weights * weights
 
         values = np.atleast_2d(values)
-        means: FloatArray
-        if weights is None:
-            means = values.mean(axis=-1, keepdims=True)
-        else:
+        if weights is not None:
             values, weights = np.broadcast_arrays(values, weights)
-            total_weight = weights.sum(axis=-1, keepdims=True)
-            means = (values * weights).sum(axis=-1, keepdims=True) / total_weight
         self.integrand_sd = float(values[..., 0, :_POINTS_FOR_SD].std())
-        return means
+        return weighted_mean(values, weights)
 
 
 class Evaluation(NamedTuple):

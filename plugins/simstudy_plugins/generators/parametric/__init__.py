@@ -1,1 +1,6 @@
-"""The `parametric` generator."""
+"""The `parametric` generator: a law that is declared variable by variable.
+
+`options` is the declaration, and `columns` the types that follow from it. `draws` and
+`allocation` evaluate one variable, `potential_outcomes` evaluates them all under either arm, and
+`sampler` makes data sets and truths of those.
+"""

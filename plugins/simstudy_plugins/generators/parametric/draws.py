@@ -1,10 +1,13 @@
-"""Evaluating an expression that holds random draws: its value, or its mean."""
+"""Evaluating an expression that holds random draws: its value, or its mean.
+
+A value is a number, an array that broadcasts to `(replicates, n)`, or a vector, which is
+`(width, replicates, n)`.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -20,111 +23,150 @@ from simstudy.expressions import (
     Vector,
     whole_number,
 )
-from simstudy.interfaces import Array, InputError
+from simstudy.interfaces import FloatArray, InputError, under
+from simstudy_plugins.generators.parametric.allocation import allocate
 from simstudy_plugins.numerics.noise import Noise
 
 
-def _parameters(node: Draw, given: dict[str, Array]) -> tuple[dict[str, Any], int | None]:
+def draw_variable(
+    section: str,
+    name: str,
+    expression: Expression,
+    earlier: Mapping[str, FloatArray],
+    noise: Noise,
+    reuses_noise: bool = False,
+) -> FloatArray:
+    """The value of the expression that the study file has under `section` and `name`.
+
+    With `reuses_noise`, each call for this variable has the same noise, as its two arms need.
+    """
+
+    def draw(node: Draw, arguments: dict[str, FloatArray]) -> FloatArray:
+        return _draw(node, arguments, noise, (name, node), reuses_noise)
+
+    with under(section, name):
+        try:
+            value: FloatArray = expression.evaluate(Scope(earlier.__getitem__, draw=draw))
+        except InputError as error:
+            error.cause = f'"{name}": {error.cause}'
+            raise
+        if np.isnan(value).any():
+            raise InputError(f'"{name}" is sometimes undefined, as log(-1) or 0/0 would be')
+    return value
+
+
+def _draw(
+    node: Draw,
+    arguments: dict[str, FloatArray],
+    noise: Noise,
+    noise_name: tuple[str, Draw],
+    reuses_noise: bool,
+) -> FloatArray:
+    """One draw in an expression: a transform of standard noise, unless a quicker way will do."""
+    distribution = DISTRIBUTIONS[node.distribution]
+    parameters, width = _parameters(node, arguments)
+    # In a whole population, a fixed allocation is no different from a coin for each unit.
+    if not noise.is_population:
+        if node.distribution == "randomize":
+            return allocate(noise, noise_name, **parameters)
+        if distribution.sample and not reuses_noise:
+            return _sample_directly(distribution.sample, parameters, noise, width)
+    assert distribution.transform is not None
+    standard_noise = noise.standard(distribution.noise, noise_name, width)
+    value: FloatArray = distribution.transform(standard_noise, **parameters)
+    return value
+
+
+def _parameters(
+    node: Draw, arguments: dict[str, FloatArray]
+) -> tuple[dict[str, FloatArray], int | None]:
     """A draw's checked parameters, and its width if it is a vector."""
     distribution = DISTRIBUTIONS[node.distribution]
     if distribution.transform is None:
         raise InputError(f"{node.distribution}() is a prior, and cannot be drawn from")
-    distribution.check(node.distribution, given)
-    widths = {len(x) for x in given.values() if x.ndim == 3 and node.distribution != "categorical"}
-    widths |= {whole_number(given["size"])} if "size" in given else set()
+    distribution.check(node.distribution, arguments)
+
+    widths: set[int] = set()
+    # The vectors of categorical() run over its categories, and it draws only one of them.
+    if node.distribution != "categorical":
+        widths = {len(argument) for argument in arguments.values() if argument.ndim == 3}
+    if "size" in arguments:
+        widths.add(whole_number(arguments["size"]))
     if len(widths) > 1:
         raise InputError(f"{node.distribution}() is given vectors of lengths {sorted(widths)}")
-    return distribution.complete(given, NUMPY), widths.pop() if widths else None
+    width = widths.pop() if widths else None
+    return distribution.complete(arguments, NUMPY), width
 
 
-def drawn(
-    name: str, expression: Expression, values: Mapping[str, Array], noise: Noise, shared: bool
-) -> Array:
-    """The variable's value. If it is `shared`, another call gives it the same noise."""
-
-    def draw(node: Draw, given: dict[str, Array]) -> Array:
-        distribution, site = DISTRIBUTIONS[node.distribution], (name, node)
-        parameters, width = _parameters(node, given)
-        if not noise.is_population:
-            if node.distribution == "randomize":
-                return _allocation(noise, site, **parameters)
-            if distribution.sample and not shared:
-                return _sampled(distribution.sample, noise, width, parameters)
-        assert distribution.transform is not None
-        return distribution.transform(getattr(noise, distribution.noise)(site, width), **parameters)
-
-    return expression.evaluate(Scope(values.__getitem__, draw=draw))
+def _sample_directly(
+    sample: Callable[..., FloatArray],
+    parameters: dict[str, FloatArray],
+    noise: Noise,
+    width: int | None,
+) -> FloatArray:
+    """A draw by NumPy's own method, from each replicate's generator in turn."""
+    values = np.empty(noise.shape if width is None else (width, *noise.shape))
+    size = values[..., 0, :].shape
+    for replicate, generator in enumerate(noise.generators):
+        its_parameters = {key: _of_replicate(x, replicate) for key, x in parameters.items()}
+        values[..., replicate, :] = sample(generator, size, **its_parameters)
+    return values
 
 
-def _sampled(sample: Any, noise: Noise, width: int | None, parameters: dict[str, Array]) -> Array:
-    count, n = noise.shape
-    result = np.empty((count, n) if width is None else (width, count, n))
-    size = result[..., 0, :].shape
-    for row, generator in enumerate(noise.generators):
-        own = {k: x[..., row % x.shape[-2], :] if x.ndim else x for k, x in parameters.items()}
-        result[..., row, :] = sample(generator, size, **own)
-    return result
+def _of_replicate(value: FloatArray, replicate: int) -> FloatArray:
+    if value.ndim == 0:
+        return value
+    is_common = value.shape[-2] == 1
+    return value[..., 0 if is_common else replicate, :]
 
 
-def _allocation(
-    noise: Noise, site: Any, p: Array, strata: Array | None, block: Array | None
-) -> Array:
-    """Treat a share `p` of each block of each stratum. A fraction of a unit is left to chance."""
-    if p.ndim and (p != p[..., :1]).any() and strata is None:
-        raise InputError("randomize() needs one share for everyone in a stratum")
-    shape, position = noise.shape, np.arange(noise.shape[1])
-    stratum = np.broadcast_to(0.0 if strata is None else strata, shape)
+def conditional_mean(expression: Expression, earlier: Mapping[str, FloatArray]) -> FloatArray:
+    """The expression's mean given the earlier variables. It must be one that `has_mean`."""
 
-    def starts(is_new: Array) -> Array:
-        return np.maximum.accumulate(np.where(is_new, position, 0), axis=1)
+    def mean_of_draw(node: Draw, arguments: dict[str, FloatArray]) -> FloatArray:
+        parameters, width = _parameters(node, arguments)
+        formula = DISTRIBUTIONS[node.distribution].mean
+        assert formula is not None
+        mean: FloatArray = formula(**parameters)
+        return mean if width is None else mean * np.ones((width, 1, 1))
 
-    by_stratum = np.argsort(stratum, axis=1, kind="stable")
-    sorted_strata = np.take_along_axis(stratum, by_stratum, 1)
-    is_new = np.diff(sorted_strata, axis=1, prepend=np.nan) != 0
-    if block is not None:
-        is_new |= (position - starts(is_new)) % whole_number(block) == 0
-    first = starts(is_new)
-    shuffled = np.argsort(first + noise.uniform(site), axis=1)
-    unit = np.take_along_axis(by_stratum, shuffled, 1)
-    share = np.take_along_axis(np.broadcast_to(p, shape), unit, 1)
-    # Systematic sampling in random order: each unit's chance is exactly its share.
-    reached = (position - first) * share + np.take_along_axis(
-        noise.uniform((site, "start")), first, 1
-    )
-    treated = np.empty(shape)
-    np.put_along_axis(treated, unit, np.floor(reached + share) - np.floor(reached), 1)
-    return treated
+    value: FloatArray = expression.evaluate(Scope(earlier.__getitem__, draw=mean_of_draw))
+    return value
 
 
 @lru_cache(maxsize=4096)
 def has_mean(node: Node) -> bool:
     """Whether putting each draw's mean in its place gives the expression's mean."""
-    random = [child.is_random for child in node.children]
+    is_random = [child.is_random for child in node.children]
     if isinstance(node, Draw):
-        return DISTRIBUTIONS[node.distribution].mean is not None and not any(random)
-    if not any(random):
+        return DISTRIBUTIONS[node.distribution].mean is not None and not any(is_random)
+    if not any(is_random):
+        return True
+    return _is_linear(node, is_random) and all(has_mean(child) for child in node.children)
+
+
+def _is_linear(node: Node, is_random: list[bool]) -> bool:
+    """Whether a node is linear in its random children."""
+    if isinstance(node, Vector):
         return True
     if isinstance(node, Chain):
-        is_linear = all(
-            operator in "+-"
-            or (operator == "*" and not (any(random[: index + 1]) and random[index + 1]))
-            or (operator == "/" and not random[index + 1])
-            or not any(random[: index + 2])
-            for index, operator in enumerate(node.operators)
+        return all(
+            _is_linear_operation(operator, any(is_random[:right]), is_random[right])
+            for right, operator in enumerate(node.operators, start=1)
         )
-    elif isinstance(node, Call):
-        is_linear = node.function in ("negative", "sum") or (
-            node.function == "where" and not random[0]
-        )
-    else:
-        is_linear = isinstance(node, Vector) or not random[1]
-    return is_linear and all(map(has_mean, node.children))
+    if isinstance(node, Call):
+        has_fixed_condition = node.function == "where" and not is_random[0]
+        return has_fixed_condition or node.function in ("negative", "sum")
+    _, has_random_index = is_random
+    return not has_random_index
 
 
-def mean(expression: Expression, values: Mapping[str, Array]) -> Array:
-    def average(node: Draw, given: dict[str, Array]) -> Array:
-        parameters, width = _parameters(node, given)
-        value = DISTRIBUTIONS[node.distribution].mean(**parameters)  # type: ignore[misc]
-        return value if width is None else value * np.ones((width, 1, 1))
-
-    return expression.evaluate(Scope(values.__getitem__, draw=average))
+def _is_linear_operation(operator: str, is_left_random: bool, is_right_random: bool) -> bool:
+    match operator:
+        case "+" | "-":
+            return True
+        case "*":
+            return not (is_left_random and is_right_random)
+        case "/":
+            return not is_right_random
+    return not (is_left_random or is_right_random)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 
 import attrs
@@ -10,12 +10,19 @@ import attrs
 from simstudy.expressions import Expression
 from simstudy.interfaces import InputError, suggest, under
 
+#: The name by which an expression reads the size of a unit's cluster.
 CLUSTER_SIZE = "cluster_size"
 
 
 @attrs.frozen
 class Cluster:
-    """`variables` are drawn once a cluster."""
+    """How units are grouped. With clusters, n counts the clusters.
+
+    Attributes:
+        size: A cluster's number of members. It may be drawn, and may use the cluster's variables.
+        id: The name of the column that numbers the clusters.
+        variables: The variables that are drawn once a cluster, and shared by its members.
+    """
 
     size: Expression
     id: str = "cluster"
@@ -24,6 +31,22 @@ class Cluster:
 
 @attrs.frozen(kw_only=True, slots=False)
 class Declaration:
+    """A law, as the study file declares it.
+
+    Attributes:
+        variables: An expression for each variable, which may use those before it.
+        treatment: The variable that is intervened on.
+        outcome: The variable on which the treatment's effect is measured.
+        covariates: The variables that estimators adjust for. By default they are the visible
+            ones before the treatment.
+        constants: Fixed numbers or vectors. Each is also a truth, by its name.
+        per_replicate: Values that are drawn once a replicate. Each is also a truth, by its name.
+        hidden: The variables that only `oracle` and scores may see.
+        missing: For a variable, each value's chance of being deleted once the truth is known.
+        cluster: Groups the units: a cluster's `size`, its `id`, and the `variables` that are
+            drawn once for it.
+    """
+
     variables: dict[str, Expression]
     treatment: str | None = None
     outcome: str | None = None
@@ -37,55 +60,66 @@ class Declaration:
     def __attrs_post_init__(self) -> None:
         if not self.visible:
             raise InputError("a law needs at least one visible variable", "variables")
-        self._check_names("hidden", self.hidden, self.ancestors)
-        self._check_names("missing", self.missing, self.visible)
-        self._check_names("covariates", self.covariates or (), self.visible)
-        for role in ("treatment", "outcome"):
-            self._check_names(role, filter(None, [getattr(self, role)]), self.visible)
+        _check_names("hidden", self.hidden, self.ancestors)
+        _check_names("missing", self.missing, self.visible)
+        _check_names("covariates", self.covariates or (), self.visible)
+        for role, name in self.roles.items():
+            _check_names(role, [name], self.visible)
         for name, chance in self.missing.items():
             with under("missing", name):
                 chance.reads(self.ancestors)
         if self.treatment and self.outcome in self.ancestors[self.treatment]:
             raise InputError("the treatment cannot depend on the outcome", "treatment")
-        if twice := {self.treatment, self.outcome}.intersection(self.chosen_covariates):
-            raise InputError(f'"{twice.pop()}" is given two roles', "covariates")
+        for name in self.chosen_covariates:
+            if name in self.roles.values():
+                raise InputError(f'"{name}" is given two roles', "covariates")
 
-    @staticmethod
-    def _check_names(key: str, names: Iterable[str], known: Iterable[str]) -> None:
-        for name in names:
-            if name not in known:
-                raise InputError(f'"{key}" names no variable "{name}"{suggest(name, known)}', key)
+    @cached_property
+    def roles(self) -> dict[str, str]:
+        """The variables of the treatment and the outcome, as far as they are named."""
+        named = {"treatment": self.treatment, "outcome": self.outcome}
+        return {role: name for role, name in named.items() if name}
 
     @cached_property
     def visible(self) -> list[str]:
+        """The variables that estimators see, in order."""
         return [name for name in self.variables if name not in self.hidden]
+
+    def is_cluster_level(self, name: str) -> bool:
+        """Whether a variable is drawn once a cluster."""
+        return self.cluster is not None and name in self.cluster.variables
 
     @cached_property
     def ancestors(self) -> dict[str, frozenset[str]]:
-        """For every name, itself and all that it is computed from."""
-        found: dict[str, frozenset[str]] = {}
-        for section in ("constants", "per_replicate", "variables"):
-            if section == "variables" and self.cluster:
-                self._check_names("cluster", self.cluster.variables, self.variables)
-                found |= {name: frozenset([name]) for name in (self.cluster.id, CLUSTER_SIZE)}
-            for name, expression in getattr(self, section).items():
-                with under(section, name):
-                    if name in found:
-                        raise InputError(f'"{name}" is defined twice')
-                    parents = self._parents(name, expression, found)
-                found[name] = frozenset([name]).union(*(found[parent] for parent in parents))
-        return found
+        """For every name that an expression may use: itself, and all that it is computed from."""
+        ancestors: dict[str, frozenset[str]] = {}
 
-    def _parents(
-        self, name: str, expression: Expression, earlier: Iterable[str]
-    ) -> tuple[str, ...]:
+        def add_section(section: str, expressions: dict[str, Expression]) -> None:
+            for name, expression in expressions.items():
+                with under(section, name):
+                    if name in ancestors:
+                        raise InputError(f'"{name}" is defined twice')
+                    parents = self._parents(name, expression, earlier=list(ancestors))
+                ancestors[name] = frozenset([name]).union(*(ancestors[p] for p in parents))
+
+        add_section("constants", self.constants)
+        add_section("per_replicate", self.per_replicate)
+        if self.cluster:
+            _check_names("cluster", self.cluster.variables, self.variables)
+            for name in (self.cluster.id, CLUSTER_SIZE):
+                ancestors[name] = frozenset([name])
+        add_section("variables", self.variables)
+        return ancestors
+
+    def _parents(self, name: str, expression: Expression, earlier: list[str]) -> tuple[str, ...]:
+        """The names that a variable's expression reads, which must all be `earlier`."""
         for used in expression.names:
             if used not in earlier and used in self.variables:
                 raise InputError(f'"{name}" uses "{used}", which must be defined before it')
-        parents = expression.reads(list(earlier))
-        if self.cluster and name in self.cluster.variables:
+        parents = expression.reads(earlier)
+        if self.is_cluster_level(name):
             for parent in parents:
-                if parent in self.variables and parent not in self.cluster.variables:
+                if parent in self.variables and not self.is_cluster_level(parent):
                     raise InputError(
                         f'"{name}" is drawn once a cluster, so it cannot use "{parent}"'
                     )
@@ -93,26 +127,44 @@ class Declaration:
 
     @cached_property
     def affected(self) -> list[str]:
-        """The variables that an intervention on the treatment makes anew, the outcome included."""
+        """What an intervention on the treatment makes anew, in order. The outcome always is."""
         if not (self.treatment and self.outcome):
             return []
         causes = {self.treatment, self.outcome}
-        return [k for k in self.variables if k != self.treatment and causes & self.ancestors[k]]
+        descendants = [name for name in self.variables if causes & self.ancestors[name]]
+        return [name for name in descendants if name != self.treatment]
 
     @cached_property
     def chosen_covariates(self) -> tuple[str, ...]:
-        """By default, what is drawn before the treatment. A helper must never leak the answer."""
+        """The covariates as listed, or else what is visible before the treatment and outcome."""
         if self.covariates is not None:
             return self.covariates
-        last = self.treatment or self.outcome
-        names = self.visible[: self.visible.index(last)] if last else self.visible
-        names = [name for name in names if name != self.outcome]
-        suspects = [*names, *filter(None, [self.outcome])] if self.treatment and names else []
-        for name in suspects:
+        first_role = self.treatment or self.outcome
+        before = self.visible[: self.visible.index(first_role)] if first_role else self.visible
+        covariates = tuple(name for name in before if name != self.outcome)
+        if self.treatment and covariates:
+            self._check_no_leak(covariates)
+        return covariates
+
+    def _check_no_leak(self, covariates: tuple[str, ...]) -> None:
+        """Refuse default covariates that may hold a step of the working, such as the propensity.
+
+        If the outcome is computed and not drawn, one of them may be its noise.
+        """
+        names = list(covariates)
+        if self.outcome:
+            names.append(self.outcome)
+        for name in names:
             if not self.variables[name].tree.is_random:
                 raise InputError(
                     f'"{name}" is computed and not drawn, so a helper could leak the answer; '
-                    f"list the covariates, as in covariates: [{', '.join(names)}]",
-                    *("variables", name),
+                    f"list the covariates, as in covariates: [{', '.join(covariates)}]",
+                    "variables",
+                    name,
                 )
-        return tuple(names)
+
+
+def _check_names(option: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise InputError(f'"{option}" names no variable "{name}"{suggest(name, known)}', option)

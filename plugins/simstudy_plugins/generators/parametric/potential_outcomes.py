@@ -1,171 +1,237 @@
-"""A declared law's variables, computed in order, with the same noise under either arm."""
+"""A declared law's variables, computed in order, with the same noise under either arm.
+
+What the treatment does not affect is drawn once. A *world* is those values, with the treatment set
+and with the variables that it affects computed anew.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from typing import NamedTuple
 
+import attrs
 import numpy as np
 
-from simstudy.expressions import DISTRIBUTIONS, Draw, Expression, normal_quantile
-from simstudy.interfaces import Array, InputError, under
-from simstudy_plugins.causal.potential_outcomes import PotentialOutcomes
-from simstudy_plugins.generators.parametric import draws
-from simstudy_plugins.generators.parametric.options import CLUSTER_SIZE, Declaration
+from simstudy.expressions import DISTRIBUTIONS, Draw, normal_quantile
+from simstudy.interfaces import FloatArray, InputError, IntArray, under
+from simstudy_plugins.causal.potential_outcomes import Arm, PotentialOutcomes
+from simstudy_plugins.generators.parametric.draws import conditional_mean, draw_variable, has_mean
+from simstudy_plugins.generators.parametric.options import CLUSTER_SIZE, Cluster, Declaration
 from simstudy_plugins.numerics.noise import Noise
 
 MAX_ROWS = 100_000_000
 
 
-def computed(
-    section: str,
-    name: str,
-    expression: Expression,
-    values: Mapping[str, Array],
-    noise: Noise,
-    shared: bool = False,
-) -> Array:
-    with under(section, name):
-        try:
-            value = draws.drawn(name, expression, values, noise, shared)
-        except InputError as error:
-            error.cause = f'"{name}": {error.cause}'
-            raise
-        if np.isnan(value).any():
-            raise InputError(f'"{name}" is sometimes undefined, as log(-1) or 0/0 would be')
-    return value
+class Arms(NamedTuple):
+    """The two values of a treatment, as the declared expressions see them."""
+
+    control: float
+    treated: float
+
+    def value(self, arm: Arm) -> FloatArray:
+        """The treatment's value in arm 0 or 1."""
+        return np.asarray(self.control + (self.treated - self.control) * arm, dtype=float)
+
+    def coded(self, value: FloatArray) -> FloatArray:
+        """The inverse of `value`. It also turns the treatment's mean into the propensity."""
+        if self == (0, 1):
+            return value
+        return (value - self.control) / (self.treated - self.control)
+
+
+@attrs.frozen
+class _World:
+    """Variables by name: all of them for each unit, and the clusters' own for each cluster."""
+
+    by_unit: dict[str, FloatArray]
+    by_cluster: dict[str, FloatArray]
+
+    def copy(self) -> _World:
+        return _World(dict(self.by_unit), dict(self.by_cluster))
 
 
 class DeclaredOutcomes(PotentialOutcomes):
-    """`levels` are the treatment's two values. None is a dose, and arm 1 is then one unit more."""
+    """The units of a declared law.
+
+    Attributes:
+        declaration: The law.
+        arms: The treatment's two values. None stands for a dose: arm 0 is then the dose that was
+            drawn, and arm 1 is one unit more.
+    """
 
     def __init__(
         self,
-        law: Declaration,
-        levels: tuple[float, float] | None,
+        declaration: Declaration,
+        arms: Arms | None,
         noise: Noise,
-        fixed: Mapping[str, Array],
+        fixed: Mapping[str, FloatArray],
     ) -> None:
-        self.law, self.levels = law, levels
-        self.noise = self._cluster_noise = noise
-        self._values, self._by_cluster = dict(fixed), dict(fixed)
-        self._member: Array | None = None
-        self._worlds: dict[float, dict[str, Array]] = {}
-        unaffected = [name for name in law.variables if name not in law.affected]
-        if law.cluster:
-            self._form_clusters([name for name in unaffected if name in law.cluster.variables])
-        self._extend(
-            self._values, self._by_cluster, [k for k in unaffected if k not in self._values]
-        )
+        self.declaration = declaration
+        self.arms = arms
+        self.noise = noise
+        self._cluster_noise = noise
+        self._cluster_of_unit: IntArray | None = None
+        self._unaffected = _World(dict(fixed), dict(fixed))
+        self._worlds_by_arm: dict[int, _World] = {}
 
-    def _form_clusters(self, names: list[str]) -> None:
-        """Draw the clusters' own variables and sizes, and then give each its members."""
-        law, noise, values = self.law, self.noise, self._by_cluster
-        assert law.cluster is not None
-        values[law.cluster.id] = np.broadcast_to(np.arange(float(noise.shape[1])), noise.shape)
-        early = [name for name in names if CLUSTER_SIZE not in law.ancestors[name]]
-        for name in early:
-            values[name] = computed("variables", name, law.variables[name], values, noise)
+        names = [name for name in declaration.variables if name not in declaration.affected]
+        if declaration.cluster:
+            cluster_level = [name for name in names if declaration.is_cluster_level(name)]
+            sizes = self._draw_clusters(declaration.cluster, cluster_level)
+            self._add_members(sizes)
+        self._complete(self._unaffected, names)
+
+    def _draw_clusters(self, cluster: Cluster, names: list[str]) -> FloatArray:
+        """Draw the clusters' own variables, and return their sizes, `(replicates, clusters)`."""
+        values = self._unaffected.by_cluster
+        shape = self._cluster_noise.shape
+        values[cluster.id] = np.broadcast_to(np.arange(shape[1], dtype=float), shape)
+
+        # The size may use some of the variables, and others may use the size.
+        after_size = [name for name in names if CLUSTER_SIZE in self.declaration.ancestors[name]]
+        for name in names:
+            if name not in after_size:
+                values[name] = self._draw(name, values, self._cluster_noise)
+        values[CLUSTER_SIZE] = np.broadcast_to(self._draw_sizes(cluster, values), shape)
+        for name in after_size:
+            values[name] = self._draw(name, values, self._cluster_noise)
+        return values[CLUSTER_SIZE]
+
+    def _draw_sizes(self, cluster: Cluster, earlier: Mapping[str, FloatArray]) -> FloatArray:
         with under("cluster", "size"):
-            law.cluster.size.reads(values)
-        size = computed("cluster", "size", law.cluster.size, values, noise)
-        if size.ndim > 2 or ((size < 0) | (size % 1 != 0)).any():
+            cluster.size.reads(earlier)
+        sizes = draw_variable("cluster", "size", cluster.size, earlier, self._cluster_noise)
+        if sizes.ndim > 2 or ((sizes < 0) | (sizes % 1 != 0)).any():
             raise InputError(
                 "a cluster's size must be a whole number, 0 or more", "cluster", "size"
             )
-        values[CLUSTER_SIZE] = size = np.broadcast_to(size, noise.shape)
-        for name in (name for name in names if name not in early):
-            values[name] = computed("variables", name, law.variables[name], values, noise)
-        if noise.is_population:
-            self.cluster_size = size
-        elif size[0].sum() > MAX_ROWS:
-            raise InputError(f"a data set may have at most {MAX_ROWS:,} rows", "cluster", "size")
+        return sizes
+
+    def _add_members(self, sizes: FloatArray) -> None:
+        """Give each cluster its members, who share its variables and have noise of their own."""
+        if self.noise.is_population:
+            # One member stands for them all, and is weighted by their number.
+            self.cluster_size = sizes
         else:
-            self._member = np.repeat(np.arange(noise.shape[1]), size[0].astype(np.intp))
-            self.noise = Noise(noise.generators, len(self._member))
-        self._values = {name: self._for_members(value) for name, value in values.items()}
-
-    def _for_members(self, value: Array) -> Array:
-        is_spread = self._member is not None and np.shape(value)[-1:] not in ((), (1,))
-        return value[..., self._member] if is_spread else value
-
-    def _extend(
-        self, values: dict[str, Array], by_cluster: dict[str, Array], names: Iterable[str]
-    ) -> None:
-        law = self.law
-        for name in names:
-            arguments, shared = ("variables", name, law.variables[name]), name in law.affected
-            if law.cluster and name in law.cluster.variables:
-                by_cluster[name] = computed(*arguments, by_cluster, self._cluster_noise, shared)
-                values[name] = self._for_members(by_cluster[name])
-            else:
-                values[name] = computed(*arguments, values, self.noise, shared)
-
-    def _world(self, arm: Array, outcome: Array | None = None) -> dict[str, Array]:
-        """The variables when the treatment is set to `arm`, and the outcome too if it is given."""
-        law, values, by_cluster = self.law, dict(self._values), dict(self._by_cluster)
-        name = str(law.treatment)
-        for level in (values, by_cluster) if arm is not self.treatment else ():
-            if self.levels:
-                level[name] = np.asarray(
-                    self.levels[0] + (self.levels[1] - self.levels[0]) * arm, float
+            # The replicates of one block have the same sizes: see `is_ragged`.
+            members = sizes[0]
+            if members.sum() > MAX_ROWS:
+                raise InputError(
+                    f"a data set may have at most {MAX_ROWS:,} rows", "cluster", "size"
                 )
-            elif name in level:
-                level[name] = level[name] + arm
+            self._cluster_of_unit = np.repeat(np.arange(len(members)), members.astype(np.intp))
+            self.noise = Noise(self._cluster_noise.generators, len(self._cluster_of_unit))
+        for name, values in self._unaffected.by_cluster.items():
+            self._unaffected.by_unit[name] = self._for_members(values)
+
+    def _for_members(self, values: FloatArray) -> FloatArray:
+        """From a value for each cluster to one for each unit."""
+        is_common = np.ndim(values) == 0 or values.shape[-1] == 1
+        if self._cluster_of_unit is None or is_common:
+            return values
+        return values[..., self._cluster_of_unit]
+
+    def _draw(self, name: str, earlier: Mapping[str, FloatArray], noise: Noise) -> FloatArray:
+        expression = self.declaration.variables[name]
+        reuses_noise = name in self.declaration.affected
+        return draw_variable("variables", name, expression, earlier, noise, reuses_noise)
+
+    def _complete(self, world: _World, names: Iterable[str]) -> None:
+        """Add, in order, those of the variables that the world lacks."""
+        for name in names:
+            if name in world.by_unit:
+                continue
+            if self.declaration.is_cluster_level(name):
+                world.by_cluster[name] = self._draw(name, world.by_cluster, self._cluster_noise)
+                world.by_unit[name] = self._for_members(world.by_cluster[name])
+            else:
+                world.by_unit[name] = self._draw(name, world.by_unit, self.noise)
+
+    def _world(self, arm: Arm, outcome: FloatArray | None = None) -> _World:
+        """The variables when the treatment is set to `arm`, and the outcome too if it is given."""
+        world = self._unaffected.copy()
+        # The treatment that was drawn is in place already, for units and for clusters.
+        if arm is not self.treatment:
+            self._set_treatment(world.by_unit, arm)
+            self._set_treatment(world.by_cluster, arm)
         if outcome is not None:
-            values[str(law.outcome)] = outcome
-        self._extend(values, by_cluster, [k for k in law.affected if k not in values])
-        return values
+            world.by_unit[self._outcome_name] = outcome
+        self._complete(world, self.declaration.affected)
+        return world
 
-    def _under(self, arm: int) -> dict[str, Array]:
-        if arm not in self._worlds:
-            self._worlds[arm] = self._world(arm)
-        return self._worlds[arm]
+    def _set_treatment(self, values: dict[str, FloatArray], arm: Arm) -> None:
+        name = self._treatment_name
+        if self.arms is not None:
+            values[name] = self.arms.value(arm)
+        elif name in values:
+            values[name] = values[name] + arm
 
-    def _coded(self, treatment: Array) -> Array:
-        if self.levels in (None, (0, 1)):
-            return treatment
-        return (treatment - self.levels[0]) / (self.levels[1] - self.levels[0])
+    def _world_of_arm(self, arm: int) -> _World:
+        if arm not in self._worlds_by_arm:
+            self._worlds_by_arm[arm] = self._world(arm)
+        return self._worlds_by_arm[arm]
+
+    @property
+    def _treatment_name(self) -> str:
+        return self.declaration.roles["treatment"]
+
+    @property
+    def _outcome_name(self) -> str:
+        return self.declaration.roles["outcome"]
+
+    def _coded(self, treatment: FloatArray) -> FloatArray:
+        return treatment if self.arms is None else self.arms.coded(treatment)
 
     @cached_property
-    def treatment(self) -> Array:
-        return self._coded(self._values[str(self.law.treatment)])
+    def treatment(self) -> FloatArray:
+        """The treatment that its expression drew: 0 or 1 if it has two values, or else the dose."""
+        return self._coded(self._unaffected.by_unit[self._treatment_name])
 
     @cached_property
-    def propensity(self) -> Array:
-        return self._coded(draws.mean(self.law.variables[str(self.law.treatment)], self._values))
+    def propensity(self) -> FloatArray:
+        """The mean of the treatment's expression, given all that comes before it."""
+        expression = self.declaration.variables[self._treatment_name]
+        return self._coded(conditional_mean(expression, self._unaffected.by_unit))
 
     @cached_property
-    def observed(self) -> Mapping[str, Array]:
-        if not self.law.treatment:
-            return self._values
-        return self._world(self.treatment) | {self.law.treatment: self.treatment}
+    def observed(self) -> Mapping[str, FloatArray]:
+        """Every variable, constant and per-replicate value by name, with no intervention."""
+        if not self.declaration.treatment:
+            return self._unaffected.by_unit
+        return self._world(self.treatment).by_unit | {self._treatment_name: self.treatment}
 
-    def variables(self, treatment: Array, outcome: Array) -> Mapping[str, Array]:
-        return self._world(treatment, outcome) | {str(self.law.treatment): treatment}
+    def variables(self, treatment: FloatArray, outcome: FloatArray) -> Mapping[str, FloatArray]:
+        """Every variable, with those that follow from these two computed anew."""
+        return self._world(treatment, outcome).by_unit | {self._treatment_name: treatment}
 
-    def outcome(self, arm: Array) -> Array:
-        return (self._world(arm) if np.ndim(arm) else self._under(arm))[str(self.law.outcome)]
+    def outcome(self, arm: Arm) -> FloatArray:
+        """The outcome in the world where the treatment is `arm`."""
+        world = self._world_of_arm(arm) if isinstance(arm, int) else self._world(arm)
+        return world.by_unit[self._outcome_name]
 
-    def mean(self, arm: int) -> Array:
-        """Given any mediators too. Where there is no formula, the outcome itself stands in."""
-        expression = self.law.variables[str(self.law.outcome)]
-        if draws.has_mean(expression.tree):
-            return draws.mean(expression, self._under(arm))
-        return self.outcome(arm)
+    def mean(self, arm: int) -> FloatArray:
+        """The mean given any mediators too. Where it has no formula, the outcome stands in."""
+        expression = self.declaration.variables[self._outcome_name]
+        if not has_mean(expression.tree):
+            return self.outcome(arm)
+        return conditional_mean(expression, self._world_of_arm(arm).by_unit)
 
-    def outcome_scores(self) -> tuple[Array, Array]:
-        name = str(self.law.outcome)
-        sites = [node for node in self.law.variables[name].tree.walk() if isinstance(node, Draw)]
-        if len(sites) != 1 or (self.law.cluster and name in self.law.cluster.variables):
+    def outcome_scores(self) -> tuple[FloatArray, FloatArray]:
+        """The normal score of the outcome's one draw, which both arms share."""
+        name = self._outcome_name
+        nodes = self.declaration.variables[name].tree.walk()
+        draws = [node for node in nodes if isinstance(node, Draw)]
+        if len(draws) != 1 or self.declaration.is_cluster_level(name):
             raise InputError("the outcome must hold exactly one draw for each individual")
-        if DISTRIBUTIONS[sites[0].distribution].noise == "normal":
-            score = self.noise.normal((name, sites[0]))
-        else:
-            score = normal_quantile(self.noise.uniform((name, sites[0])))
+        kind = DISTRIBUTIONS[draws[0].distribution].noise
+        score = self.noise.standard(kind, (name, draws[0]))
+        if kind == "uniform":
+            score = normal_quantile(score)
         return score, score
 
-    def baseline(self, name: str) -> Array:
-        if name == self.law.treatment:
+    def baseline(self, name: str) -> FloatArray:
+        """A variable that the treatment does not affect. Any other name is a `KeyError`."""
+        if name == self.declaration.treatment:
             raise KeyError(name)
-        return self._values[name]
+        return self._unaffected.by_unit[name]

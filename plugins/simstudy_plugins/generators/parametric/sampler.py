@@ -1,18 +1,18 @@
-"""The `parametric` generator: its columns' types, its missing values and its parameters."""
+"""The `parametric` generator: its data sets, their missing values, and its parameters' truths."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from operator import itemgetter
 
 import attrs
 import numpy as np
 
-from simstudy.expressions import DISTRIBUTIONS, Draw, Expression, Scope
+from simstudy.expressions import Expression, Scope
 from simstudy.interfaces import (
-    Array,
     Batch,
-    Column,
+    FloatArray,
     InputError,
     LawTruth,
     PrepareContext,
@@ -25,201 +25,211 @@ from simstudy.interfaces import (
     under,
 )
 from simstudy_plugins.causal.adjust import Adjustable
-from simstudy_plugins.causal.law import BINARY, COUNTERFACTUALS, LawSampler, Support
+from simstudy_plugins.causal.law import LawSampler
 from simstudy_plugins.causal.potential_outcomes import PotentialOutcomes
-from simstudy_plugins.generators.parametric.draws import has_mean
+from simstudy_plugins.generators.parametric.columns import (
+    complete_schema,
+    declared_support,
+    outcome_support,
+    treatment_arms,
+)
+from simstudy_plugins.generators.parametric.draws import draw_variable
 from simstudy_plugins.generators.parametric.options import CLUSTER_SIZE, Declaration
-from simstudy_plugins.generators.parametric.potential_outcomes import DeclaredOutcomes, computed
+from simstudy_plugins.generators.parametric.potential_outcomes import DeclaredOutcomes
 from simstudy_plugins.numerics.integration import Averager
 from simstudy_plugins.numerics.noise import Noise, TrialNoise
 
 MAX_NUMBERS = 1_000_000_000
-_TRIAL_ROWS = 512
-_SUPPORTS = {"positive": Support(0), "unit": Support(0, 1), "count": Support(0, whole=True)}
+#: The replicates and rows of the trial that shows the columns' types. Values that are drawn once
+#: a replicate need many replicates to show theirs.
+_TRIAL_SHAPE = (1, 512)
+_PER_REPLICATE_TRIAL_SHAPE = (32, 64)
 
 
 @attrs.frozen(kw_only=True, slots=False)
 class Parametric(Declaration, Adjustable):
-    """Variables drawn in order from expressions."""
+    """Variables drawn in order from expressions.
+
+    Its truths come from intervening on the treatment, with the same noise in both arms.
+    """
 
     def prepare(self, context: PrepareContext) -> Sampler:
+        """Evaluate the constants, and find the columns' types."""
         with np.errstate(all="ignore"):
             return ParametricSampler(self)
 
 
 class ParametricSampler(LawSampler):
-    def __init__(self, law: Declaration) -> None:
-        self.law = law
-        self.constants: dict[str, Array] = {}
-        for name, expression in law.constants.items():
+    """Draws from a declared law.
+
+    Attributes:
+        declaration: The law.
+        constants: The values of its constants.
+        arms: The treatment's two values, or None if it is a dose or there is none.
+    """
+
+    def __init__(self, declaration: Declaration) -> None:
+        self.declaration = declaration
+        self.constants: dict[str, FloatArray] = {}
+        for name, expression in declaration.constants.items():
             with under("constants", name):
                 self.constants[name] = expression.evaluate(Scope(self.constants.__getitem__))
-        count = 32 if law.per_replicate else 1
-        self.levels: tuple[float, float] | None = None
-        noise = TrialNoise(count, _TRIAL_ROWS // min(count, 8))
-        trial = DeclaredOutcomes(
-            law, None, noise, self.fixed_values(Streams().over(range(count)))
-        ).observed
-        types = {name: self._column(name, trial[name]) for name in law.visible}
-        self._widths = {k: len(v) for k, v in trial.items() if np.ndim(v) == 3}
-        if law.treatment:
-            self.levels, types[law.treatment] = self._treatment(types[law.treatment], trial)
-        if law.outcome:
-            is_binary = types[law.outcome].is_binary
-            self.support = (
-                BINARY if is_binary else _SUPPORTS.get(self._support(law.outcome), Support())
-            )
-        roles = {"treatment": law.treatment, "outcome": law.outcome}
-        if vector := self._widths.keys() & roles.values():
-            raise InputError(
-                "the treatment and outcome cannot be vectors", "variables", vector.pop()
-            )
-        if law.cluster:
-            roles["cluster"], types = law.cluster.id, {law.cluster.id: Column("integer"), **types}
-        named = {role: name for role, name in roles.items() if name}
-        self._full = Schema(types, named | {"covariates": law.chosen_covariates}, self._latent())
-        gaps = {name: attrs.evolve(types[name], incomplete=True) for name in law.missing}
-        self._schema = attrs.evolve(self._full, columns=types | gaps)
+
+        trial = self._trial()
+        self._widths = {name: len(values) for name, values in trial.items() if np.ndim(values) == 3}
+        self.arms = treatment_arms(declaration, trial)
+        self._complete_schema = complete_schema(declaration, trial, self.arms, self.hidden_names())
+
+        columns = dict(self._complete_schema.columns)
+        if declaration.outcome:
+            outcome = declaration.outcome
+            self.support = outcome_support(declaration.variables[outcome], columns[outcome])
+        for name in declaration.missing:
+            columns[name] = attrs.evolve(columns[name], incomplete=True)
+        self._schema = attrs.evolve(self._complete_schema, columns=columns)
+
+    def _trial(self) -> Mapping[str, FloatArray]:
+        """A few draws of every variable, always the same ones."""
+        shape = _PER_REPLICATE_TRIAL_SHAPE if self.declaration.per_replicate else _TRIAL_SHAPE
+        replicates, rows = shape
+        fixed = self.fixed_values(Streams().over(range(replicates)))
+        noise = TrialNoise(replicates, rows)
+        return DeclaredOutcomes(self.declaration, None, noise, fixed).observed
 
     @property
     def schema(self) -> Schema:
+        """The visible variables, after the cluster's id if there is one."""
         return self._schema
 
-    def _support(self, name: str) -> str:
-        tree = self.law.variables[name].tree
-        return DISTRIBUTIONS[tree.distribution].support if isinstance(tree, Draw) else ""
-
-    def _column(self, name: str, values: Array) -> Column:
-        """The type that a draw has, or else the one that a trial shows."""
-        tree, support = self.law.variables[name].tree, self._support(name)
-        width = len(values) if values.ndim == 3 else None
-        if not np.isfinite(values).all():
-            raise InputError(f'"{name}" is sometimes infinite', "variables", name)
-        if support == "binary":
-            return Column("binary", width=width)
-        if support in ("positive", "unit", "interval"):
-            return Column(width=width)
-        kind = Column.of_numbers(values).kind
-        is_unbounded = any(
-            isinstance(node, Draw) and node.distribution in ("poisson", "negative_binomial")
-            for node in (tree.walk() if support else ())
-        )
-        if kind == "binary" and (is_unbounded or values.min() == values.max()):
-            kind = "integer"
-        return Column(kind, width=width)
-
-    def _treatment(
-        self, column: Column, trial: Mapping[str, Array]
-    ) -> tuple[tuple[float, float] | None, Column]:
-        if column.kind == "binary":
-            return (0, 1), column
-        values = np.unique(trial[str(self.law.treatment)]).tolist()
-        if len(values) != 2:
-            return None, column
-        labels = tuple(int(x) if column.kind == "integer" else x for x in values)
-        return (values[0], values[1]), Column("category", labels)
-
-    def _latent(self) -> frozenset[str]:
-        law, names = self.law, set(self.hidden_names()) - COUNTERFACTUALS
-        if law.treatment and law.outcome:
-            names |= {"y0", "y1"}
-            between = law.ancestors[law.outcome].intersection(law.affected) - {law.outcome}
-            is_direct = not any(law.variables[name].tree.is_random for name in between)
-            if is_direct and self.levels and has_mean(law.variables[law.outcome].tree):
-                names |= {"mean0", "mean1"}
-        if law.treatment and self.levels:
-            tree = law.variables[law.treatment].tree
-            names |= {"propensity"} if tree.is_random and has_mean(tree) else set()
-        return frozenset(names)
-
     def hidden_names(self) -> Sequence[str]:
-        law = self.law
-        return [
-            *law.constants,
-            *law.per_replicate,
-            *law.hidden,
-            *[CLUSTER_SIZE] * bool(law.cluster),
-        ]
+        """The constants, per-replicate values and hidden variables, and the cluster's size."""
+        declaration = self.declaration
+        names = [*declaration.constants, *declaration.per_replicate, *declaration.hidden]
+        if declaration.cluster:
+            names.append(CLUSTER_SIZE)
+        return names
 
     def check(self, n: int) -> None:
-        width = sum(self._widths.get(name, 1) for name in self.law.variables)
-        if n * width > MAX_NUMBERS:
+        """Refuse a data set that is too large to hold."""
+        numbers_per_row = sum(self._widths.get(name, 1) for name in self.declaration.variables)
+        if n * numbers_per_row > MAX_NUMBERS:
             raise InputError(f"a data set may hold at most {MAX_NUMBERS:,} numbers")
 
-    def fixed_values(self, streams: Streams) -> Mapping[str, Array]:
+    # Drawing.
+
+    def fixed_values(self, streams: Streams) -> Mapping[str, FloatArray]:
+        """The constants, and each replicate's `per_replicate` values, `(replicates, 1)`."""
         values = dict(self.constants)
-        if self.law.per_replicate:
+        if self.declaration.per_replicate:
             noise = Noise(streams.child("per_replicate").generators(), 1)
-            for name, expression in self.law.per_replicate.items():
-                values[name] = computed("per_replicate", name, expression, values, noise)
+            for name, expression in self.declaration.per_replicate.items():
+                values[name] = draw_variable("per_replicate", name, expression, values, noise)
         return values
 
     def varies_by_replicate(self, names: Sequence[str]) -> bool:
-        law = self.law
-        names = [*names, *(law.cluster.size.names if law.cluster else ())]
-        return any(law.per_replicate.keys() & law.ancestors.get(name, ()) for name in names)
-
-    def potential_outcomes(self, noise: Noise, fixed: Mapping[str, Array]) -> PotentialOutcomes:
-        return DeclaredOutcomes(self.law, self.levels, noise, fixed)
+        """Whether these variables, or the clusters' sizes, descend from a `per_replicate` value."""
+        declaration = self.declaration
+        if declaration.cluster:
+            names = [*names, *declaration.cluster.size.names]
+        return any(
+            ancestor in declaration.per_replicate
+            for name in names
+            for ancestor in declaration.ancestors.get(name, ())
+        )
 
     @property
     def is_ragged(self) -> bool:
-        size = self.law.cluster and self.law.cluster.size
-        return bool(size and (size.tree.is_random or set(size.names) - set(self.constants)))
+        """Whether the clusters' sizes are drawn, or use anything but constants."""
+        if self.declaration.cluster is None:
+            return False
+        size = self.declaration.cluster.size
+        return size.tree.is_random or any(name not in self.constants for name in size.names)
+
+    def potential_outcomes(
+        self, noise: Noise, fixed: Mapping[str, FloatArray]
+    ) -> PotentialOutcomes:
+        """The declared variables, as functions of this noise."""
+        return DeclaredOutcomes(self.declaration, self.arms, noise, fixed)
 
     def batch(self, units: PotentialOutcomes, streams: Streams) -> Batch:
-        full = attrs.evolve(super().batch(units, streams), schema=self._full)
-        for name in filter(None, (self.law.treatment, self.law.outcome)):
-            is_coded = self._full.columns[name].is_binary and self._support(name) != "binary"
-            if is_coded and ((full[name] != 0) & (full[name] != 1)).any():
+        """The units' data sets, with values deleted as `missing` says."""
+        complete = attrs.evolve(super().batch(units, streams), schema=self._complete_schema)
+        self._check_binary_roles(complete)
+        if not self.declaration.missing:
+            return complete
+        columns = dict(complete.columns)
+        for name in self.declaration.missing:
+            columns[name] = self._with_deletions(name, complete[name], units)
+        return attrs.evolve(complete, schema=self._schema, columns=columns, full=complete)
+
+    def _check_binary_roles(self, complete: Batch) -> None:
+        """Refuse a treatment or outcome that only the trial showed to be binary, if it is not."""
+        for name in self.declaration.roles.values():
+            is_declared_binary = declared_support(self.declaration.variables[name]) == "binary"
+            if is_declared_binary or not complete.schema.columns[name].is_binary:
+                continue
+            values = complete[name]
+            if ((values != 0) & (values != 1)).any():
                 raise InputError(
                     f'"{name}" is nearly always binary, but not always', "variables", name
                 )
-        if not self.law.missing:
-            return full
-        columns = dict(full.columns)
-        for name, expression in self.law.missing.items():
-            chance = computed("missing", name, expression, units.observed, units.noise)
-            if ((chance < 0) | (chance > 1)).any():
-                raise InputError("a chance of being missing is between 0 and 1", "missing", name)
-            is_lost = units.noise.uniform(("missing", name), self._widths.get(name)) < chance
-            columns[name] = np.where(is_lost, np.nan, full[name])
-        return attrs.evolve(full, schema=self._schema, columns=columns, full=full)
+
+    def _with_deletions(
+        self, name: str, values: FloatArray, units: PotentialOutcomes
+    ) -> FloatArray:
+        expression = self.declaration.missing[name]
+        chance = draw_variable("missing", name, expression, units.observed, units.noise)
+        if ((chance < 0) | (chance > 1)).any():
+            raise InputError("a chance of being missing is between 0 and 1", "missing", name)
+        is_deleted = units.noise.uniform(("missing", name), self._widths.get(name)) < chance
+        return np.where(is_deleted, np.nan, values)
+
+    # Truths other than the causal ones.
 
     def parameters(self) -> Mapping[str, Truth]:
-        """Constants and per-replicate variables by name, and the outcome's `mean`."""
-        law, truths = self.law, {}
-        if law.outcome:
-            truths["mean"] = self.expectation(partial(_outcome_mean, law.outcome), [law.outcome])
-        for name in (*law.constants, *law.per_replicate):
-            width = self._widths.get(name)
-            for index in range(width) if width else [None]:
-                label = name if index is None else f"{name}[{index}]"
-                truths[label] = self._fixed_truth(partial(_element, name, index), [name])
+        """The outcome's `mean`, and each constant and per-replicate value: `b`, or `beta[0]`."""
+        declaration = self.declaration
+        truths = {}
+        if declaration.outcome:
+            outcome = declaration.outcome
+            truths["mean"] = self.expectation(partial(_observed_mean, outcome), [outcome])
+        for name in (*declaration.constants, *declaration.per_replicate):
+            if name in self._widths:
+                for index in range(self._widths[name]):
+                    element = partial(_element, name, index)
+                    truths[f"{name}[{index}]"] = self._fixed_truth(element, [name])
+            else:
+                truths[name] = self._fixed_truth(itemgetter(name), [name])
         return truths
 
     def declare(self, expression: Expression) -> Truth:
-        names = expression.reads([*self.law.ancestors, *self.schema.latent])
-        if not set(names) <= {*self.law.constants, *self.law.per_replicate}:
+        """The truth of an expression. One of constants and per-replicate values alone is exact."""
+        declaration = self.declaration
+        names = expression.reads([*declaration.ancestors, *self.schema.latent])
+        fixed_names = {*declaration.constants, *declaration.per_replicate}
+        if not fixed_names.issuperset(names):
             return super().declare(expression)
         return self._fixed_truth(lambda fixed: expression.evaluate(Scope(fixed.__getitem__)), names)
 
     def _fixed_truth(
-        self, of: Callable[[Mapping[str, Array]], Array], names: Sequence[str]
+        self, compute: Callable[[Mapping[str, FloatArray]], FloatArray], names: Sequence[str]
     ) -> Truth:
-        def values(streams: Streams) -> Array:
-            if (value := of(self.fixed_values(streams))).ndim > 2:
+        """The truth that `compute` takes from the fixed values, of which it reads `names`."""
+
+        def by_replicate(streams: Streams) -> FloatArray:
+            value = compute(self.fixed_values(streams))
+            if value.ndim > 2:
                 raise InputError("an estimand is one number, not a vector")
             return np.broadcast_to(value, (len(streams), 1))[:, 0]
 
-        if self.law.per_replicate.keys() & names:
-            return ReplicateTruth(lambda batch: Value(values(batch.streams)))
-        return LawTruth(lambda _: Value(values(Streams())[0]))
+        if any(name in self.declaration.per_replicate for name in names):
+            return ReplicateTruth(lambda batch: Value(by_replicate(batch.streams)))
+        return LawTruth(lambda _: Value(by_replicate(Streams())[0]))
 
 
-def _element(name: str, index: int | None, fixed: Mapping[str, Array]) -> Array:
-    return fixed[name] if index is None else fixed[name][index]
+def _element(name: str, index: int, fixed: Mapping[str, FloatArray]) -> FloatArray:
+    return fixed[name][index, ...]
 
 
-def _outcome_mean(name: str, units: PotentialOutcomes, average: Averager) -> Array:
+def _observed_mean(name: str, units: PotentialOutcomes, average: Averager) -> FloatArray:
     return average(np.broadcast_to(units.observed[name], units.noise.shape))

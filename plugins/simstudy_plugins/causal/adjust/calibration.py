@@ -1,0 +1,271 @@
+"""Solving for the constants with which an adjusted law has the effect and prevalence asked for."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import attrs
+import numpy as np
+
+from simstudy.expressions import Scope, expit, logit
+from simstudy.interfaces import FloatArray, InputError, Streams, Value, under
+from simstudy_plugins.causal.adjust.options import Adjustments
+from simstudy_plugins.causal.law import Achieved, LawSampler, Support
+from simstudy_plugins.causal.potential_outcomes import PotentialOutcomes
+
+#: How far the outcome's bounds may bend the conditional effects, as a fraction of their spread.
+_MOST_BENDING = 0.15
+#: A law with this many dimensions of noise is calibrated on an eighth of the usual points.
+_MANY_DIMENSIONS = 100
+#: A propensity is kept this far from 0 and 1, so that its logit is finite.
+_PROPENSITY_MARGIN = 1e-12
+#: A root is found to this fraction of its scale, within 4**11 times that scale of the guess.
+_ROOT_PRECISION = 1e-13
+_BRACKET_WIDTHS = 4.0 ** np.arange(12)
+
+
+@attrs.frozen
+class EffectChange:
+    """E[Y'(1) | W] = E[Y(0) | W] + shift + heterogeneity * t, held within the outcome's support."""
+
+    shift: float
+    heterogeneity: float
+    support: Support
+
+    def treated_mean(self, control_mean: FloatArray, unscaled_effect: FloatArray) -> FloatArray:
+        """The new conditional mean under treatment, where `unscaled_effect` is t."""
+        mean = control_mean + self.shift + self.heterogeneity * unscaled_effect
+        return np.clip(mean, self.support.low, self.support.high)
+
+
+@attrs.frozen
+class PropensityChange:
+    """logit g' = intercept + selection * logit g."""
+
+    intercept: float
+    selection: float
+
+    def propensity(self, base_logit: FloatArray) -> FloatArray:
+        """g', from logit g."""
+        propensity: FloatArray = expit(self.intercept + self.selection * base_logit)
+        return propensity
+
+
+def finite_logit(propensity: FloatArray) -> FloatArray:
+    """The logit, with chances of 0 and 1 first moved just inside."""
+    log_odds: FloatArray = logit(np.clip(propensity, _PROPENSITY_MARGIN, 1 - _PROPENSITY_MARGIN))
+    return log_odds
+
+
+def unscaled_effect(
+    asked: Adjustments, units: PotentialOutcomes, base_effect: FloatArray
+) -> FloatArray:
+    """t, the conditional effect before it is scaled and shifted: as asked, or else the base's."""
+    if asked.conditional_effect is None:
+        return base_effect
+    with under("effect"):
+        effect: FloatArray = asked.conditional_effect.evaluate(Scope(units.baseline))
+        if effect.ndim > 2 or not np.isfinite(effect).all():
+            raise InputError("the effect must be one finite number for every individual")
+    return effect
+
+
+@attrs.frozen
+class BasePoints:
+    """Points that stand for the base law. Each array is `(scramblings, points)`.
+
+    Attributes:
+        control_mean: E[Y(0) | W].
+        effect: E[Y(1) - Y(0) | W].
+        unscaled_effect: t, which is that effect unless the study gives an expression for it.
+        propensity: g, or NaN if the law has no formula for it.
+        weights: The size of each point's cluster, or 1.
+    """
+
+    control_mean: FloatArray
+    effect: FloatArray
+    unscaled_effect: FloatArray
+    propensity: FloatArray
+    weights: FloatArray
+
+    @classmethod
+    def of(cls, base: LawSampler, asked: Adjustments) -> BasePoints:
+        """65,536 points of the base law, or 8192 if it has many dimensions."""
+        refinement = 1 if base.integrator.dimensions < _MANY_DIMENSIONS else 0
+        has_propensity = "propensity" in base.schema.latent
+        pieces = []
+        for noise in base.integrator.noise(refinement):
+            units = base.potential_outcomes(noise, base.fixed_values(Streams()))
+            control_mean = units.mean(0)
+            effect = units.mean(1) - control_mean
+            fields = (
+                control_mean,
+                effect,
+                unscaled_effect(asked, units, effect),
+                units.propensity if has_propensity else math.nan,
+                1.0 if units.cluster_size is None else units.cluster_size,
+            )
+            pieces.append([np.broadcast_to(values, noise.shape) for values in fields])
+        return cls(*(np.concatenate(field) for field in zip(*pieces)))
+
+    def mean(self, values: FloatArray) -> float:
+        """Their mean under the law."""
+        return float((values * self.weights).sum() / self.weights.sum())
+
+    def sd(self, values: FloatArray) -> float:
+        """Their standard deviation under the law, or 0 if they differ only by rounding."""
+        mean = self.mean(values)
+        sd = math.sqrt(self.mean((values - mean) ** 2))
+        rounding_error = 1e-10 * (abs(mean) + 1e-3)
+        return sd if sd > rounding_error else 0.0
+
+    def se(self, values: FloatArray) -> float:
+        """The standard error of `mean`, or 0 if the scramblings differ only by rounding."""
+        means = (values * self.weights).sum(axis=1) / self.weights.sum(axis=1)
+        se = float(means.std(ddof=1)) / math.sqrt(len(means))
+        rounding_error = 1e-13 * (abs(means[0]) + 1e-3)
+        return se if se > rounding_error else 0.0
+
+
+@attrs.frozen
+class Calibration:
+    """An adjustment, solved for.
+
+    Attributes:
+        effect_change: How the treated outcome's mean changes, if it does.
+        propensity_change: How the propensity changes, if it does.
+        ate: The ATE, if it was asked for as a number, with the error of having met it on points.
+        achieved: For each property, what was asked and what resulted.
+    """
+
+    effect_change: EffectChange | None
+    propensity_change: PropensityChange | None
+    ate: Value | None
+    achieved: Achieved
+
+
+def calibrate(base: LawSampler, asked: Adjustments) -> Calibration:
+    """Solve for the changes to `base`. It raises `InputError` if they cannot be made."""
+    points = BasePoints.of(base, asked)
+    asked_ate = None
+    if asked.effect is not None and asked.conditional_effect is None:
+        with under("effect"):
+            asked_ate = asked.effect.constant()
+
+    effect_change = None
+    effect = points.effect
+    if asked.changes_outcome:
+        effect_change = _solve_effect(points, asked, asked_ate, base.support)
+        effect = _effect_after(effect_change, points)
+    asked_effect = asked.conditional_effect.text if asked.conditional_effect else asked_ate
+    heterogeneity = _spread_ratio(
+        "heterogeneity", asked.heterogeneity, points.sd(effect), points.sd(points.unscaled_effect)
+    )
+    achieved: Achieved = {
+        "effect": (asked_effect, points.mean(effect)),
+        "heterogeneity": (asked.heterogeneity, heterogeneity),
+    }
+
+    propensity_change = None
+    if asked.changes_propensity:
+        propensity_change = _solve_propensity(points, asked)
+    if "propensity" in base.schema.latent:
+        achieved |= _achieved_propensity(points, asked, propensity_change)
+
+    ate = None if asked_ate is None else Value(asked_ate, points.se(effect))
+    return Calibration(effect_change, propensity_change, ate, achieved)
+
+
+def _effect_after(change: EffectChange, points: BasePoints) -> FloatArray:
+    return change.treated_mean(points.control_mean, points.unscaled_effect) - points.control_mean
+
+
+def _solve_effect(
+    points: BasePoints, asked: Adjustments, asked_ate: float | None, support: Support
+) -> EffectChange:
+    """The change whose ATE is `asked_ate`, or else the mean of the unscaled effect."""
+    t = points.unscaled_effect
+    ate = points.mean(t) if asked_ate is None else asked_ate
+    heterogeneity = 1.0 if asked.heterogeneity is None else asked.heterogeneity
+
+    def ate_at(shift: float) -> float:
+        return points.mean(_effect_after(EffectChange(shift, heterogeneity, support), points))
+
+    # This would be the answer, were it not for the outcome's bounds.
+    unbounded_shift = ate - heterogeneity * points.mean(t)
+    scale = abs(ate) + points.sd(t) + points.sd(points.control_mean) + 1e-6
+    shift = _solve(ate_at, ate, guess=unbounded_shift, scale=scale)
+    if shift is None:
+        control_mean = points.mean(points.control_mean)
+        raise InputError(
+            f"an effect of {ate:g} cannot be met: this outcome's effect must lie between "
+            f"{support.low - control_mean:.3g} and {support.high - control_mean:.3g}",
+            "effect",
+        )
+    change = EffectChange(shift, heterogeneity, support)
+
+    # A number alone asks only for the ATE, and so any bending will do.
+    asks_for_shape = asked.heterogeneity is not None or asked_ate is None
+    if asks_for_shape:
+        unbounded_effect = unbounded_shift + heterogeneity * t
+        bending = points.sd(_effect_after(change, points) - unbounded_effect)
+        if bending > _MOST_BENDING * (points.sd(unbounded_effect) or abs(ate)):
+            raise InputError("these conditional effects would take the outcome out of its range")
+    return change
+
+
+def _solve_propensity(points: BasePoints, asked: Adjustments) -> PropensityChange:
+    """The change whose prevalence is as asked, or else as it was."""
+    prevalence = points.mean(points.propensity) if asked.prevalence is None else asked.prevalence
+    selection = 1.0 if asked.selection is None else asked.selection
+    base_logit = finite_logit(points.propensity)
+
+    def prevalence_at(intercept: float) -> float:
+        return points.mean(PropensityChange(intercept, selection).propensity(base_logit))
+
+    intercept = _solve(prevalence_at, prevalence, guess=0.0, scale=1.0)
+    if intercept is None:
+        raise InputError(f"a prevalence of {prevalence:g} cannot be met", "prevalence")
+    return PropensityChange(intercept, selection)
+
+
+def _achieved_propensity(
+    points: BasePoints, asked: Adjustments, change: PropensityChange | None
+) -> Achieved:
+    base_logit = finite_logit(points.propensity)
+    propensity = points.propensity if change is None else change.propensity(base_logit)
+    selection = _spread_ratio(
+        "selection", asked.selection, points.sd(finite_logit(propensity)), points.sd(base_logit)
+    )
+    return {
+        "prevalence": (asked.prevalence, points.mean(propensity)),
+        "selection": (asked.selection, selection),
+    }
+
+
+def _spread_ratio(option: str, asked: float | None, sd_after: float, sd_before: float) -> float:
+    """What the multiplier `option` achieved. Where there was no spread, only 0 and 1 make sense."""
+    if sd_before:
+        return sd_after / sd_before
+    if asked is None:
+        return 1.0
+    if asked not in (0, 1):
+        raise InputError(f"this law has no {option} to multiply by {asked:g}", option)
+    return asked
+
+
+def _solve(
+    increasing: Callable[[float], float], target: float, guess: float, scale: float
+) -> float | None:
+    """Where an increasing function meets the target, or None if it never does."""
+    from scipy.optimize import brentq
+
+    if abs(increasing(guess) - target) <= _ROOT_PRECISION * max(abs(target), scale):
+        return guess
+    for width in scale * _BRACKET_WIDTHS:
+        low, high = guess - width, guess + width
+        if increasing(low) < target < increasing(high):
+            root = brentq(lambda x: increasing(x) - target, low, high, xtol=_ROOT_PRECISION * scale)
+            return float(root)
+    return None

@@ -1,0 +1,246 @@
+"""Drawing from an adjusted law: the base law's units, with a new treatment and treated outcome."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from simstudy.expressions import Categories, normal_cdf
+from simstudy.interfaces import (
+    Batch,
+    FloatArray,
+    InputError,
+    LawTruth,
+    Schema,
+    Streams,
+    Truth,
+    Value,
+    under,
+)
+from simstudy_plugins.causal.adjust.calibration import (
+    calibrate,
+    finite_logit,
+    unscaled_effect,
+)
+from simstudy_plugins.causal.adjust.options import Adjustments
+from simstudy_plugins.causal.estimands import ATE, CausalEstimand
+from simstudy_plugins.causal.law import LawSampler, Support
+from simstudy_plugins.causal.potential_outcomes import Arm, PotentialOutcomes
+from simstudy_plugins.numerics.noise import Noise
+
+
+class AdjustedSampler(LawSampler):
+    """The law of `base`, changed as `asked`. All that is not causal is left to the base."""
+
+    def __init__(self, base: LawSampler, asked: Adjustments) -> None:
+        _check_adjustable(base, asked)
+        self.base = base
+        self.asked = asked
+
+        # It has the base's table and fit,
+        self.genuine = base.genuine
+        self.fitted = base.fitted
+        self.size = base.size
+        self.notes = base.notes
+        # and its units are made from the base's.
+        self.support = base.support
+        self.period = base.period
+        self.cost = base.cost
+        self.noise_correlation = base.noise_correlation
+        self.has_copula = base.has_copula
+
+        self.has_hidden_confounding = bool(asked.hidden_confounding)
+        self.calibration = calibrate(base, asked)
+        self._achieved = dict(self.calibration.achieved)
+        if asked.hidden_confounding is not None:
+            correlation = self._measure_hidden_confounding(asked.hidden_confounding)
+            self._achieved["hidden_confounding"] = (asked.hidden_confounding, correlation)
+
+    def _measure_hidden_confounding(self, asked: float) -> float:
+        """The correlation between the treatment's noise and the control outcome's."""
+        # Nothing can be more correlated than this with both of two variables.
+        most = math.sqrt((1 + self.noise_correlation) / 2)
+        if abs(asked) > most or most == 0:
+            raise InputError(
+                f"with this residual_correlation, hidden_confounding is at most {most:.3g}",
+                "hidden_confounding",
+            )
+        with under("hidden_confounding"):
+            noise = next(self.integrator.noise(refinement=0))
+            units = self.potential_outcomes(noise, self.fixed_values(Streams()))
+            treatment_score = units.treatment_score
+            control_score, _ = units.outcome_scores()
+        return float(np.corrcoef(treatment_score.ravel(), control_score.ravel())[0, 1])
+
+    def potential_outcomes(self, noise: Noise, fixed: Mapping[str, FloatArray]) -> AdjustedOutcomes:
+        """The base law's units for this noise, adjusted."""
+        return AdjustedOutcomes(self, self.base.potential_outcomes(noise, fixed))
+
+    def causal_truth(self, estimand: CausalEstimand) -> Truth | None:
+        """As for any law, except that an ATE that was asked for is that very number."""
+        truth = super().causal_truth(estimand)
+        asked_ate = self.calibration.ate
+        if estimand != ATE or asked_ate is None or not isinstance(truth, LawTruth):
+            return truth
+
+        def compute(tolerance: float) -> Value:
+            if asked_ate.se <= tolerance:
+                return asked_ate
+            return truth.compute(tolerance)
+
+        return LawTruth(compute)
+
+    def achieved(self) -> Mapping[str, tuple[float | str | None, float]]:
+        """For each adjustment, and for the copula: what was asked, and what resulted."""
+        return {**self._achieved, **super().achieved()}
+
+    @property
+    def schema(self) -> Schema:
+        """The base's."""
+        return self.base.schema
+
+    @property
+    def is_ragged(self) -> bool:
+        """As for the base."""
+        return self.base.is_ragged
+
+    def batch(self, units: PotentialOutcomes, streams: Streams) -> Batch:
+        """The units' data sets, with values deleted as the base deletes them."""
+        return self.base.batch(units, streams)
+
+    def check(self, n: int) -> None:
+        """As for the base."""
+        self.base.check(n)
+
+    def fixed_values(self, streams: Streams) -> Mapping[str, FloatArray]:
+        """The base's."""
+        return self.base.fixed_values(streams)
+
+    def varies_by_replicate(self, names: Sequence[str]) -> bool:
+        """As for the base."""
+        return self.base.varies_by_replicate(names)
+
+    def hidden_names(self) -> Sequence[str]:
+        """The base's."""
+        return self.base.hidden_names()
+
+
+def _check_adjustable(base: LawSampler, asked: Adjustments) -> None:
+    schema = base.schema
+    changes_treatment = asked.changes_propensity or bool(asked.hidden_confounding)
+    if "mean0" not in schema.latent or (changes_treatment and "propensity" not in schema.latent):
+        raise InputError(
+            '"adjust" needs a binary treatment and an outcome that are each drawn from '
+            "a distribution with a known mean, with no mediator between them"
+        )
+    if base.varies_by_replicate([schema.role("outcome"), schema.role("treatment")]):
+        raise InputError('"adjust" needs a law that does not depend on "per_replicate" values')
+    if changes_treatment and "cluster" in schema.roles:
+        raise InputError('with clusters, "adjust" can change only the effect')
+
+
+class AdjustedOutcomes(PotentialOutcomes):
+    """The units of a base law, with the changes of an `AdjustedSampler`."""
+
+    def __init__(self, sampler: AdjustedSampler, base: PotentialOutcomes) -> None:
+        self.base = base
+        self.noise = base.noise
+        self.cluster_size = base.cluster_size
+        self._asked = sampler.asked
+        self._noise_correlation = sampler.noise_correlation
+        self._effect_change = sampler.calibration.effect_change
+        self._propensity_change = sampler.calibration.propensity_change
+
+    @cached_property
+    def propensity(self) -> FloatArray:
+        """g', the adjusted propensity."""
+        if self._propensity_change is None:
+            return self.base.propensity
+        return self._propensity_change.propensity(finite_logit(self.base.propensity))
+
+    @cached_property
+    def treatment_score(self) -> FloatArray:
+        """The treatment's standard normal noise, with the correlation c of `hidden_confounding`.
+
+        With Z0 and Z1 the outcomes' noise and r their correlation, it is
+
+            b (Z0 + Z1) + sqrt(1 - 2 b c) Z,    b = c / (1 + r)
+        """
+        independent_score = self.noise.normal("adjusted treatment")
+        correlation = self._asked.hidden_confounding
+        if not correlation:
+            return independent_score
+        control_score, treated_score = self.base.outcome_scores()
+        slope = correlation / (1 + self._noise_correlation)
+        residual_sd = math.sqrt(max(1 - 2 * slope * correlation, 0))
+        return slope * (control_score + treated_score) + residual_sd * independent_score
+
+    @cached_property
+    def treatment(self) -> FloatArray:
+        """The base's treatment if nothing about it was asked, and otherwise a new draw."""
+        if self._propensity_change is None and self._asked.hidden_confounding is None:
+            return self.base.treatment
+        rank: FloatArray = normal_cdf(self.treatment_score)
+        return (rank > 1 - self.propensity).astype(float)
+
+    @cached_property
+    def _base_means(self) -> tuple[FloatArray, FloatArray]:
+        return self.base.mean(0), self.base.mean(1)
+
+    @cached_property
+    def _treated_mean(self) -> FloatArray:
+        assert self._effect_change is not None
+        control_mean, base_treated_mean = self._base_means
+        effect = unscaled_effect(self._asked, self.base, base_treated_mean - control_mean)
+        return self._effect_change.treated_mean(control_mean, effect)
+
+    def mean(self, arm: int) -> FloatArray:
+        """The conditional mean of a potential outcome. The controls' is the base's."""
+        if self._effect_change is None:
+            return self.base.mean(arm)
+        if arm == 0:
+            return self._base_means[0]
+        return self._treated_mean
+
+    def outcome(self, arm: Arm) -> FloatArray:
+        """The base's potential outcome, moved to its new mean in the treated arm."""
+        base_outcome = self.base.outcome(arm)
+        if self._effect_change is None:
+            return base_outcome
+        support = self._effect_change.support
+        moved = _with_mean(base_outcome, self._base_means[1], self._treated_mean, support)
+        if support.whole:
+            # Rounding up with a chance equal to the fraction keeps the mean.
+            moved = np.floor(moved + self.noise.uniform("rounding"))
+        return np.where(arm, moved, base_outcome)
+
+    def outcome_scores(self) -> tuple[FloatArray, FloatArray]:
+        """The base's."""
+        return self.base.outcome_scores()
+
+    def variables(self, treatment: FloatArray, outcome: FloatArray) -> Mapping[str, FloatArray]:
+        """The base's variables, given the adjusted treatment and outcome."""
+        return self.base.variables(treatment, outcome)
+
+    def baseline(self, name: str) -> FloatArray | Categories:
+        """The base's."""
+        return self.base.baseline(name)
+
+
+def _with_mean(
+    outcome: FloatArray, old_mean: FloatArray, new_mean: FloatArray, support: Support
+) -> FloatArray:
+    """The outcome with a new conditional mean: shifted, or else scaled about a bound.
+
+    Scaling keeps it inside its support. The bound is the upper one where the mean must rise and
+    there is such a bound, and otherwise the lower.
+    """
+    if support.low == -math.inf:
+        return outcome + (new_mean - old_mean)
+    rises_to_bound = (new_mean > old_mean) & (support.high < math.inf)
+    bound = np.where(rises_to_bound, support.high, support.low)
+    scaled = bound + (outcome - bound) * ((new_mean - bound) / (old_mean - bound))
+    return np.where(old_mean == bound, new_mean, scaled)
