@@ -1,40 +1,66 @@
-"""What criteria share in reporting: the multiplicity adjustment, and figures' data."""
+"""What criteria share in reporting: p-values, and the data of figures."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
 
 import attrs
 import numpy as np
 
-from simstudy.interfaces import Array, Finding
+from simstudy.interfaces import BoolArray, Finding, FloatArray
+
+#: One panel of a figure, in the form that `CriterionResult.panels` describes.
+Panel = dict[str, Any]
+#: The x and the y of a series' points. The x of a bar is its label.
+Series = tuple[FloatArray | Sequence[str], FloatArray]
+
+_QUANTILE_LEVELS = np.linspace(0, 1, 101)
 
 
 def with_holm(findings: Sequence[Finding]) -> list[Finding]:
-    """Holm's adjustment over the findings that have a p-value."""
+    """The findings with Holm's adjusted p-values, over the m of them that have a p-value.
+
+    The i-th smallest becomes the largest of (m - j + 1) p_(j) over j <= i, up to 1.
+    """
     p_values = np.array([finding.p_value for finding in findings])
-    order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
+    tests = np.count_nonzero(~np.isnan(p_values))
+    order = np.argsort(p_values)[:tests]  # NaN sorts last.
+    multiplied = p_values[order] * np.arange(tests, 0, -1)
     adjusted = np.full(len(findings), np.nan)
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)).clip(
-        max=1
-    )
+    adjusted[order] = np.minimum(np.maximum.accumulate(multiplied), 1)
     return [attrs.evolve(finding, p_adjusted=p) for finding, p in zip(findings, adjusted)]
 
 
+def permutation_p_value(is_as_extreme: BoolArray) -> float:
+    """From whether each permutation is as extreme as the data, which count as one more."""
+    return (1 + int(np.count_nonzero(is_as_extreme))) / (1 + len(is_as_extreme))
+
+
 def panel(
-    title: str, kind: str, x: str, y: str, series: Mapping[str, Sequence[Any]]
-) -> dict[str, Any]:
-    def plain(values: Any) -> list[Any]:
-        return [v if isinstance(v, str) else float(f"{v:.5g}") for v in values]
+    title: str,
+    kind: Literal["step", "bar", "scatter"],
+    x_label: str,
+    y_label: str,
+    series: Mapping[str, Series],
+) -> Panel:
+    """One panel of a criterion's figure, with a named series for each table."""
+    stored = {name: [_stored(x), _stored(y)] for name, (x, y) in series.items()}
+    return {"title": title, "kind": kind, "x": x_label, "y": y_label, "series": stored}
 
-    shown = {name: [plain(values) for values in pair] for name, pair in series.items()}
-    return {"title": title, "kind": kind, "x": x, "y": y, "series": shown}
+
+def distribution_panel(title: str, x_label: str, samples: Mapping[str, FloatArray]) -> Panel:
+    """The empirical distribution function of each sample, `(n,)`, at its percentiles."""
+    series = {}
+    for name, values in samples.items():
+        # For so many quantiles, sorting first is quicker than the selection that NumPy does.
+        quantiles = np.quantile(np.sort(values), _QUANTILE_LEVELS, method="inverted_cdf")
+        series[name] = quantiles, _QUANTILE_LEVELS
+    return panel(title, "step", x_label, "share at or below", series)
 
 
-def distribution_panel(title: str, x: str, samples: Mapping[str, Array]) -> dict[str, Any]:
-    shares = np.linspace(0, 1, 101)
-    series = {
-        k: (np.quantile(v, shares, method="inverted_cdf"), shares) for k, v in samples.items()
-    }
-    return panel(title, "step", x, "share at or below", series)
+def _stored(values: FloatArray | Iterable[str]) -> list[float] | list[str]:
+    """Labels, or numbers to five digits: enough to draw, and small to store."""
+    if isinstance(values, np.ndarray):
+        return [float(f"{value:.5g}") for value in values.tolist()]
+    return list(values)

@@ -6,60 +6,104 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from simstudy.interfaces import Array, Batch
+from simstudy.interfaces import AnyArray, Batch, Column, FloatArray, IntArray
 
 #: The most rows of each table that a criterion based on distances looks at.
 MOST_ROWS = 5000
-_CHUNK = 2_000_000
+#: In more dimensions than this, a k-d tree is slower than comparing every pair.
+_MOST_TREE_DIMENSIONS = 10
+#: A column whose standard deviation is this small beside its mean is constant but for rounding.
+_CONSTANT = 1e-12
 
 
-def points(tables: Sequence[Batch]) -> list[Array]:
-    """`(n, p)` for each table. Categories are indicators, and a gap has one of its own."""
-    pieces = []
+def points(tables: Sequence[Batch]) -> list[FloatArray]:
+    """Each table's rows as points, `(n, p)`, with the same p coordinates for all the tables."""
+    coordinates = []
     for name, column in tables[0].schema.columns.items():
         values = np.concatenate([table[name][0] for table in tables])
-        gaps = np.isnan(values)
-        if len(column.labels) > 2:
-            pieces += [values == code for code in range(len(column.labels))]
-        else:
-            pieces.append(np.where(gaps, 0 if gaps.all() else np.median(values[~gaps]), values))
-        pieces += [gaps] * bool(gaps.any())
-    return np.split(np.column_stack(pieces).astype(float), np.cumsum([x.n for x in tables])[:-1])
+        coordinates += _coordinates(column, values)
+    stacked = np.column_stack(coordinates).astype(float)
+    return _unstacked(stacked, [table.n for table in tables])
 
 
-def scaled(by: Array, *others: Array) -> list[Array]:
-    """Standardised by the mean and SD of `by`. A constant column keeps its units."""
+def _coordinates(column: Column, values: FloatArray) -> list[AnyArray]:
+    """A number as it is, or an indicator for each category. Being missing has an indicator too."""
+    is_missing = np.isnan(values)
+    coordinates: list[AnyArray]
+    if len(column.labels) > 2:
+        coordinates = [values == code for code in range(len(column.labels))]
+    else:
+        median = 0.0 if is_missing.all() else np.median(values[~is_missing])
+        coordinates = [np.where(is_missing, median, values)]
+    if is_missing.any():
+        coordinates.append(is_missing)
+    return coordinates
+
+
+def _unstacked(stacked: AnyArray, lengths: Sequence[int]) -> list[AnyArray]:
+    return np.split(stacked, np.cumsum(lengths)[:-1])
+
+
+def standardised(*tables: FloatArray, by: FloatArray) -> list[FloatArray]:
+    """Each table, `(n, p)`, on the means and SDs of `by`. A constant column keeps its units."""
     centre, sd = by.mean(axis=0), by.std(axis=0, ddof=1)
-    return [(each - centre) / np.where(sd > 1e-12 * np.abs(centre), sd, 1) for each in others]
+    scale = np.where(sd > _CONSTANT * np.abs(centre), sd, 1)
+    return [(table - centre) / scale for table in tables]
 
 
-def squared_distances(queries: Array, references: Array) -> Array:
-    squares = np.vecdot(references, references) - 2 * queries @ references.T
-    return np.maximum(squares + np.vecdot(queries, queries)[:, None], 0)
+def nearest(
+    queries: FloatArray, references: FloatArray, count: int = 1
+) -> tuple[FloatArray, IntArray]:
+    """The `count` references, `(m, p)`, that are nearest to each of the queries, `(n, p)`.
 
-
-def nearest(queries: Array, references: Array, count: int = 1) -> tuple[Array, Array]:
-    """The distances to each query's nearest references, and their positions, `(n, count)`."""
+    Returns:
+        Their Euclidean distances in increasing order, and their positions, each `(n, count)`, or
+        `(n, m)` if there are fewer references. The distance to a copy is exactly 0.
+    """
     count = min(count, len(references))
-    if references.shape[1] <= 10:
-        from scipy.spatial import KDTree
+    if references.shape[1] > _MOST_TREE_DIMENSIONS:
+        return _nearest_of_all_pairs(queries, references, count)
+    from scipy.spatial import KDTree
 
-        distances, positions = KDTree(references).query(queries, list(range(1, count + 1)))
-        return distances, positions
-    found = []
-    for chunk in np.array_split(queries, 1 + len(queries) * len(references) // _CHUNK):
-        index = np.argpartition(squared_distances(chunk, references), count - 1)[:, :count]
-        distances = np.linalg.norm(
-            chunk[:, None] - references[index], axis=2
-        )  # Exactly 0 for a copy.
-        order = np.argsort(distances)
-        found.append([np.take_along_axis(each, order, 1) for each in (distances, index)])
-    distances, positions = (np.concatenate(each) for each in zip(*found))
+    distances, positions = KDTree(references).query(queries, k=range(1, count + 1))
     return distances, positions
 
 
-def row_ids(*tables: Array) -> list[Array]:
-    """One number for each distinct row, in single precision so that a copy survives a file."""
-    rows = np.ascontiguousarray(np.vstack(tables), np.float32) + np.float32(0)
-    ids = np.unique(rows.view(f"V{rows.strides[0]}").ravel(), return_inverse=True)[1]
-    return np.split(ids, np.cumsum([len(table) for table in tables])[:-1])
+def _nearest_of_all_pairs(
+    queries: FloatArray, references: FloatArray, count: int
+) -> tuple[FloatArray, IntArray]:
+    from sklearn.neighbors import NearestNeighbors
+
+    search = NearestNeighbors(n_neighbors=count, algorithm="brute").fit(references)
+    positions = search.kneighbors(queries, return_distance=False)
+    # The search expands |x - y|^2 into products, whose rounding leaves a copy about 1e-7 away.
+    distances = np.column_stack(
+        [np.linalg.norm(queries - references[neighbor], axis=1) for neighbor in positions.T]
+    )
+    order = np.argsort(distances)
+    return np.take_along_axis(distances, order, 1), np.take_along_axis(positions, order, 1)
+
+
+def nearest_one(queries: FloatArray, references: FloatArray) -> tuple[FloatArray, IntArray]:
+    """The distance from each query to its nearest reference, and that one's position, `(n,)`."""
+    distances, positions = nearest(queries, references)
+    return distances[:, 0], positions[:, 0]
+
+
+def pairwise_distances(rows: FloatArray) -> FloatArray:
+    """The Euclidean distances among rows, from `(n, p)` to `(n, n)`, by one matrix product."""
+    squared_norms = np.vecdot(rows, rows)
+    squares: FloatArray = squared_norms - 2 * rows @ rows.T + squared_norms[:, None]
+    return np.sqrt(np.maximum(squares, 0))
+
+
+def row_ids(*tables: FloatArray) -> list[IntArray]:
+    """For each table, `(n, p)`, an id that equal rows share across all the tables, `(n,)`.
+
+    Rows are compared in single precision, so that a copy is still one after being saved as text.
+    """
+    rows = np.ascontiguousarray(np.vstack(tables), np.float32)
+    rows += 0  # This turns -0 into 0, whose bytes differ.
+    as_bytes = rows.view(f"V{rows.strides[0]}").ravel()
+    _, ids = np.unique(as_bytes, return_inverse=True)
+    return _unstacked(ids, [len(table) for table in tables])

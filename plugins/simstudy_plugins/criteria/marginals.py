@@ -2,78 +2,114 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import attrs
 import numpy as np
 from scipy import special
 
-from simstudy.interfaces import Array, Column, Comparison, Criterion, CriterionResult, Finding
-from simstudy_plugins.criteria.findings import distribution_panel, panel, with_holm
+from simstudy.interfaces import (
+    BoolArray,
+    Column,
+    Comparison,
+    Criterion,
+    CriterionResult,
+    Finding,
+    FloatArray,
+    IntArray,
+)
+from simstudy_plugins.criteria.findings import Panel, distribution_panel, panel, with_holm
 
+#: The usual condition for the chi-squared approximation.
+_LEAST_EXPECTED_COUNT = 5
 _SHOWN_CATEGORIES = 12
 
 
-def largest_gap(first: Array, second: Array) -> float:
+def largest_gap(first: FloatArray, second: FloatArray) -> float:
     """The two-sample Kolmogorov-Smirnov statistic."""
-    samples = np.sort(first), np.sort(second)
-    one, two = (np.searchsorted(x, np.concatenate(samples), "right") / len(x) for x in samples)
-    return float(np.abs(one - two).max())
+    return _kolmogorov_smirnov("", first, second).value
 
 
 @attrs.frozen
 class Marginals(Criterion):
     """Kolmogorov-Smirnov for numbers, Fisher for two values, and chi-squared for categories.
 
-    Fisher's `value` is the synthetic share of ones minus the genuine one.
+    Fisher's `value` is the synthetic share of ones minus the genuine one. Where a column has
+    missing values, their share is tested too, and the column's own test leaves them out.
     """
 
     def evaluate(self, comparison: Comparison) -> CriterionResult:
+        """Test each column of the synthetic rows against the test rows."""
         findings, panels = [], []
         for name, column in comparison.test.schema.columns.items():
-            both = comparison.synthetic[name][0], comparison.test[name][0]
-            gaps = [np.isnan(values) for values in both]
-            if gaps[0].any() or gaps[1].any():
-                findings.append(_fisher(f"{name} (missing)", *gaps))
-            made, real = (values[~gap] for values, gap in zip(both, gaps))
-            if not len(made) or not len(real):
-                continue
-            if column.is_binary or column.labels:
-                findings.append((_fisher if column.is_binary else _chi_squared)(name, made, real))
-                panels.append(_bars(name, column, made, real))
-            else:
-                gap, size = largest_gap(made, real), len(made) * len(real) / (len(made) + len(real))
-                findings.append(Finding("ks", gap, name, special.kolmogorov(np.sqrt(size) * gap)))
-                panels.append(
-                    distribution_panel(name, "", {"test rows": real, "synthetic rows": made})
-                )
+            synthetic, test = comparison.synthetic[name][0], comparison.test[name][0]
+            if np.isnan(synthetic).any() or np.isnan(test).any():
+                findings.append(_fisher(f"{name} (missing)", np.isnan(synthetic), np.isnan(test)))
+                synthetic, test = synthetic[~np.isnan(synthetic)], test[~np.isnan(test)]
+            if len(synthetic) and len(test):
+                findings.append(_test(name, column, synthetic, test))
+                panels.append(_panel(name, column, synthetic, test))
         return CriterionResult(with_holm(findings), panels)
 
 
-def _fisher(name: str, made: Array, real: Array) -> Finding:
+def _test(name: str, column: Column, synthetic: FloatArray, test: FloatArray) -> Finding:
+    if column.is_binary:
+        return _fisher(name, synthetic == 1, test == 1)
+    if column.labels:
+        return _chi_squared(name, synthetic.astype(int), test.astype(int))
+    return _kolmogorov_smirnov(name, synthetic, test)
+
+
+def _kolmogorov_smirnov(name: str, synthetic: FloatArray, test: FloatArray) -> Finding:
+    """D, with the p-value of sqrt(mn / (m + n)) D in Kolmogorov's distribution, as in the paper."""
+    from scipy.stats import ks_2samp
+
+    distance = float(ks_2samp(synthetic, test, method="asymp").statistic)
+    m, n = len(synthetic), len(test)
+    # SciPy's own p-value has a correction for small samples, which R's `ks.test` has not.
+    p_value = special.kolmogorov(np.sqrt(m * n / (m + n)) * distance)
+    return Finding("ks", distance, name, p_value)
+
+
+def _fisher(name: str, synthetic: BoolArray, test: BoolArray) -> Finding:
     from scipy.stats import fisher_exact
 
-    table = [[int(values.sum()), int(len(values) - values.sum())] for values in (made, real)]
-    return Finding("fisher", made.mean() - real.mean(), name, fisher_exact(table).pvalue)
+    counts = [[is_one.sum(), (~is_one).sum()] for is_one in (synthetic, test)]
+    return Finding("fisher", synthetic.mean() - test.mean(), name, fisher_exact(counts).pvalue)
 
 
-def _chi_squared(name: str, made: Array, real: Array) -> Finding:
-    """The rarest categories are pooled until every expected count is 5 or more."""
-    levels = int(max(made.max(), real.max())) + 1
-    counts = np.array([np.bincount(x.astype(int), minlength=levels) for x in (made, real)])
+def _chi_squared(name: str, synthetic: IntArray, test: IntArray) -> Finding:
+    """Pearson's test that the two tables have the same probabilities for the categories."""
+    categories = int(max(synthetic.max(), test.max())) + 1
+    counts = np.array([np.bincount(codes, minlength=categories) for codes in (synthetic, test)])
+    observed = _pool_rare_categories(counts)
+    expected = np.outer(observed.sum(axis=1), observed.sum(axis=0)) / observed.sum()
+    statistic = ((observed - expected) ** 2 / expected).sum()
+    df = observed.shape[1] - 1
+    p_value = special.chdtrc(df, statistic) if df else 1.0
+    return Finding("chi2", statistic, name, p_value)
+
+
+def _pool_rare_categories(counts: IntArray) -> IntArray:
+    """Merge the rarest columns of `(2, categories)`, until every expected count is 5 or more."""
     counts = counts[:, np.argsort(counts.sum(axis=0), kind="stable")]
-    needed, totals = 5 * counts.sum() / counts.sum(axis=1).min(), counts.sum(axis=0)
-    pooled = max(np.count_nonzero(totals < needed), np.count_nonzero(totals.cumsum() < needed) + 1)
-    counts = np.column_stack([counts[:, :pooled].sum(axis=1), counts[:, pooled:]])
-    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-    statistic, df = ((counts - expected) ** 2 / expected).sum(), counts.shape[1] - 1
-    return Finding("chi2", statistic, name, special.chdtrc(df, statistic) if df else 1.0)
+    totals = counts.sum(axis=0)
+    least_total = _LEAST_EXPECTED_COUNT * counts.sum() / counts.sum(axis=1).min()
+    too_rare = np.count_nonzero(totals < least_total)
+    enough_together = np.count_nonzero(totals.cumsum() < least_total) + 1
+    pooled = max(too_rare, enough_together)
+    return np.column_stack([counts[:, :pooled].sum(axis=1), counts[:, pooled:]])
 
 
-def _bars(name: str, column: Column, made: Array, real: Array) -> dict[str, Any]:
+def _panel(name: str, column: Column, synthetic: FloatArray, test: FloatArray) -> Panel:
+    """A number's distribution functions, or bars for the commonest categories."""
+    samples = {"test rows": test, "synthetic rows": synthetic}
+    if not column.is_binary and not column.labels:
+        return distribution_panel(name, "", samples)
     labels = column.labels or (0, 1)
-    shares = [np.bincount(x.astype(int), minlength=len(labels)) / len(x) for x in (real, made)]
-    shown = np.sort(np.argsort(-shares[0])[:_SHOWN_CATEGORIES])
-    names = [str(labels[code]) for code in shown]
-    series = {k: (names, share[shown]) for k, share in zip(("test rows", "synthetic rows"), shares)}
+    proportions = {
+        table: np.bincount(codes.astype(int), minlength=len(labels)) / len(codes)
+        for table, codes in samples.items()
+    }
+    shown = np.sort(np.argsort(-proportions["test rows"])[:_SHOWN_CATEGORIES])
+    shown_labels = [str(labels[code]) for code in shown]
+    series = {table: (shown_labels, heights[shown]) for table, heights in proportions.items()}
     return panel(name, "bar", "", "share", series)

@@ -5,11 +5,23 @@ from __future__ import annotations
 import attrs
 import numpy as np
 
-from simstudy.interfaces import Array, Comparison, Count, Criterion, CriterionResult, Finding
-from simstudy_plugins.criteria.findings import distribution_panel, with_holm
-from simstudy_plugins.criteria.geometry import MOST_ROWS, nearest, points, scaled
+from simstudy.interfaces import (
+    BoolArray,
+    Comparison,
+    Count,
+    Criterion,
+    CriterionResult,
+    Finding,
+    FloatArray,
+    IntArray,
+)
+from simstudy_plugins.criteria.findings import distribution_panel, permutation_p_value, with_holm
+from simstudy_plugins.criteria.geometry import MOST_ROWS, nearest, nearest_one, points, standardised
 
+#: The genuine rows kept for each synthetic one. A permutation seldom puts them all in one group.
 _NEIGHBORS = 16
+#: A permutation whose statistic is this near to the observed one ties with it.
+_TIE = 1e-12
 
 
 @attrs.frozen
@@ -20,54 +32,75 @@ class NearestNeighbor(Criterion):
     nearest synthetic one. (The paper's one-sample test takes the training moments as known, and
     rejects a perfect generator one time in six.) A permutation of the train and test labels
     tests the distance from each synthetic row to its nearest genuine one.
+
+    Attributes:
+        permutations: The number of permutations of the labels.
     """
 
     permutations: Count = 499
 
     def evaluate(self, comparison: Comparison) -> CriterionResult:
-        from scipy.stats import ttest_ind
-
-        tables = comparison.train, comparison.test, comparison.synthetic
-        train, test, synthetic = (each[:MOST_ROWS] for each in points(tables))
-        *genuine, reference = scaled(synthetic, train, test, synthetic)
-        seen, unseen = (nearest(each, reference)[0][:, 0] for each in genuine)
-        findings = [
-            Finding(
-                f"moment_{power}",
-                (seen**power).mean(),
-                p_value=ttest_ind(seen**power, unseen**power, equal_var=False).pvalue,
-                genuine=(unseen**power).mean(),
-            )
-            for power in (1, 2, 3)
-        ]
-        findings.append(self._permutation(train, test, synthetic, comparison.rng))
-        samples = {"training rows": seen, "test rows": unseen}
+        """Each `value` is that of the training rows, and `genuine` that of the test rows."""
+        tables = points((comparison.train, comparison.test, comparison.synthetic))
+        train, test, synthetic = (table[:MOST_ROWS] for table in tables)
+        from_train, from_test = _distances_to_synthetic(train, test, synthetic)
+        findings = [_moment_test(from_train, from_test, power) for power in (1, 2, 3)]
+        findings.append(self._permutation_test(train, test, synthetic, comparison.rng))
+        samples = {"training rows": from_train, "test rows": from_test}
         figure = distribution_panel("Nearest synthetic row", "distance", samples)
         return CriterionResult(with_holm(findings), [figure])
 
-    def _permutation(
-        self, train: Array, test: Array, synthetic: Array, rng: np.random.Generator
+    def _permutation_test(
+        self, train: FloatArray, test: FloatArray, synthetic: FloatArray, rng: np.random.Generator
     ) -> Finding:
+        """Are the synthetic rows nearer to the training rows than to as many test rows?"""
         size = min(len(train), len(test))
-        pooled = np.vstack([train[:size], test[:size]])
-        queries, references = scaled(pooled, synthetic, pooled)
-        distances, index = nearest(queries, references, _NEIGHBORS)
-        rows = np.arange(len(synthetic))
+        genuine = np.vstack([train[:size], test[:size]])
+        is_train = np.arange(2 * size) < size
+        synthetic, genuine = standardised(synthetic, genuine, by=genuine)
+        distances, neighbors = nearest(synthetic, genuine, _NEIGHBORS)
 
-        def mean_distances(is_train: Array) -> tuple[float, float]:
-            """To each group. The last of the neighbours stands in if all are of one group."""
-            labels = is_train[index]
-            other = (labels != labels[:, :1]).argmax(axis=1)
-            near, far = distances[:, 0], distances[rows, np.where(other > 0, other, -1)]
-            return np.where(labels[:, 0], near, far).mean(), np.where(
-                labels[:, 0], far, near
-            ).mean()
+        to_train, to_test = _mean_distances(distances, neighbors, is_train)
+        differences = np.empty(self.permutations)
+        for index in range(self.permutations):
+            to_first, to_second = _mean_distances(distances, neighbors, rng.permutation(is_train))
+            differences[index] = to_second - to_first
+        p_value = permutation_p_value(differences >= to_test - to_train - _TIE)
+        return Finding("permutation", to_train, p_value=p_value, genuine=to_test)
 
-        labels = np.arange(2 * size) < size
-        seen, unseen = mean_distances(labels)
-        shuffled = np.array(
-            [mean_distances(rng.permutation(labels)) for _ in range(self.permutations)]
-        )
-        as_extreme = np.count_nonzero(shuffled[:, 1] - shuffled[:, 0] >= unseen - seen - 1e-12)
-        p_value = (1 + as_extreme) / (1 + self.permutations)
-        return Finding("permutation", seen, p_value=p_value, genuine=unseen)
+
+def _distances_to_synthetic(
+    train: FloatArray, test: FloatArray, synthetic: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """From each training row, and each test row, to the nearest synthetic one, on their scale."""
+    train, test, synthetic = standardised(train, test, synthetic, by=synthetic)
+    from_train, _ = nearest_one(train, synthetic)
+    from_test, _ = nearest_one(test, synthetic)
+    return from_train, from_test
+
+
+def _moment_test(from_train: FloatArray, from_test: FloatArray, power: int) -> Finding:
+    from scipy.stats import ttest_ind
+
+    train, test = from_train**power, from_test**power
+    p_value = ttest_ind(train, test, equal_var=False).pvalue
+    return Finding(f"moment_{power}", train.mean(), p_value=p_value, genuine=test.mean())
+
+
+def _mean_distances(
+    distances: FloatArray, neighbors: IntArray, is_train: BoolArray
+) -> tuple[float, float]:
+    """The mean distance from a synthetic row to its nearest training row, and nearest test row.
+
+    `distances` and `neighbors` are `(synthetic rows, neighbours)`, and `is_train` labels the
+    genuine rows. Where all of a row's neighbours have one label, the last stands in for the other.
+    """
+    labels = is_train[neighbors]
+    nearest_is_train = labels[:, 0]
+    first_of_other_label = (labels != nearest_is_train[:, None]).argmax(axis=1)
+    first_of_other_label[first_of_other_label == 0] = -1
+    to_nearest = distances[:, 0]
+    to_other_label = distances[np.arange(len(distances)), first_of_other_label]
+    to_train = np.where(nearest_is_train, to_nearest, to_other_label)
+    to_test = np.where(nearest_is_train, to_other_label, to_nearest)
+    return to_train.mean(), to_test.mean()

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Annotated
 
 import attrs
 import numpy as np
 
 from simstudy.interfaces import (
-    Array,
     Batch,
     Between,
     Column,
@@ -17,15 +17,17 @@ from simstudy.interfaces import (
     Criterion,
     CriterionResult,
     Finding,
+    FloatArray,
     Learner,
     Problem,
     Schema,
     Streams,
 )
-from simstudy_plugins.criteria.findings import panel
+from simstudy_plugins.criteria.findings import Panel, panel
 from simstudy_plugins.learners.super_learner import LIBRARY, SuperLearner
 
-_PREDICTED, _SHOWN = 1000, 300
+_MOST_TEST_ROWS = 1000
+_SHOWN_POINTS = 300
 
 
 @attrs.frozen
@@ -35,6 +37,11 @@ class Predictions(Criterion):
     It predicts the treatment, and the outcome, at the test rows. A disagreement is the root
     mean square difference between two sets of predictions. `ratio` is the synthetic rows'
     disagreement with the halves over the halves' own: about 1 for a perfect generator.
+
+    Attributes:
+        learners: The super learner's library. The default is that of `super_learner`.
+        folds: The number of folds by which it weighs them.
+        rows: The most rows in each of the three training sets.
     """
 
     learners: tuple[Learner, ...] = LIBRARY
@@ -42,46 +49,104 @@ class Predictions(Criterion):
     rows: Count = 500
 
     def evaluate(self, comparison: Comparison) -> CriterionResult:
-        schema, findings, panels = comparison.test.schema, [], []
-        roles = [schema.roles[role] for role in ("treatment", "outcome") if role in schema.roles]
-        for index, response in enumerate(roles or list(schema.columns)[-1:]):
-            if len(schema.columns[response].labels) > 2:
-                continue
-            features = tuple(k for k in (*schema.covariates, *roles[:index]) if k != response)
-            first, second, made = self._predict(comparison, features, response)
-            genuine = np.sqrt(np.mean((first - second) ** 2))
-            synthetic = np.sqrt(np.mean((np.array([first, second]) - made) ** 2))
-            findings.append(Finding("ratio", synthetic / genuine, response, genuine=1))
-            findings.append(Finding("disagreement", synthetic, response, genuine=genuine))
-            others = {"second genuine half": second, "synthetic rows": made}
-            series = {name: (first[:_SHOWN], other[:_SHOWN]) for name, other in others.items()}
-            axes = "learnt from the first genuine half", "learnt from other rows"
-            panels.append(panel(f"Predicting {response}", "scatter", *axes, series))
+        """A `ratio` and a `disagreement` for each response. There is no test."""
+        findings, panels = [], []
+        for response, features in _regressions(comparison.test.schema).items():
+            first, second, synthetic = self._predict(comparison, features, response)
+            between_halves = _root_mean_square(first - second)
+            with_halves = _root_mean_square(np.array([first, second]) - synthetic)
+            findings.append(Finding("ratio", with_halves / between_halves, response, genuine=1))
+            findings.append(Finding("disagreement", with_halves, response, genuine=between_halves))
+            panels.append(_scatter(response, first, second, synthetic))
         return CriterionResult(findings, panels)
 
-    def _predict(self, comparison: Comparison, features: tuple[str, ...], response: str) -> Array:
-        """The three training sets make a block, each followed by the same test rows."""
-        train, test, made = comparison.train, comparison.test, comparison.synthetic
-        seen, drawn = (np.flatnonzero(~np.isnan(table[response][0])) for table in (train, made))
-        size = min(len(seen) // 2, len(drawn), self.rows)
-        sets = (train, seen[:size]), (train, seen[size : 2 * size]), (made, drawn[:size])
-        types, columns = {}, {}
-        for name in (*features, response):
-            rows = np.array(
-                [np.r_[x[name][0, index], test[name][0, :_PREDICTED]] for x, index in sets]
-            )
-            types[name], gaps = test.schema.columns[name], np.isnan(rows)
-            columns[name] = np.where(
-                gaps, np.nanmin(rows) if types[name].labels else np.nanmedian(rows), rows
-            )
-            if gaps.any() and name != response:
-                types[f"{name} missing"], columns[f"{name} missing"] = Column("binary"), gaps * 1.0
+    def _predict(
+        self, comparison: Comparison, features: tuple[str, ...], response: str
+    ) -> FloatArray:
+        """What each of the three training sets predicts at the test rows, `(3, test rows)`."""
+        columns, size = _training_sets(comparison, features, response, self.rows)
         streams = Streams(comparison.streams.child(response).key, (0, 1, 2))
-        batch = Batch(Schema(types), columns, streams)
+        batch = _filled_in(columns, comparison.test.schema, response, streams)
+        inputs = tuple(name for name in batch.columns if name != response)
         is_train = np.broadcast_to(np.arange(batch.n) < size, batch.shape)
-        inputs = tuple(name for name in columns if name != response)
-        problem = Problem(batch, inputs, response, streams, is_train * 1.0, wanted=~is_train)
+        problem = Problem(
+            batch, inputs, response, streams, train=is_train.astype(float), wanted=~is_train
+        )
         prediction = SuperLearner(learners=self.learners, folds=self.folds).predict(problem)
         if prediction.status.failures:
             raise ValueError(next(iter(prediction.status.failures.values())))
-        return prediction.values[0][:, size:]
+        predictions: FloatArray = prediction.values[0]
+        return predictions[:, size:]
+
+
+def _regressions(schema: Schema) -> dict[str, tuple[str, ...]]:
+    """The features of each response: the treatment and the outcome, or else the last column."""
+    responses = [schema.roles[role] for role in ("treatment", "outcome") if role in schema.roles]
+    if not responses:
+        responses = list(schema.columns)[-1:]
+    regressions = {}
+    for index, response in enumerate(responses):
+        has_mean = len(schema.columns[response].labels) <= 2
+        if has_mean:
+            candidates = (*schema.covariates, *responses[:index])
+            regressions[response] = tuple(name for name in candidates if name != response)
+    return regressions
+
+
+def _training_sets(
+    comparison: Comparison, features: tuple[str, ...], response: str, most_rows: int
+) -> tuple[dict[str, FloatArray], int]:
+    """The two genuine halves and the synthetic rows as one block, and the size of each.
+
+    The same test rows follow each set, so a column is `(3, size + test rows)`.
+    """
+    train, synthetic = comparison.train, comparison.synthetic
+    train_rows = np.flatnonzero(~np.isnan(train[response][0]))
+    synthetic_rows = np.flatnonzero(~np.isnan(synthetic[response][0]))
+    size = min(len(train_rows) // 2, len(synthetic_rows), most_rows)
+    sets = [
+        (train, train_rows[:size]),
+        (train, train_rows[size : 2 * size]),
+        (synthetic, synthetic_rows[:size]),
+    ]
+    columns = {}
+    for name in (*features, response):
+        test = comparison.test[name][0, :_MOST_TEST_ROWS]
+        columns[name] = np.array([np.append(table[name][0, rows], test) for table, rows in sets])
+    return columns, size
+
+
+def _filled_in(
+    columns: Mapping[str, FloatArray], schema: Schema, response: str, streams: Streams
+) -> Batch:
+    """The block with no missing value, and an indicator for each feature that had some."""
+    types, filled = {}, {}
+    for name, values in columns.items():
+        types[name] = schema.columns[name]
+        is_missing = np.isnan(values)
+        # The median of a category's codes may be no code.
+        filler = np.nanmin(values) if types[name].labels else np.nanmedian(values)
+        filled[name] = np.where(is_missing, filler, values)
+        if is_missing.any() and name != response:
+            types[f"{name} missing"] = Column("binary")
+            filled[f"{name} missing"] = is_missing.astype(float)
+    return Batch(Schema(types), filled, streams)
+
+
+def _root_mean_square(differences: FloatArray) -> np.float64:
+    """As a NumPy number, so that a ratio to 0 is infinite and not an exception."""
+    return np.float64(np.sqrt(np.mean(differences**2)))
+
+
+def _scatter(response: str, first: FloatArray, second: FloatArray, synthetic: FloatArray) -> Panel:
+    shown = slice(_SHOWN_POINTS)
+    return panel(
+        f"Predicting {response}",
+        "scatter",
+        x_label="learnt from the first genuine half",
+        y_label="learnt from other rows",
+        series={
+            "second genuine half": (first[shown], second[shown]),
+            "synthetic rows": (first[shown], synthetic[shown]),
+        },
+    )

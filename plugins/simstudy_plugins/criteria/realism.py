@@ -5,117 +5,204 @@ from __future__ import annotations
 import attrs
 import numpy as np
 
-from simstudy.interfaces import Array, Comparison, Count, Criterion, CriterionResult, Finding
-from simstudy_plugins.criteria.findings import panel
+from simstudy.interfaces import (
+    BoolArray,
+    Comparison,
+    Count,
+    Criterion,
+    CriterionResult,
+    Finding,
+    FloatArray,
+    IntArray,
+)
+from simstudy_plugins.criteria.findings import Panel, panel, permutation_p_value
 from simstudy_plugins.criteria.geometry import (
     MOST_ROWS,
     nearest,
+    nearest_one,
+    pairwise_distances,
     points,
     row_ids,
-    scaled,
-    squared_distances,
+    standardised,
 )
 from simstudy_plugins.learners.trees import grow
 
-_FOLDS = 5
+_DISCRIMINATOR_FOLDS = 5
+_DISCRIMINATOR_TREES = 100
+#: The values of alpha, and of beta, at which precision and recall are computed.
+_MASSES = np.linspace(0.02, 1, 50)
 
 
-def _equal_parts(comparison: Comparison, most: int) -> list[Array]:
+def _equal_parts(comparison: Comparison, most_rows: int) -> list[FloatArray]:
     """As many training, test and synthetic rows as each other, on the training rows' scale."""
-    tables = points((comparison.train, comparison.test, comparison.synthetic))
-    size = min(most, *map(len, tables))
-    return scaled(tables[0], *(table[:size] for table in tables))
+    train, test, synthetic = points((comparison.train, comparison.test, comparison.synthetic))
+    size = min(most_rows, len(train), len(test), len(synthetic))
+    return standardised(train[:size], test[:size], synthetic[:size], by=train)
 
 
 @attrs.frozen
 class Energy(Criterion):
-    """The energy distance to the test rows, 2 E|X - Y| - E|X - X'| - E|Y - Y'|: ideally 0."""
+    """The energy distance to the test rows, 2 E|X - Y| - E|X - X'| - E|Y - Y'|: ideally 0.
+
+    Attributes:
+        rows: The most rows that are taken from each table.
+        permutations: The number of permutations in the test.
+    """
 
     rows: Count = 1000
     permutations: Count = 499
 
     def evaluate(self, comparison: Comparison) -> CriterionResult:
+        """The distance of the synthetic rows, and as `genuine` that of the training rows."""
         train, test, synthetic = _equal_parts(comparison, self.rows)
         signs = np.repeat([1.0, -1.0], len(test))
-        shuffled = comparison.rng.permuted(np.tile(signs, (self.permutations, 1)), axis=1)
-        value, *others = _energy(np.vstack([synthetic, test]), np.vstack([signs, shuffled]))
-        p_value = (1 + np.count_nonzero(others >= value)) / (1 + self.permutations)
-        genuine = _energy(np.vstack([train, test]), signs[None])[0]
-        return CriterionResult([Finding("energy", value, p_value=p_value, genuine=genuine)])
+        permuted = comparison.rng.permuted(np.tile(signs, (self.permutations, 1)), axis=1)
+        energies = _energy_distances(np.vstack([synthetic, test]), np.vstack([signs, permuted]))
+        observed = energies[0]
+        p_value = permutation_p_value(energies[1:] >= observed)
+        genuine = _energy_distances(np.vstack([train, test]), signs[None])[0]
+        return CriterionResult([Finding("energy", observed, p_value=p_value, genuine=genuine)])
 
 
-def _energy(rows: Array, signs: Array) -> Array:
-    """The unbiased estimate, for each division of the rows into equal groups."""
-    distances, size = np.sqrt(squared_distances(rows, rows)), len(rows) // 2
-    total, contrast = distances.sum(), np.vecdot(signs @ distances, signs)
-    return (total - contrast) / (2 * size**2) - (total + contrast) / (2 * size * (size - 1))
+def _energy_distances(rows: FloatArray, signs: FloatArray) -> FloatArray:
+    """The unbiased estimate for each division of `rows`, `(2m, p)`, into two groups of m.
+
+    `signs` is 1 for one group and -1 for the other, `(divisions, 2m)`. For the matrix D of
+    distances, s'Ds is the sum within groups less the sum between them.
+    """
+    m = len(rows) // 2
+    distances = pairwise_distances(rows)
+    total = distances.sum()
+    within_less_between = np.vecdot(signs @ distances, signs)
+    between = (total - within_less_between) / 2
+    within = (total + within_less_between) / 2
+    energies: FloatArray = between / m**2 - within / (m * (m - 1))
+    return energies
 
 
 @attrs.frozen
 class Discriminator(Criterion):
-    """The cross-validated AUC of boosted trees that tell synthetic from test rows: ideally 0.5."""
+    """The cross-validated AUC of boosted trees that tell synthetic from test rows: ideally 0.5.
+
+    Attributes:
+        rows: The most rows that are taken from each table.
+    """
 
     rows: Count = 2000
 
     def evaluate(self, comparison: Comparison) -> CriterionResult:
+        """The AUC for the synthetic rows, and as `genuine` that for the training rows."""
         train, test, synthetic = _equal_parts(comparison, self.rows)
-        value, genuine = (_auc(each, test, comparison.rng) for each in (synthetic, train))
-        return CriterionResult([Finding("auc", value, genuine=genuine)])
+        auc = _cross_validated_auc(synthetic, test, comparison.rng)
+        genuine = _cross_validated_auc(train, test, comparison.rng)
+        return CriterionResult([Finding("auc", auc, genuine=genuine)])
 
 
-def _auc(first: Array, second: Array, rng: np.random.Generator) -> float:
-    """Identical rows share a fold, so that remembering them gains nothing."""
-    from scipy.stats import rankdata
+def _cross_validated_auc(first: FloatArray, second: FloatArray, rng: np.random.Generator) -> float:
+    """The mean over folds of the AUC for telling two tables apart, each `(m, p)`."""
+    from sklearn.metrics import roc_auc_score
 
-    x, y = np.vstack([first, second]), np.repeat([1.0, 0.0], len(first))
-    ids = row_ids(x)[0]
-    share = np.bincount(ids, y) / np.bincount(ids)
-    folds = (np.argsort(np.lexsort((rng.random(len(share)), share))) % _FOLDS)[ids]
+    x = np.vstack([first, second])
+    y = np.repeat([1.0, 0.0], len(first))
+    folds = _folds_of_distinct_rows(x, y, rng)
     areas = []
-    for held in (folds == fold for fold in range(_FOLDS)):
-        if 0 < (ones := y[held].sum()) < held.sum():
-            scores = grow(x[~held], y[~held], 100, objective="binary")(x[held])
-            wins = rankdata(scores) @ y[held] - ones * (ones + 1) / 2
-            areas.append(wins / (ones * (held.sum() - ones)))
+    for fold in range(_DISCRIMINATOR_FOLDS):
+        is_held_out = folds == fold
+        if len(np.unique(y[is_held_out])) < 2:
+            continue
+        predictor = grow(x[~is_held_out], y[~is_held_out], _DISCRIMINATOR_TREES, objective="binary")
+        areas.append(roc_auc_score(y[is_held_out], predictor(x[is_held_out])))
     return float(np.mean(areas))
+
+
+def _folds_of_distinct_rows(x: FloatArray, y: FloatArray, rng: np.random.Generator) -> IntArray:
+    """Folds stratified by y. Identical rows share one, so that remembering them gains nothing."""
+    (ids,) = row_ids(x)
+    mean_label = np.bincount(ids, y) / np.bincount(ids)
+    order = np.lexsort((rng.random(len(mean_label)), mean_label))
+    ranks = np.argsort(order)
+    return ranks[ids] % _DISCRIMINATOR_FOLDS
 
 
 @attrs.frozen
 class PrecisionRecall(Criterion):
     """Alaa et al.'s (2022) alpha-precision, beta-recall and authenticity, on standardised rows.
 
-    The training rows are the reference, and the test rows give the genuine values.
+    The training rows are the reference, and the test rows give the genuine values. Precision and
+    recall are curves, each scored as 1 less twice its mean distance from the diagonal.
+
+    Attributes:
+        rows: The most rows that are taken from each table.
     """
 
     rows: Count = 2000
 
     def evaluate(self, comparison: Comparison) -> CriterionResult:
+        """The three scores, with the two curves as a figure."""
         train, test, synthetic = _equal_parts(comparison, self.rows)
-        shares = np.linspace(0.02, 1, 50)
-        made, real = (_curves(train, each, shares) for each in (synthetic, test))
-        findings, panels = [], []
-        for name, ours, theirs in zip(("alpha_precision", "beta_recall"), made, real):
-            value, genuine = (1 - 2 * np.abs(curve - shares).mean() for curve in (ours, theirs))
-            findings.append(Finding(name, value, genuine=genuine))
-            series = {"test rows": (shares, theirs), "synthetic rows": (shares, ours)}
-            panels.append(panel(name, "step", name.partition("_")[0], "share", series))
-        return CriterionResult(
-            [*findings, Finding("authenticity", made[2], genuine=real[2])], panels
+        # A training row's nearest neighbour among them is itself, so this takes the second.
+        spacing = nearest(train, train, 2)[0][:, 1]
+        precision, precision_panel = _scored_curve(
+            "alpha_precision",
+            "alpha",
+            synthetic=_precision(train, synthetic),
+            test=_precision(train, test),
         )
+        recall, recall_panel = _scored_curve(
+            "beta_recall",
+            "beta",
+            synthetic=_recall(train, synthetic, spacing),
+            test=_recall(train, test, spacing),
+        )
+        authenticity = Finding(
+            "authenticity",
+            _authenticity(train, synthetic, spacing),
+            genuine=_authenticity(train, test, spacing),
+        )
+        return CriterionResult([precision, recall, authenticity], [precision_panel, recall_panel])
 
 
-def _curves(real: Array, made: Array, shares: Array) -> tuple[Array, Array, float]:
-    def from_centre(rows: Array, of: Array) -> Array:
-        return np.linalg.norm(rows - of.mean(axis=0), axis=1)
+def _is_typical(rows: FloatArray, of: FloatArray) -> BoolArray:
+    """Whether each row is in the ball about the mean of `of` with each mass, `(masses, n)`."""
+    centre = of.mean(axis=0)
+    radii = np.quantile(np.linalg.norm(of - centre, axis=1), _MASSES)
+    is_inside: BoolArray = np.linalg.norm(rows - centre, axis=1) <= radii[:, None]
+    return is_inside
 
-    def inside(rows: Array, of: Array) -> Array:
-        return from_centre(rows, of) <= np.quantile(from_centre(of, of), shares)[:, None]
 
-    spacing = nearest(real, real, 2)[0][:, 1]
-    reach, cover = (each[:, 0] for each in nearest(real, made))
-    gap, source = (each[:, 0] for each in nearest(made, real))
-    recall = (inside(made[cover], made) & (reach <= spacing)).mean(axis=1)
-    return inside(made, real).mean(axis=1), recall, float((gap > spacing[source]).mean())
+def _precision(train: FloatArray, rows: FloatArray) -> FloatArray:
+    """At each alpha, the share of `rows` among the most typical alpha of the training rows."""
+    curve: FloatArray = _is_typical(rows, of=train).mean(axis=1)
+    return curve
+
+
+def _recall(train: FloatArray, rows: FloatArray, spacing: FloatArray) -> FloatArray:
+    """At each beta, the share of training rows covered by the most typical beta of `rows`.
+
+    A training row is covered if its nearest of `rows` is one of those, and is within its
+    `spacing`: the distance to the next training row, `(n,)`.
+    """
+    distances, neighbors = nearest_one(train, rows)
+    is_covered = _is_typical(rows[neighbors], of=rows) & (distances <= spacing)
+    curve: FloatArray = is_covered.mean(axis=1)
+    return curve
+
+
+def _authenticity(train: FloatArray, rows: FloatArray, spacing: FloatArray) -> float:
+    """The share of `rows` that lie beyond the spacing of their nearest training row."""
+    distances, neighbors = nearest_one(rows, train)
+    return float(np.mean(distances > spacing[neighbors]))
+
+
+def _scored_curve(
+    statistic: str, x_label: str, synthetic: FloatArray, test: FloatArray
+) -> tuple[Finding, Panel]:
+    def score(curve: FloatArray) -> float:
+        return float(1 - 2 * np.abs(curve - _MASSES).mean())
+
+    series = {"test rows": (_MASSES, test), "synthetic rows": (_MASSES, synthetic)}
+    finding = Finding(statistic, score(synthetic), genuine=score(test))
+    return finding, panel(statistic, "step", x_label, "share", series)
 
 
 @attrs.frozen
@@ -123,16 +210,33 @@ class Copies(Criterion):
     """The share of rows that equal a training row, and the share nearer to the training rows."""
 
     def evaluate(self, comparison: Comparison) -> CriterionResult:
-        from scipy.stats import fisher_exact
-
+        """`copied`, with Fisher's test against the test rows, and `nearer_to_training`."""
         train, test, synthetic = points((comparison.train, comparison.test, comparison.synthetic))
-        seen, *others = row_ids(train, synthetic, test)
-        made, real = (np.isin(ids, seen) for ids in others)
-        counts = [[each.sum(), (~each).sum()] for each in (made, real)]
-        p_value = fisher_exact(counts, alternative="greater").pvalue
-        size = min(len(train), len(test), MOST_ROWS)
-        queries, *genuine = scaled(train, synthetic[:MOST_ROWS], train[:size], test[:size])
-        to_train, to_test = (nearest(queries, each)[0] for each in genuine)
-        nearer = np.where(np.isclose(to_train, to_test, 1e-9, 1e-12), 0.5, to_train < to_test)
-        copied = Finding("copied", made.mean(), p_value=p_value, genuine=real.mean())
-        return CriterionResult([copied, Finding("nearer_to_training", nearer.mean(), genuine=0.5)])
+        return CriterionResult(
+            [_copied(train, test, synthetic), _nearer_to_training(train, test, synthetic)]
+        )
+
+
+def _copied(train: FloatArray, test: FloatArray, synthetic: FloatArray) -> Finding:
+    """In a discrete table, genuine rows repeat too, so the test rows set the standard."""
+    from scipy.stats import fisher_exact
+
+    train_ids, synthetic_ids, test_ids = row_ids(train, synthetic, test)
+    synthetic_copies = np.isin(synthetic_ids, train_ids)
+    test_copies = np.isin(test_ids, train_ids)
+    counts = [[is_copy.sum(), (~is_copy).sum()] for is_copy in (synthetic_copies, test_copies)]
+    p_value = fisher_exact(counts, alternative="greater").pvalue
+    return Finding("copied", synthetic_copies.mean(), p_value=p_value, genuine=test_copies.mean())
+
+
+def _nearer_to_training(train: FloatArray, test: FloatArray, synthetic: FloatArray) -> Finding:
+    """Against as many test rows as training rows. A tie counts a half."""
+    size = min(len(train), len(test), MOST_ROWS)
+    synthetic, train, test = standardised(
+        synthetic[:MOST_ROWS], train[:size], test[:size], by=train
+    )
+    to_train, _ = nearest_one(synthetic, train)
+    to_test, _ = nearest_one(synthetic, test)
+    is_tie = np.isclose(to_train, to_test, rtol=1e-9, atol=1e-12)
+    is_nearer = np.where(is_tie, 0.5, to_train < to_test)
+    return Finding("nearer_to_training", is_nearer.mean(), genuine=0.5)

@@ -1,1 +1,1 @@
-"""Metrics and scores."""
+"""Metrics, which summarise a scenario's fits, and scores, which judge one fit."""

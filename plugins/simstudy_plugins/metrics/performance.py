@@ -1,7 +1,8 @@
 """Performance measures with Monte Carlo errors, after Morris, White and Crowther (2019).
 
 Each works on errors, so a truth may differ by replicate. A function of several means gets its
-error from its influence values, which assumes nothing of the estimates' distribution.
+error from its influence values, which assumes nothing of the estimates' distribution. Every array
+has one value for each replicate.
 """
 
 from __future__ import annotations
@@ -11,46 +12,79 @@ import math
 import numpy as np
 
 import simstudy
-from simstudy.interfaces import Array, Measure, Rows, mean_of
+from simstudy.interfaces import BoolArray, FloatArray, Measure, Rows, mean_of
 
 _EMPTY = Measure(math.nan, math.nan)
 _WITH_TRUTH = ("estimate", "truth")
 _INTERVAL = ("lower", "upper")
+#: A mean truth within this many of its standard errors of 0 is no denominator.
+_NEAR_ZERO = 3
+#: How far the centre moves, in SDs of the errors, to find the slope of coverage in it.
+_CENTRE_SHIFT = 0.25
 
 
-def _share(count: int, total: int) -> Measure:
+def reference_of(rows: Rows) -> Rows:
+    """The reference estimator's rows for the same replicates, which a paired metric is given."""
+    if rows.reference is None:
+        raise ValueError("a paired metric needs the rows of a reference estimator")
+    return rows.reference
+
+
+def _proportion(count: int, total: int) -> Measure:
     """Its error is half of Wilson's interval at one standard error, so it is never 0."""
     p = count / total
     return Measure(p, math.sqrt(total * p * (1 - p) + 0.25) / (total + 1))
 
 
+def _proportion_true(events: BoolArray) -> Measure:
+    return _proportion(int(np.count_nonzero(events)), len(events))
+
+
+def _truth_se(rows: Rows) -> float:
+    """The error of a truth that was computed by simulation, and otherwise 0."""
+    if "truth_se" not in rows.columns:
+        return 0.0
+    return float(rows.truth_se.sum()) / len(rows)
+
+
 def _with_truth_error(measure: Measure, rows: Rows, slope: float = 1.0) -> Measure:
-    """The truth's own error is common to the replicates, so it does not average out."""
-    truth_se = float(rows.truth_se.sum()) / len(rows) if "truth_se" in rows.columns else 0.0
-    return Measure(measure.value, math.hypot(measure.mcse, slope * truth_se))
+    """Add the truth's own error, which is common to the replicates and so does not average out.
+
+    `slope` is the measure's derivative in the truth, up to its sign.
+    """
+    return Measure(measure.value, math.hypot(measure.mcse, slope * _truth_se(rows)))
 
 
 def _root(square: Measure) -> Measure:
+    """The square root, with its error by the delta method."""
     root = math.sqrt(square.value)
     return Measure(root, square.mcse / (2 * root) if root else 0.0)
 
 
-def _squares(values: Array) -> Array:
-    """Terms whose mean is the sample variance."""
+def _variance_terms(values: FloatArray) -> FloatArray:
+    """Squared deviations, scaled so that their mean is the sample variance."""
     count = len(values)
-    return (values - values.sum() / count) ** 2 * (count / (count - 1))
+    deviations = values - float(values.sum()) / count
+    return deviations**2 * (count / (count - 1))
 
 
-def _ratio(top: Array, bottom: Array) -> Measure:
-    """A ratio of means over the same replicates."""
-    if not (below := float(bottom.sum()) / len(bottom)):
+def _ratio_of_means(numerator: FloatArray, denominator: FloatArray) -> Measure:
+    """mean(x) / mean(y) over the same replicates. Its influence is (x - ratio y) / mean(y)."""
+    count = len(denominator)
+    denominator_mean = float(denominator.sum()) / count
+    if denominator_mean == 0:
         return _EMPTY
-    ratio = float(top.sum()) / len(top) / below
-    return Measure(ratio, mean_of(top - ratio * bottom).mcse / abs(below))
+    ratio = float(numerator.sum()) / count / denominator_mean
+    return Measure(ratio, mean_of(numerator - ratio * denominator).mcse / abs(denominator_mean))
 
 
-def _covers(rows: Rows, value: Array) -> Array:
-    return (rows.lower <= value) & (value <= rows.upper)
+def _percent_above_one(ratio: Measure) -> Measure:
+    return Measure(100 * (ratio.value - 1), 100 * ratio.mcse)
+
+
+def _covers(rows: Rows, value: FloatArray) -> BoolArray:
+    is_covered: BoolArray = (rows.lower <= value) & (value <= rows.upper)
+    return is_covered
 
 
 @simstudy.metric(needs=_WITH_TRUTH)
@@ -63,34 +97,39 @@ def bias(rows: Rows) -> Measure:
 def relative_bias(rows: Rows) -> Measure:
     """The bias as a fraction of the mean truth. Empty where that cannot be told from 0."""
     truth = mean_of(rows.truth)
-    if (
-        abs(truth.value)
-        <= 3 * _with_truth_error(Measure(0, truth.mcse if len(rows) > 1 else 0), rows).mcse
-    ):
+    sampling_se = truth.mcse if len(rows) > 1 else 0.0
+    if abs(truth.value) <= _NEAR_ZERO * math.hypot(sampling_se, _truth_se(rows)):
         return _EMPTY
-    ratio = _ratio(rows.error, rows.truth)
-    return _with_truth_error(ratio, rows, (1 + ratio.value) / truth.value)
+    ratio = _ratio_of_means(rows.error, rows.truth)
+    return _with_truth_error(ratio, rows, slope=(1 + ratio.value) / truth.value)
 
 
 @simstudy.metric(needs=_WITH_TRUTH)
 def median_bias(rows: Rows) -> Measure:
-    """The median error. Its Monte Carlo error comes from the order statistics around it."""
-    ordered, count = np.sort(rows.error), len(rows)
+    """The median error. Its Monte Carlo error comes from the order statistics around it.
+
+    That error is 1 / (2 f sqrt(R)) for R replicates, where the density f is estimated between the
+    errors that lie sqrt(R) ranks to either side.
+    """
+    count = len(rows)
     middle = (count - 1) / 2
-    reach = min(math.sqrt(count), middle)
-    low, median, high = np.interp(
-        [middle - reach, middle, middle + reach], np.arange(count), ordered
-    )
-    mcse = (high - low) / (4 * reach) * math.sqrt(count) if reach else math.nan
+    half_width = min(math.sqrt(count), middle)
+    ranks = [middle - half_width, middle, middle + half_width]
+    low, median, high = np.interp(ranks, np.arange(count), np.sort(rows.error))
+    mcse = (high - low) / (4 * half_width) * math.sqrt(count) if count > 1 else math.nan
     return _with_truth_error(Measure(median, mcse), rows)
 
 
 @simstudy.metric(needs=("error",), least=2)
 def empirical_se(rows: Rows) -> Measure:
-    """The standard deviation of the errors. Its own error allows for heavy tails."""
-    variance, count = mean_of(_squares(rows.error)), len(rows)
-    spread = math.sqrt(variance.mcse**2 + 2 * variance.value**2 / (count * (count - 1)))
-    return _root(Measure(variance.value, spread))
+    """The standard deviation of the errors. Its own error allows for heavy tails.
+
+    For R replicates, Var(s^2) = (mu_4 - sigma^4) / R + 2 sigma^4 / (R (R - 1)).
+    """
+    count = len(rows)
+    variance = mean_of(_variance_terms(rows.error))
+    mcse = math.sqrt(variance.mcse**2 + 2 * variance.value**2 / (count * (count - 1)))
+    return _root(Measure(variance.value, mcse))
 
 
 @simstudy.metric(needs=_WITH_TRUTH)
@@ -114,30 +153,33 @@ def model_se(rows: Rows) -> Measure:
 @simstudy.metric(needs=("error", "se"), least=2)
 def relative_se_error(rows: Rows) -> Measure:
     """By how many per cent the model standard error exceeds the empirical one."""
-    ratio = _root(_ratio(rows.se**2, _squares(rows.error)))
-    return Measure(100 * (ratio.value - 1), 100 * ratio.mcse)
+    variance_ratio = _ratio_of_means(rows.se**2, _variance_terms(rows.error))
+    return _percent_above_one(_root(variance_ratio))
 
 
 @simstudy.metric(needs=("truth", *_INTERVAL), proportion=True)
 def coverage(rows: Rows) -> Measure:
     """The share of intervals that hold the truth."""
-    return _share(int(np.count_nonzero(_covers(rows, rows.truth))), len(rows))
+    return _proportion_true(_covers(rows, rows.truth))
 
 
 @simstudy.metric(needs=("error", *_INTERVAL), proportion=True, least=2)
 def bias_eliminated_coverage(rows: Rows) -> Measure:
     """The share of intervals that hold the truth plus the bias."""
-    deviation = rows.error - rows.error.sum() / len(rows)
-    centre, step = rows.estimate - deviation, 0.25 * math.sqrt(deviation @ deviation / len(rows))
-    covered = _covers(rows, centre)
-    share = _share(int(np.count_nonzero(covered)), len(rows))
-    if share.value in (0, 1) or not step:
-        return share
+    count = len(rows)
+    deviations = rows.error - rows.error.sum() / count
+    centre = rows.estimate - deviations
+    is_covered = _covers(rows, centre)
+    covered = _proportion_true(is_covered)
+    shift = _CENTRE_SHIFT * math.sqrt(deviations @ deviations / count)
+    if covered.value in (0, 1) or shift == 0:
+        return covered
+
     # The bias is estimated too, which matters where intervals miss more on one side.
-    above, below = (np.count_nonzero(_covers(rows, centre + x)) for x in (step, -step))
-    return Measure(
-        share.value, mean_of(covered + (above - below) / (2 * step * len(rows)) * deviation).mcse
-    )
+    above = np.count_nonzero(_covers(rows, centre + shift))
+    below = np.count_nonzero(_covers(rows, centre - shift))
+    slope = (above - below) / (2 * shift * count)
+    return Measure(covered.value, mean_of(is_covered + slope * deviations).mcse)
 
 
 @simstudy.metric(needs=_INTERVAL)
@@ -149,29 +191,28 @@ def interval_width(rows: Rows) -> Measure:
 @simstudy.metric(needs=("p_value",), proportion=True)
 def rejection_rate(rows: Rows) -> Measure:
     """The share of p-values at or under alpha: size under the null, and otherwise power."""
-    return _share(int(np.count_nonzero(rows.p_value <= rows.alpha)), len(rows))
+    return _proportion_true(rows.p_value <= rows.alpha)
 
 
 @simstudy.metric(needs=_WITH_TRUTH, paired=True)
 def relative_mse(rows: Rows) -> Measure:
     """The mean squared error over the reference estimator's."""
-    assert rows.reference is not None
-    return _ratio(rows.error**2, rows.reference.error**2)
+    return _ratio_of_means(rows.error**2, reference_of(rows).error ** 2)
 
 
 @simstudy.metric(needs=("error",), paired=True, least=2)
 def relative_precision(rows: Rows) -> Measure:
     """By how many per cent the precision exceeds the reference estimator's."""
-    assert rows.reference is not None
-    ratio = _ratio(_squares(rows.reference.error), _squares(rows.error))
-    return Measure(100 * (ratio.value - 1), 100 * ratio.mcse)
+    reference = reference_of(rows)
+    ratio = _ratio_of_means(_variance_terms(reference.error), _variance_terms(rows.error))
+    return _percent_above_one(ratio)
 
 
 @simstudy.metric(needs=(), proportion=True, least=0)
 def failure_rate(rows: Rows) -> Measure:
     """The share of fits that failed."""
-    total = len(rows) + rows.failed
-    return _share(rows.failed, total) if total else _EMPTY
+    attempted = len(rows) + rows.failed
+    return _proportion(rows.failed, attempted) if attempted else _EMPTY
 
 
 @simstudy.metric(needs=("seconds",))

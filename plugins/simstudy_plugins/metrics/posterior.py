@@ -1,4 +1,8 @@
-"""Metrics for approximations to a posterior: against the reference, and by calibration."""
+"""Metrics for approximations to a posterior: against the reference, and by calibration.
+
+A fit's `rank` is the share of its posterior that lies below the truth. Where the truths are drawn
+from the prior, an exact posterior makes the ranks uniform on [0, 1].
+"""
 
 from __future__ import annotations
 
@@ -9,27 +13,29 @@ import numpy as np
 import simstudy
 from simstudy.expressions import special
 from simstudy.interfaces import Measure, Rows, mean_of
+from simstudy_plugins.metrics.performance import reference_of
+
+_UNIFORM_VARIANCE = 1 / 12
 
 
 @simstudy.metric(paired=True)
 def mean_error(rows: Rows) -> Measure:
-    """The mean gap to the reference's estimate on the same data, in its standard errors."""
-    assert rows.reference is not None
-    return mean_of((rows.estimate - rows.reference.estimate) / rows.reference.se)
+    """The mean excess over the reference's estimate on the same data, in its standard errors."""
+    reference = reference_of(rows)
+    return mean_of((rows.estimate - reference.estimate) / reference.se)
 
 
 @simstudy.metric(paired=True)
 def absolute_mean_error(rows: Rows) -> Measure:
-    """The mean size of that gap."""
-    assert rows.reference is not None
-    return mean_of(np.abs(rows.estimate - rows.reference.estimate) / rows.reference.se)
+    """The mean distance from the reference's estimate on the same data, in its standard errors."""
+    reference = reference_of(rows)
+    return mean_of(np.abs(rows.estimate - reference.estimate) / reference.se)
 
 
 @simstudy.metric(needs=("se",), paired=True)
 def spread_error(rows: Rows) -> Measure:
     """The mean ratio of the standard error to the reference's on the same data, less 1."""
-    assert rows.reference is not None
-    return mean_of(rows.se / rows.reference.se - 1)
+    return mean_of(rows.se / reference_of(rows).se - 1)
 
 
 @simstudy.metric(needs=("rank",))
@@ -41,13 +47,20 @@ def calibration_shift(rows: Rows) -> Measure:
 @simstudy.metric(needs=("rank",))
 def calibration_spread(rows: Rows) -> Measure:
     """The ranks' mean square about 1/2 over a uniform's. Above 1, posteriors are too narrow."""
-    return mean_of(12 * (rows["rank"] - 0.5) ** 2)
+    return mean_of((rows["rank"] - 0.5) ** 2 / _UNIFORM_VARIANCE)
 
 
 @simstudy.metric(needs=("rank",))
 def calibration_p_value(rows: Rows) -> Measure:
-    """Kolmogorov and Smirnov's test that the ranks are uniform. It has no Monte Carlo error."""
+    """Kolmogorov and Smirnov's test that the ranks are uniform. It has no Monte Carlo error.
+
+    For R ranks, Stephens's (1970) form refers (sqrt(R) + 0.12 + 0.11 / sqrt(R)) D to Kolmogorov's
+    distribution.
+    """
+    # D is written out, since a summary would otherwise wait for `scipy.stats` to load.
     count = len(rows)
-    gap = np.abs(np.sort(rows["rank"]) - (np.arange(count) + 0.5) / count).max() + 0.5 / count
+    midpoints = (np.arange(count) + 0.5) / count
+    distance = np.abs(np.sort(rows["rank"]) - midpoints).max() + 0.5 / count
     root = math.sqrt(count)
-    return Measure(float(special("kolmogorov")((root + 0.12 + 0.11 / root) * gap)), math.nan)
+    p_value = special("kolmogorov")((root + 0.12 + 0.11 / root) * distance)
+    return Measure(float(p_value), math.nan)

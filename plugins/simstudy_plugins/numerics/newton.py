@@ -65,9 +65,10 @@ class Likelihood:
         else:
             terms -= mean
         if self.weights is None:
-            return terms.sum(axis=1)
-        weighted: FloatArray = np.vecdot(terms, self.weights)
-        return weighted
+            total: FloatArray = terms.sum(axis=1)
+        else:
+            total = np.vecdot(terms, self.weights)
+        return total
 
     def derivatives(self, mean: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The score X'W(y - mu), `(replicates, p)`, and the information X'WV(mu)X."""
