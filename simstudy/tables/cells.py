@@ -28,6 +28,8 @@ _SHEET_ERROR = r"#(N/A|NV|[A-Z/0]+[!?])"
 _DECORATED_NUMBER = r"[^a-z\d]*\d[\d.,' ]*\D*"
 #: A column with more distinct values than this is taken to measure something.
 _MOST_LEVELS = 12
+#: Numbers with more endings than this, such as 12A to 40F, are codes.
+_MOST_UNITS = 4
 #: Enough cells to rule out a way of reading a column, without trying it on all of them.
 _SAMPLE = 1000
 
@@ -61,7 +63,9 @@ class ColumnReader:
             return self._text(cells)
         if cells.dtype.name == "category":
             cells = cells.cat.remove_unused_categories()
-            return self._levels(cells.cat.categories.tolist(), cells.cat.codes.to_numpy())
+            labels = cells.cat.categories.tolist()
+            sort = len(labels) == 2 or all(as_number(label) is not None for label in labels)
+            return self._categories(labels, cells.cat.codes.to_numpy(), sort)
         if cells.dtype.kind in "iuf":
             return self._codes(cells.to_numpy(dtype=float, na_value=np.nan), value_labels)
         if cells.dtype.kind == "M":
@@ -109,7 +113,7 @@ class ColumnReader:
         days = numerals.to_days(cells.to_pandas())
         is_valid = matches(cells, numerals.ISO_DATE) & (np.isnan(days) == cells.is_null())
         if not is_valid.all():
-            cause = "is among dates, which must be written like 2024-01-31; mend or omit the column"
+            cause = "is among dates; write them like 2024-01-31, or leave the column out"
             self._refuse(cells, int(np.argmin(is_valid)), cause)
         return self._numbers(days)
 
@@ -121,9 +125,10 @@ class ColumnReader:
         distinct = cells.drop_null().unique()[:_SAMPLE]
         by_mark = [are_numbers(cells, mark) & can_be_number for mark in self.decimal or ".,"]
         is_number = max(by_mark, key=np.sum) & is_present
-        is_measured = matches(distinct, _DECORATED_NUMBER).mean() > 0.5 and (
-            is_number.any() or len(distinct) > _MOST_LEVELS
-        )
+        units = pc.replace_substring_regex(distinct, r"^.*\d\s*", "").unique()
+        is_varied = len(distinct) > _MOST_LEVELS and len(units) <= _MOST_UNITS
+        is_numeric = matches(distinct, _DECORATED_NUMBER).mean() > 0.5
+        is_measured = is_numeric and (is_varied or is_number.any())
         if is_measured or is_number.sum() > is_present.sum() / 2:
             row = int(np.argmax(is_present & ~is_number))
             fault = (
@@ -156,40 +161,32 @@ class ColumnReader:
         uses = Counter(names)
         names = [x if uses[x] == 1 else f"{x} ({code:g})" for x, code in zip(names, codes)]
         positions = np.where(is_observed, np.searchsorted(codes, values), -1)
-        return self._levels(names, positions, is_ordered=column.kind == "binary")
+        # Two labels are put as "no" and "yes", unless they are stored as 0 and 1.
+        return self._categories(names, positions, sort=len(names) == 2 and column.kind != "binary")
 
     def _labels(self, cells: Any) -> tuple[Column, FloatArray]:
         encoded = cells.dictionary_encode()
         texts = [unguard(tidy(text)) for text in encoded.dictionary.to_pylist()]
         labels: Sequence[Label] = texts
-        numbers = [plain_label(text) for text in texts]
-        if not self.categorical and {text.casefold() for text in texts} <= {"true", "false"}:
+        if not self.categorical and all(text.casefold() in ("true", "false") for text in texts):
             labels = [text.casefold() == "true" for text in texts]
-        elif not any(isinstance(x, str) for x in numbers) and len(set(numbers)) == len(set(texts)):
-            labels = numbers
-        return self._sorted_levels(labels, encoded.indices.fill_null(-1).to_numpy())
+        elif all(plain_label(text) != text for text in texts):
+            numbers = [float(text) for text in texts]
+            labels = numbers if len(set(numbers)) == len(set(texts)) else texts
+        return self._categories(labels, encoded.indices.fill_null(-1).to_numpy(), sort=True)
 
-    def _levels(
-        self, labels: Sequence[Label], positions: IntArray, is_ordered: bool = False
+    def _categories(
+        self, labels: Sequence[Label], positions: IntArray, sort: bool
     ) -> tuple[Column, FloatArray]:
-        """Categories in their stored order, unless they are a "no" and a "yes" or numbers."""
-        column, values = self._sorted_levels(labels, positions)
-        is_sorted = len(labels) == 2 or all(as_number(label) is not None for label in labels)
-        if is_sorted and not is_ordered:
-            return column, values
-        kept = [label for label in labels if label in column.labels]
-        ranks = np.array([*map(kept.index, column.labels), np.nan])
-        values = ranks[np.nan_to_num(values, nan=-1).astype(int)]
-        return attrs.evolve(column, labels=tuple(map(str, kept))), values
-
-    def _sorted_levels(
-        self, labels: Sequence[Label], positions: IntArray
-    ) -> tuple[Column, FloatArray]:
-        """Categories from their labels and each row's position among them, or -1."""
-        codes = self._missing_codes()
-        kept = [None if x in self.na or as_number(x) in codes else x for x in labels]
-        column, ranks = categorize(np.array([*kept, None], dtype=object))
-        values = ranks[positions]
+        """From labels, and each row's position among them or -1. They may keep their order."""
+        missing = {*self.na, *self._missing_codes()}
+        kept = [None if missing and missing & {x, as_number(x)} else x for x in labels]
+        column, codes = categorize(np.array([*kept, None], dtype=object))
+        if not sort:
+            is_kept = ~np.isnan(codes)
+            codes[is_kept] = np.arange(is_kept.sum())
+            column = Column("category", tuple(str(label) for label in kept if label is not None))
+        values = codes[positions]
         return attrs.evolve(column, incomplete=bool(np.isnan(values).any())), values
 
 

@@ -30,7 +30,7 @@ def read_delimited(content: bytes, name: str, encoding: str | None) -> Grid:
     text = decode(content, name, encoding).replace("\r\n", "\n").replace("\r", "\n")
     text = text.rstrip("\n\x1a") + "\n"
     head = [line + "\n" for line in text.split("\n", HEAD_ROWS)[:-1]]
-    sample = "".join(head)[:_DIALECT_SAMPLE]
+    sample = "".join(head)[:_DIALECT_SAMPLE].replace("\0", "")
     delimiters = ",;\t| " if name.lower().endswith((".txt", ".dat")) else ",;\t|"
     dialect = clevercsv.Detector().detect(sample, delimiters=list(delimiters))
     delimiter = (dialect and dialect.delimiter) or ","

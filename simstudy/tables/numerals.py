@@ -13,7 +13,8 @@ from simstudy.data import BoolArray, FloatArray
 ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:[\d.]+)?(Z|[-+]\d\d:?\d\d)?)?"
 ANY_DATE = (
     r"(\d\d?[-/.]\d\d?[-/.](\d\d|19\d\d|20\d\d)|\d{4}[-/.]\d\d?[-/.]\d\d?|(\d\d?[-. ]*)?"
-    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-., ]*(\d\d?,? )?\d{2,4})([T :].*)?"
+    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(r?uary|ch|il|e|y|ust|t|t?ember|ober)?"
+    r"[-., ]*(\d\d?,? )?\d{2,4})([T :].*)?"
 )
 
 

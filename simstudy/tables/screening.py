@@ -8,7 +8,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from simstudy.data import Column, FloatArray
-from simstudy.data.schema import as_number
 from simstudy.errors import InputError
 from simstudy.tables.table import Table
 
@@ -28,17 +27,20 @@ _MOST_LINES_LISTED = 20
 def is_identifier(table: Table, name: str) -> bool:
     """Whether a column only names its rows, or is empty. Their order plays no part."""
     is_named_so = _IDENTIFIER.fullmatch(name) is not None
-    column, values = table.column(name, categorical=is_named_so)
+    try:
+        column, values = table.column(name)
+    except InputError:
+        if not is_named_so:
+            raise
+        column, values = table.column(name, categorical=True)  # Such as 128, 129 and 129b.
     if np.isnan(values).all():
         return True
-    if len(values) < _FEW_ROWS:
+    if len(values) < _FEW_ROWS or (values > np.floor(values)).any():
         return False
-    if column.kind == "category":
-        has_fractions = any((as_number(label) or 0) % 1 for label in column.labels)
-        return len(column.labels) > max(len(values) / 2, _FEW_ROWS) and not has_fractions
-    if column.kind != "integer" or values.min() not in (0, 1):
-        return False
-    return bool((np.diff(np.sort(values)) == 1).all())
+    distinct = np.unique(values[~np.isnan(values)])
+    if is_named_so or column.kind == "category":
+        return len(distinct) > max(len(values) / 2, _FEW_ROWS)
+    return any(np.array_equal(distinct, first + np.arange(len(values))) for first in (0, 1))
 
 
 def refuse_totals(table: Table, numbers: Mapping[str, FloatArray]) -> None:

@@ -83,6 +83,8 @@ def test_row_numbers_are_left_out_in_any_order(load):
 def test_a_column_that_is_not_used_never_stops_the_study(load):
     ids = [*range(100, 129), "129b"]
     assert list(load(with_column(ids).replace("x,", "patient_id,"))[0]) == ["y"]
+    codes = [f"{100 + i}{letter}" for i, letter in enumerate("ABCDEF" * 5)]
+    assert list(load(with_column(codes))[0]) == ["y"]
     messy = "y,x,x,when\n1.5,<5,inf,31/01/2024\n2.5,7,#REF!,01/02/2024\n"
     assert load(messy, outcome="y", covariates=())[0].y.tolist() == [1.5, 2.5]
 
@@ -150,6 +152,10 @@ def test_the_encoding_and_every_skipped_line_are_listed(load):
 def test_a_stray_cell_is_placed(load, cells, line):
     with pytest.raises(InputError, match=rf't\.csv:{line}: ".*" in column "x"'):
         load(with_column(cells))
+
+
+def test_a_label_that_begins_like_a_month_is_no_date(load):
+    assert load(with_column(["Marker 12", "Decile 10"]))[0].x.tolist() == ["Marker 12", "Decile 10"]
 
 
 def test_per_cent_is_divided_and_dates_become_days(load):
