@@ -1,5 +1,7 @@
 """Every causal generator, with and without adjustments, judged by what its own draws show."""
 
+import functools
+
 import numpy as np
 import pytest
 from scipy import special
@@ -25,45 +27,48 @@ CASES += [("autoregressive", "binary"), ("autoregressive", "count")]
 
 
 @pytest.fixture(scope="module")
-def made(tmp_path_factory):
-    known = {}
+def generator_of(tmp_path_factory):
+    """Makes a study's entry for a kind of generator and of outcome. Each is learned only once."""
 
+    @functools.cache
     def make(kind, outcome):
-        if (kind, outcome) not in known:
-            base = law(
-                {"W": "uniform(-2, 2)", "A": "bernoulli(expit(0.6 * W))", "Y": OUTCOMES[outcome]}
-            )
-            table = {"data": simstudy.sample(study(base), 1000), "treatment": "A", "outcome": "Y"}
-            entry = base if kind == "parametric" else {"use": kind, **table}
-            if kind not in ("parametric", "plasmode", "published"):
-                folder = tmp_path_factory.mktemp("fit")
-                simstudy.save(study(entry), folder)
-                entry = {"use": "saved", "path": folder}
-            known[kind, outcome] = entry | (
-                {"use": "causal_vae", "preset": kind} if kind == "published" else {}
-            )
-        return known[kind, outcome]
+        declared = law(
+            {"W": "uniform(-2, 2)", "A": "bernoulli(expit(0.6 * W))", "Y": OUTCOMES[outcome]}
+        )
+        if kind == "parametric":
+            return declared
+        table = {"data": simstudy.sample(study(declared), 1000), "treatment": "A", "outcome": "Y"}
+        if kind == "plasmode":
+            return {"use": "plasmode", **table}
+        if kind == "published":
+            return {"use": "causal_vae", "preset": "published", **table}
+        folder = tmp_path_factory.mktemp("fit")
+        simstudy.save(study({"use": kind, **table}), folder)
+        return {"use": "saved", "path": folder}
 
     return make
 
 
 def drawn(generator, n=40_000):
     """One data set's columns, with what only a score can see."""
-    found = {}
+    columns = {}
 
     @simstudy.score
     def keep(extra, hidden: Hidden):
-        found.update({k: hidden[k] for k in ("y0", "y1", "mean0", "mean1", "propensity")}, **extra)
+        columns.update(
+            {k: hidden[k] for k in ("y0", "y1", "mean0", "mean1", "propensity")}, **extra
+        )
 
     def peek(data):
         return simstudy.Estimate(0, extra={name: data[name] for name in data.columns})
 
     results = run(study(generator, {"peek": peek}, n, 1, scores=[keep], criteria=[]))
-    found["effect"] = found["mean1"] - found["mean0"]
-    return found, results
+    columns["effect"] = columns["mean1"] - columns["mean0"]
+    return columns, results
 
 
 def assert_calibrated(values, means):
+    """In each decile of the means, the values average what the means do."""
     order = np.argsort(means, kind="stable")
     for decile in np.array_split(order, 10):
         assert_mean(values[decile] - means[decile], 0, errors=4.5)
@@ -73,8 +78,8 @@ def assert_calibrated(values, means):
     "adjust", [None, {"effect": 0.05, "heterogeneity": 0.5, "selection": 1.5, "prevalence": 0.3}]
 )
 @pytest.mark.parametrize(("kind", "outcome"), [*CASES, ("published", "real")])
-def test_oracles_are_unbiased_for_the_reported_truth(made, kind, outcome, adjust):
-    generator = made(kind, outcome) | {"adjust": adjust}
+def test_oracles_are_unbiased_for_the_reported_truth(generator_of, kind, outcome, adjust):
+    generator = generator_of(kind, outcome) | {"adjust": adjust}
     results = run(study(generator, ORACLES, 1000, 100, criteria=[]))
     for label in ORACLES:
         assert_near(measure(results, "bias", estimator=label), 0)
@@ -85,8 +90,8 @@ def test_oracles_are_unbiased_for_the_reported_truth(made, kind, outcome, adjust
 
 
 @pytest.mark.parametrize(("kind", "outcome"), CASES)
-def test_each_adjustment_has_its_measured_result(made, kind, outcome):
-    base = made(kind, outcome)
+def test_each_adjustment_has_its_measured_result(generator_of, kind, outcome):
+    base = generator_of(kind, outcome)
     before, _ = drawn(base)
     asked = {"effect": -0.1, "heterogeneity": 0.5, "selection": 2, "prevalence": 0.25}
     rows, results = drawn(base | {"adjust": asked})
@@ -94,7 +99,7 @@ def test_each_adjustment_has_its_measured_result(made, kind, outcome):
     assert_mean(rows["y1"] - rows["y0"], -0.1)
     assert_mean(rows["A"], 0.25)
     assert rows["effect"].std() / before["effect"].std() == pytest.approx(0.5, rel=0.03)
-    logits = [special.logit(each["propensity"]).std() for each in (rows, before)]
+    logits = [special.logit(draw["propensity"]).std() for draw in (rows, before)]
     assert logits[0] / logits[1] == pytest.approx(2, rel=0.03)
     assert results.adjustments.set_index("property").achieved[
         list(asked)
@@ -104,16 +109,16 @@ def test_each_adjustment_has_its_measured_result(made, kind, outcome):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_an_effect_expression_and_no_selection(made, kind):
-    rows, _ = drawn(made(kind, "real") | {"adjust": {"effect": "2 + W**2", "selection": 0}})
+def test_an_effect_expression_and_no_selection(generator_of, kind):
+    rows, _ = drawn(generator_of(kind, "real") | {"adjust": {"effect": "2 + W**2", "selection": 0}})
     assert rows["effect"] == pytest.approx(2 + rows["W"] ** 2)
     assert np.ptp(rows["propensity"]) == 0
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_hidden_confounding_biases_as_a_probit_model_says(made, kind):
+def test_hidden_confounding_biases_as_a_probit_model_says(generator_of, kind):
     adjust = {"hidden_confounding": 0.4, "selection": 0, "prevalence": 0.5}
-    generator = made(kind, "real") | {"adjust": adjust}
+    generator = generator_of(kind, "real") | {"adjust": adjust}
     rows, _ = drawn(generator)
     for arm in "01":
         noise = rows["y" + arm] - rows["mean" + arm]

@@ -106,3 +106,29 @@ def test_stored_replicates_and_pehe():
     spec["generators"]["g"]["data"] = frame.assign(y_cfactual=0.5)
     with pytest.raises(simstudy.InputError, match="leak"):
         run(spec)
+
+
+def test_stored_replicates_know_each_causal_truth_of_their_rows():
+    rng = np.random.default_rng(1)
+    g, m0, m1 = rng.uniform(0.1, 0.9, size=(3, 50))
+    t, y0, y1 = (rng.binomial(1, chance) for chance in (g, m0, m1))
+    frame = pd.DataFrame({"t": t, "y": np.where(t, y1, y0), "g": g, "m0": m0, "m1": m1})
+    columns = {"mu0": "m0", "mu1": "m1", "y0": "y0", "y1": "y1", "propensity": "g"}
+    generator = {"use": "files", "treatment": "t", "outcome": "y", **columns}
+    generator["data"] = frame.assign(y0=y0, y1=y1)
+    expected = {
+        "ate": np.mean(m1 - m0),
+        "conditional_ate": np.mean(m1 - m0),
+        "sample_ate": np.mean(y1 - y0),
+        "att": np.mean((m1 - m0)[t == 1]),
+        "ato": np.average(m1 - m0, weights=g * (1 - g)),
+        "mean_control": m0.mean(),
+        "risk_ratio": m1.mean() / m0.mean(),
+        "odds_ratio": m1.mean() * (1 - m0.mean()) / (m0.mean() * (1 - m1.mean())),
+    }
+
+    def constant(data):
+        return dict.fromkeys(expected, simstudy.Estimate(1.0))
+
+    rows = run({"generators": {"g": generator}, "estimators": {"constant": constant}}).estimates
+    assert rows.set_index("estimand").truth.to_dict() == pytest.approx(expected)

@@ -1,3 +1,5 @@
+"""Declared laws: their truths against closed forms and quadrature, their draws, their errors."""
+
 import numpy as np
 import pytest
 from scipy import integrate, special, stats
@@ -7,6 +9,8 @@ from tests.studies import RUNNING, RUNNING_ATE, assert_mean, law, measure, run, 
 
 
 def truths(generator, *names):
+    """The first replicate's row for each of these estimands, with `truth` and `truth_se`."""
+
     @simstudy.estimator
     def constant(data):
         return dict.fromkeys(names, simstudy.Estimate(1.0))
@@ -17,6 +21,7 @@ def truths(generator, *names):
 
 
 def normal_mean(function):
+    """E[f(W)] for a standard normal W."""
     return integrate.quad(lambda w: function(w) * stats.norm.pdf(w), -12, 12)[0]
 
 
@@ -45,6 +50,29 @@ def test_causal_truths_match_quadrature():
         "log_odds_ratio": special.logit(one) - special.logit(zero),
     }
     assert truths(binary, *expected).truth.to_dict() == pytest.approx(expected, abs=2e-5)
+
+
+def test_a_dose_has_the_effect_of_one_unit_more_and_no_arms():
+    dose = law({"A": "normal(2, 1)", "Y": "normal(A**2, 1)"})
+    assert truths(dose, "ate").truth.item() == pytest.approx(2 * 2 + 1, abs=1e-3)
+    for name in ("att", "mean_treated", "risk_ratio"):
+        estimator = {"use": lambda data: 1.0, "estimand": name}
+        with pytest.raises(simstudy.InputError, match="knows no truth"):
+            run(study(dose, {"constant": estimator}))
+
+
+def test_sample_truths_are_means_over_the_replicates_own_rows():
+    generator = law({"W": "normal(0, 1)", "A": "bernoulli(0.5)", "Y": "normal(A * W, 1 + A)"})
+
+    def recovered(data):
+        w, a, y = data["W"], data["A"], data["Y"]
+        noise = (y - a * w) / (1 + a)
+        means = {"sample_ate": (w + noise).mean(), "conditional_ate": w.mean()}
+        return {name: simstudy.Estimate(mean) for name, mean in means.items()}
+
+    rows = run(study(generator, {"recovered": recovered}, replicates=3)).estimates
+    assert len(rows) == 6
+    assert rows.truth.tolist() == pytest.approx(rows.estimate.tolist())
 
 
 def test_a_mediator_has_a_truth_but_no_oracle():

@@ -8,18 +8,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated
 
 import attrs
 import numpy as np
 
-from simstudy.expressions import Expression, batch_scope, column_value, normal_quantile
+from simstudy.expressions import Categories, Expression, batch_scope, column_value, normal_quantile
 from simstudy.interfaces import (
-    Array,
     Batch,
     Between,
     Column,
     Fitted,
+    FloatArray,
     Genuine,
     InputError,
     Learner,
@@ -30,14 +30,14 @@ from simstudy.interfaces import (
 )
 from simstudy.tables import require_complete
 from simstudy_plugins.causal.adjust import Adjustable
-from simstudy_plugins.causal.law import BINARY, COUNTERFACTUALS, LawSampler, Support
+from simstudy_plugins.causal.law import BINARY, COUNTERFACTUALS, LawSampler
 from simstudy_plugins.causal.nuisance import (
     FLEXIBLE_CLIP,
     FLEXIBLE_FOLDS,
     Nuisance,
     outcome_features,
 )
-from simstudy_plugins.causal.potential_outcomes import PotentialOutcomes
+from simstudy_plugins.causal.potential_outcomes import Arm, PotentialOutcomes
 from simstudy_plugins.generators.genuine import TableOptions
 from simstudy_plugins.learners.glm import Glm
 from simstudy_plugins.numerics.noise import Noise
@@ -47,8 +47,16 @@ from simstudy_plugins.numerics.noise import Noise
 class Plasmode(TableOptions, Adjustable):
     """Covariate rows of a table, with treatment and outcome from fitted or declared models.
 
-    `propensity` and `outcome_mean` declare a model in place of fitting it. A continuous
-    outcome's noise is normal with `outcome_sd`, or else drawn from its arm's residuals.
+    Attributes:
+        propensity_model: The learner that fits the chance of treatment.
+        outcome_model: The learner that fits the outcome's mean.
+        pooled: Fit one outcome model to both arms, with the treatment as a feature, and not one
+            to each.
+        propensity: An expression of the covariates, in place of `propensity_model`.
+        outcome_mean: An expression of the covariates and the treatment, in place of
+            `outcome_model`.
+        outcome_sd: The standard deviation of a continuous outcome's noise, which is then normal.
+            By default the noise is drawn from the residuals of the outcome's arm.
     """
 
     propensity_model: Learner = Glm()
@@ -59,8 +67,17 @@ class Plasmode(TableOptions, Adjustable):
     outcome_sd: Annotated[float, Between(0)] | None = None
 
     def prepare(self, context: PrepareContext) -> Sampler:
+        """Read the table, and fit the models. A slow fit is stored."""
         genuine, notes = self.genuine(context)
         table = attrs.evolve(genuine.train, streams=context.streams("plasmode"))
+        self._check(table)
+        is_slow = self.propensity_model.flexible or self.outcome_model.flexible
+        with np.errstate(all="ignore"):
+            fitted = context.fit(self, lambda _: self._fit(table)) if is_slow else self._fit(table)
+        notes += fitted.facts["notes"]
+        return _PlasmodeSampler(genuine, fitted.arrays, self.outcome_sd, notes)
+
+    def _check(self, table: Batch) -> None:
         schema = table.schema
         treatment, outcome = schema.role("treatment"), schema.role("outcome")
         require_complete(self.data, table, list(schema.columns))
@@ -68,121 +85,164 @@ class Plasmode(TableOptions, Adjustable):
             raise InputError(f'the treatment "{treatment}" must have two values', "treatment")
         if len(schema.columns[outcome].labels) > 2:
             raise InputError(f'the outcome "{outcome}" must be numbers, or two values', "outcome")
-        with np.errstate(all="ignore"):
-            if self.propensity_model.flexible or self.outcome_model.flexible:
-                fitted = context.fit(self, lambda _: self._fit(table))
-            else:
-                fitted = self._fit(table)
-        return _PlasmodeSampler(
-            genuine, fitted.arrays, self.outcome_sd, notes + fitted.facts["notes"]
-        )
+        if table.treatment.min() == table.treatment.max():
+            raise InputError("everyone has the same treatment", "treatment")
 
     def _fit(self, table: Batch) -> Fitted:
-        schema = table.schema
-        nuisance = Nuisance(table, schema.covariates, pooled=self.pooled, lenient=True)
-        features = outcome_features(schema, schema.covariates, self.pooled)
-        treated = table.role("treatment")[0] == 1
-        is_binary = schema.columns[schema.role("outcome")].is_binary
-        if treated.all() or not treated.any():
-            raise InputError("everyone has the same treatment", "treatment")
-        if self.propensity:
-            propensity = _declared("propensity", self.propensity, table, None, is_share=True)
-        else:
-            with under("propensity_model"):
-                self.propensity_model.columns(schema, schema.covariates, schema.role("treatment"))
-            clip = FLEXIBLE_CLIP * self.propensity_model.flexible
-            propensity = np.clip(
-                nuisance.propensity(self.propensity_model).values[0][0], clip, 1 - clip
-            )
-        arrays = {"propensity": propensity}
+        """Each row's propensity and conditional means, and each arm's residuals in order."""
+        nuisance = Nuisance(table, table.schema.covariates, pooled=self.pooled, lenient=True)
+        arrays = {"propensity": self._propensity(table, nuisance)}
         for arm in (0, 1):
-            if self.outcome_mean:
-                mean = held_out = _declared(
-                    "outcome_mean", self.outcome_mean, table, arm, is_binary
-                )
-            else:
-                with under("outcome_model"):
-                    self.outcome_model.columns(schema, features, schema.role("outcome"))
-                mean = held_out = nuisance.outcome_mean(self.outcome_model, arm).values[0][0]
-                if self.outcome_model.flexible and not is_binary:
-                    # A flexible model's residuals on its own training rows are too small.
-                    crossed = attrs.evolve(nuisance, folds=FLEXIBLE_FOLDS)
-                    held_out = crossed.outcome_mean(self.outcome_model, arm).values[0][0]
-            residuals = np.sort((table.role("outcome")[0] - held_out)[treated == arm])
-            arrays |= {f"mean{arm}": mean, f"residuals{arm}": residuals - residuals.mean()}
+            mean, held_out_mean = self._outcome_means(table, nuisance, arm)
+            residuals = np.sort((table.outcome[0] - held_out_mean)[table.treatment[0] == arm])
+            arrays[f"mean{arm}"] = mean
+            arrays[f"residuals{arm}"] = residuals - residuals.mean()
         if failure := nuisance.status.failures.get(0):
             raise InputError(f"the models cannot be fitted: {failure}")
         return Fitted(arrays, {"notes": list(nuisance.status.warnings.values())})
 
+    def _propensity(self, table: Batch, nuisance: Nuisance) -> FloatArray:
+        """Each row's chance of treatment, `(n,)`."""
+        schema = table.schema
+        if self.propensity:
+            with under("propensity"):
+                self.propensity.reads(schema.covariates)
+                return _evaluate("propensity", self.propensity, table, is_probability=True)
 
-def _declared(
-    key: str, expression: Expression, table: Batch, arm: int | None, is_share: bool
-) -> Array:
-    names, treatment = list(table.schema.covariates), table.schema.role("treatment")
-    with under(key):
-        expression.reads(names if arm is None else [*names, treatment])
-        value = expression.evaluate(batch_scope(table.setting({treatment: arm or 0})))
-        if value.ndim > 2 or not np.isfinite(value).all():
-            raise InputError(f'"{key}" must be one finite number for every row')
-        if is_share and ((value < 0) | (value > 1)).any():
-            raise InputError(f'"{key}" must be between 0 and 1')
-    return np.broadcast_to(value, (1, table.n))[0].copy()
+        with under("propensity_model"):
+            self.propensity_model.columns(schema, schema.covariates, schema.role("treatment"))
+        propensity: FloatArray = nuisance.propensity(self.propensity_model).values[0][0]
+        clip = FLEXIBLE_CLIP if self.propensity_model.flexible else 0.0
+        return np.clip(propensity, clip, 1 - clip)
+
+    def _outcome_means(
+        self, table: Batch, nuisance: Nuisance, arm: int
+    ) -> tuple[FloatArray, FloatArray]:
+        """Each row's conditional mean in an arm, and the one to take its residual from, `(n,)`."""
+        schema = table.schema
+        treatment, outcome = schema.role("treatment"), schema.role("outcome")
+        is_binary = schema.columns[outcome].is_binary
+        if self.outcome_mean:
+            with under("outcome_mean"):
+                self.outcome_mean.reads([*schema.covariates, treatment])
+                in_arm = table.setting({treatment: arm})
+                mean = _evaluate("outcome_mean", self.outcome_mean, in_arm, is_binary)
+            return mean, mean
+
+        with under("outcome_model"):
+            features = outcome_features(schema, schema.covariates, self.pooled)
+            self.outcome_model.columns(schema, features, outcome)
+        mean = nuisance.outcome_mean(self.outcome_model, arm).values[0][0]
+        if is_binary or not self.outcome_model.flexible:
+            return mean, mean
+        # A flexible model's residuals on its own training rows are too small.
+        cross_fitted = attrs.evolve(nuisance, folds=FLEXIBLE_FOLDS)
+        return mean, cross_fitted.outcome_mean(self.outcome_model, arm).values[0][0]
+
+
+def _evaluate(
+    option: str, expression: Expression, table: Batch, is_probability: bool
+) -> FloatArray:
+    """A declared model's value in each row of the table, `(n,)`."""
+    value = expression.evaluate(batch_scope(table))
+    if value.ndim > 2 or not np.isfinite(value).all():
+        raise InputError(f'"{option}" must be one finite number for every row')
+    if is_probability and ((value < 0) | (value > 1)).any():
+        raise InputError(f'"{option}" must be between 0 and 1')
+    by_row: FloatArray = np.broadcast_to(value, table.shape)[0]
+    return by_row.copy()
 
 
 class _PlasmodeSampler(LawSampler):
+    """Draws rows of a table, and then each one's treatment and outcome.
+
+    Attributes:
+        table: The rows that it draws.
+        propensity: Each row's chance of treatment, `(rows,)`.
+        means: By arm, each row's conditional mean, `(rows,)`.
+        residuals: By arm, its residuals, centred and in increasing order.
+        outcome_sd: That of normal noise, which then takes the residuals' place.
+    """
+
     def __init__(
-        self, genuine: Genuine, arrays: dict[str, Array], sd: float | None, notes: list[str]
+        self,
+        genuine: Genuine,
+        arrays: Mapping[str, FloatArray],
+        outcome_sd: float | None,
+        notes: list[str],
     ) -> None:
-        self.genuine, self.table = genuine, genuine.train
-        self.arrays, self.sd, self.notes = arrays, sd, notes
+        self.genuine = genuine
+        self.table = genuine.train
         self.size = self.period = self.table.n
+        self.notes = notes
+        self.propensity = arrays["propensity"]
+        self.means = (arrays["mean0"], arrays["mean1"])
+        self.residuals = (arrays["residuals0"], arrays["residuals1"])
+        self.outcome_sd = outcome_sd
+
         schema = self.table.schema
-        is_binary = schema.columns[schema.role("outcome")].is_binary
-        self.support = BINARY if is_binary else Support()
-        types = {**schema.columns, **({} if is_binary else {schema.role("outcome"): Column()})}
-        self._schema = Schema(types, schema.roles, COUNTERFACTUALS)
+        columns = dict(schema.columns)
+        outcome = schema.role("outcome")
+        if columns[outcome].is_binary:
+            self.support = BINARY
+        else:
+            # A mean plus noise is real, even where the table has whole numbers.
+            columns[outcome] = Column("real")
+        self._schema = Schema(columns, schema.roles, COUNTERFACTUALS)
 
     @property
     def schema(self) -> Schema:
         return self._schema
 
-    def potential_outcomes(self, noise: Noise, fixed: Mapping[str, Array]) -> PotentialOutcomes:
+    def potential_outcomes(
+        self, noise: Noise, fixed: Mapping[str, FloatArray]
+    ) -> PotentialOutcomes:
         return _PlasmodeOutcomes(self, noise)
 
 
 class _PlasmodeOutcomes(PotentialOutcomes):
-    def __init__(self, law: _PlasmodeSampler, noise: Noise) -> None:
-        self.law, self.noise = law, noise
-        self.rows = noise.rows(law.table.n)
+    """Units that are rows of the table. One uniform number gives a unit's outcome in both arms."""
+
+    def __init__(self, sampler: _PlasmodeSampler, noise: Noise) -> None:
+        self.sampler = sampler
+        self.noise = noise
+        self.rows = noise.rows(sampler.table.n)
 
     @cached_property
-    def propensity(self) -> Array:
-        return self.law.arrays["propensity"].take(self.rows)
+    def propensity(self) -> FloatArray:
+        return self.sampler.propensity.take(self.rows)
 
-    def mean(self, arm: int) -> Array:
-        return self.law.arrays[f"mean{arm}"].take(self.rows)
+    def mean(self, arm: int) -> FloatArray:
+        return self.sampler.means[arm].take(self.rows)
 
-    def outcome(self, arm: Array) -> Array:
-        if np.ndim(arm):
+    def outcome(self, arm: Arm) -> FloatArray:
+        if not isinstance(arm, int):
             return np.where(arm, self.outcome(1), self.outcome(0))
-        if self.law.support == BINARY:
-            return (self.noise.uniform("outcome") >= 1 - self.mean(arm)).astype(float)
-        if self.law.sd is not None:
-            return self.mean(arm) + self.law.sd * self.outcome_scores()[0]
-        residuals = self.law.arrays[f"residuals{arm}"]
-        ranks = (self.noise.uniform("outcome") * len(residuals)).astype(np.intp)
-        return self.mean(arm) + residuals.take(ranks)
+        sampler = self.sampler
+        mean, uniform = self.mean(arm), self.noise.uniform("outcome")
+        if sampler.support == BINARY:
+            return (uniform >= 1 - mean).astype(float)
+        if sampler.outcome_sd is not None:
+            return mean + sampler.outcome_sd * self.outcome_scores()[arm]
+        residuals = sampler.residuals[arm]
+        ranks = (uniform * len(residuals)).astype(np.intp)
+        return mean + residuals.take(ranks)
 
-    def outcome_scores(self) -> tuple[Array, Array]:
+    def outcome_scores(self) -> tuple[FloatArray, FloatArray]:
         score = normal_quantile(self.noise.uniform("outcome"))
         return score, score
 
-    def variables(self, treatment: Array, outcome: Array) -> Mapping[str, Array]:
-        schema, table = self.law.schema, self.law.table
-        drawn = {schema.role("treatment"): treatment, schema.role("outcome"): outcome}
-        return {name: table[name][0].take(self.rows) for name in schema.covariates} | drawn
+    def variables(self, treatment: FloatArray, outcome: FloatArray) -> Mapping[str, FloatArray]:
+        schema = self.sampler.schema
+        covariates = {name: self._covariate(name) for name in schema.covariates}
+        return covariates | {schema.role("treatment"): treatment, schema.role("outcome"): outcome}
 
-    def baseline(self, name: str) -> Any:
-        if name not in self.law.schema.covariates:
+    def baseline(self, name: str) -> FloatArray | Categories:
+        schema = self.sampler.schema
+        if name not in schema.covariates:
             raise KeyError(name)
-        return column_value(self.law.schema, name, self.law.table[name][0].take(self.rows))
+        value: FloatArray | Categories = column_value(schema, name, self._covariate(name))
+        return value
+
+    def _covariate(self, name: str) -> FloatArray:
+        return self.sampler.table[name].take(self.rows)
