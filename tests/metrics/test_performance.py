@@ -1,3 +1,5 @@
+"""The performance measures against Stata's, and their Monte Carlo errors against repetition."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,15 +28,16 @@ def test_summarize_matches_stata(reference_data, tmp_path):
     assert cli("summarize", folder / "MIsim.csv", *options).returncode == 0
     ours = pd.read_csv(out).set_index(["estimator", "metric"])
     for row in pd.read_csv(folder / "MIsim_res_stata.csv").itertuples():
-        found = ours.loc[row.method, STATA[row.stat]]
-        assert found.value == pytest.approx(row.est, abs=1e-5), row
+        our_row = ours.loc[row.method, STATA[row.stat]]
+        assert our_row.value == pytest.approx(row.est, abs=1e-5), row
         if row.stat in ("bias", "mse", "modelse"):
-            assert found.mcse == pytest.approx(row.mcse, abs=1e-7), row
+            assert our_row.mcse == pytest.approx(row.mcse, abs=1e-7), row
 
 
 def simulated_rows(rng, errors):
-    shared, own = errors(rng), errors(rng)
-    se = 0.9 * np.sqrt(rng.chisquare(10, len(own)) / 10)
+    """A biased estimator's rows, with a reference whose errors are correlated with its own."""
+    shared, separate = errors(rng), errors(rng)
+    se = 0.9 * np.sqrt(rng.chisquare(10, len(separate)) / 10)
 
     def rows(estimate, reference=None):
         columns = {"estimate": estimate, "se": se, "truth": np.full(len(se), 2.0)}
@@ -45,7 +48,7 @@ def simulated_rows(rng, errors):
         }
         return Rows(columns, reference=reference)
 
-    return rows(2.3 + 0.9 * shared + 0.4 * own, rows(2 + shared))
+    return rows(2.3 + 0.9 * shared + 0.4 * separate, rows(2 + shared))
 
 
 ERRORS = {
@@ -56,7 +59,9 @@ ERRORS = {
 
 
 def error_ratios(errors):
-    rng, ratios = np.random.default_rng(5), {}
+    """Each metric's mean Monte Carlo error, over its SD in 500 studies."""
+    rng = np.random.default_rng(5)
+    ratios = {}
     studies = [simulated_rows(rng, errors) for _ in range(500)]
     for name in STATISTICAL:
         values, mcse = np.array([getattr(performance, name)(rows) for rows in studies]).T
@@ -64,9 +69,9 @@ def error_ratios(errors):
     return ratios
 
 
-@pytest.mark.parametrize("law", ERRORS)
-def test_each_monte_carlo_error_is_the_spread_over_repeated_studies(law):
-    assert error_ratios(ERRORS[law]) == pytest.approx(dict.fromkeys(STATISTICAL, 1), abs=0.15)
+@pytest.mark.parametrize("shape", ERRORS)
+def test_each_monte_carlo_error_is_the_spread_over_repeated_studies(shape):
+    assert error_ratios(ERRORS[shape]) == pytest.approx(dict.fromkeys(STATISTICAL, 1), abs=0.15)
 
 
 def frame(count=200):

@@ -78,7 +78,7 @@ def fit_glm(
         family: `linear`, `logistic` or `poisson`, each with its canonical link.
         weights: The rows' weights, `(replicates, n)`, where 0 leaves a row out. With the design
             and response of one data set, there is one fit for each row of `weights`. Such fits
-            are taken for resamples: if not linear, their linear predictor is good to about 1e-5.
+            are taken for resamples: unless linear, they stop at about four correct decimals.
         lenient: Warn, and do not fail, on separation, a singular design or no convergence.
     """
     status = FitStatus()
