@@ -23,7 +23,7 @@ _TARGETS: dict[Kind, dict[str, str]] = {
         "plasmode": "generators.plasmode:Plasmode",
         "causal_vae": "generators.causal_vae:CausalVae",
         "autoregressive": "generators.autoregressive:Autoregressive",
-        "saved": "generators.learned.options:Saved",
+        "saved": "generators.saved:Saved",
         "files": "generators.files:Files",
     },
     "estimator": {

@@ -11,14 +11,12 @@ import warnings
 from pathlib import Path
 
 import causaldata
-import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
 import simstudy
-from simstudy.interfaces.fitted import read_fitted
 from simstudy.streams import Streams
-from simstudy_plugins.generators.learned.options import restore
+from simstudy_plugins.generators.saved import load_sampler
 from tests.benchmarks.peers import realism
 from tests.benchmarks.timing import DATA
 
@@ -39,30 +37,45 @@ COLUMNS = {
 }
 
 
-def tables():
-    yield (
-        "running",
-        pd.concat([pd.read_csv(DATA / f"paper/example_{x}.csv") for x in ("train", "test")]),
+MODELS = ("autoregressive", "causal_vae")
+#: TVAE is slow, so it is timed on these alone.
+TVAE_TABLES = ("running", "iwpc", "nhefs_complete", "nsw_mixtape")
+#: TVAE is told that a column with at most this many values is discrete.
+FEW_VALUES = 5
+
+
+def running_example():
+    return pd.concat(
+        [pd.read_csv(DATA / f"paper/example_{half}.csv") for half in ("train", "test")]
     )
+
+
+def causaldata_table(name):
+    """The complete rows of a table of the causaldata package, as numbers."""
+    folder = Path(causaldata.__file__).parent / name
+    path = next(path for path in folder.iterdir() if path.suffix in (".dta", ".csv"))
+    if path.suffix == ".csv":
+        frame = pd.read_csv(path)
+    else:
+        frame = pd.read_stata(path, convert_categoricals=False)
+    return frame[COLUMNS[name].split()].dropna().replace({"no": "0", "yes": "1"}).astype(float)
+
+
+def tables():
+    yield "running", running_example()
     yield "iwpc", pd.read_csv(DATA / "paper/iwpc.csv")
-    for name, columns in COLUMNS.items():
-        folder = Path(causaldata.__file__).parent / name
-        path = next(path for path in folder.iterdir() if path.suffix in (".dta", ".csv"))
-        frame = (
-            pd.read_csv(path)
-            if path.suffix == ".csv"
-            else pd.read_stata(path, convert_categoricals=False)
-        )
-        frame = frame[columns.split()].dropna().replace({"no": "0", "yes": "1"})
-        yield name, frame.astype(float)
+    for name in COLUMNS:
+        yield name, causaldata_table(name)
 
 
-def fit(use, train, seed, folder):
-    roles = dict(zip(("treatment", "outcome"), train.columns[-2:]))
-    spec = {"seed": seed, "generators": {"g": {"use": use, "data": train, "holdout": 0, **roles}}}
+def fit(model, train, seed, folder):
+    """The CPU seconds that a fit takes, and its sampler."""
+    treatment, outcome = train.columns[-2:]
+    generator = {"use": model, "data": train, "treatment": treatment, "outcome": outcome}
+    spec = {"seed": seed, "generators": {"g": generator | {"holdout": 0}}}
     start = time.process_time()
     simstudy.save(spec, folder)
-    return time.process_time() - start, restore(read_fitted(Path(folder)))
+    return time.process_time() - start, load_sampler(Path(folder))
 
 
 def tvae_seconds(train):
@@ -70,47 +83,45 @@ def tvae_seconds(train):
 
     start = time.process_time()
     with warnings.catch_warnings(action="ignore"):
-        TVAE().fit(train, [name for name in train if train[name].nunique() <= 5])
+        TVAE().fit(train, [name for name in train if train[name].nunique() <= FEW_VALUES])
     return time.process_time() - start
 
 
-def rows_a_second(source):
-    streams = Streams().over(range(200))
-    source.draw(500, streams)
+def rows_a_second(sampler, replicates=200, n=500):
+    streams = Streams().over(range(replicates))
+    sampler.draw(n, streams)  # The first draw builds the marginals' tables.
     start = time.perf_counter()
-    source.draw(500, streams)
-    return 100_000 / (time.perf_counter() - start)
+    sampler.draw(n, streams)
+    return replicates * n / (time.perf_counter() - start)
+
+
+def describe_scores(model, table, folder):
+    """The mean scores over random halvings, with the AUC's standard error in brackets."""
+    splits = []
+    for seed in range(int(os.environ.get("SPLITS", 3))):
+        train, test = realism.half_split(table, seed)
+        seconds, sampler = fit(model, train, seed, folder)
+        synthetic = sampler.draw(len(test), Streams().child(seed))[0].frame()
+        splits.append(realism.score(train, test, synthetic, seed, plain=False) | {"fit": seconds})
+    scores = pd.DataFrame(splits)
+    mean = scores[["auc", "nn_train", "copy", "copy_floor", "fit"]].mean()
+    return (
+        f"AUC {mean['auc']:.3f} ({scores['auc'].sem():.3f}), nearer {mean['nn_train']:.3f}, "
+        f"copies {mean['copy']:.3f} against {mean['copy_floor']:.3f}, "
+        f"fit {mean['fit']:.2f} CPU-s, {rows_a_second(sampler):,.0f} rows/s"
+    )
 
 
 def main():
     import torch  # noqa: F401  (so that the limit below reaches it)
 
     with threadpool_limits(1), tempfile.TemporaryDirectory() as folder:
-        fit("causal_vae", next(tables())[1][:100], 0, folder)
+        fit("causal_vae", running_example()[:100], 0, folder)  # The first fit pays for imports.
         for name, table in tables():
             if name not in os.environ.get("TABLES", name):
                 continue
-            for use in ("autoregressive", "causal_vae"):
-                scores = []
-                for seed in range(int(os.environ.get("SPLITS", 3))):
-                    train, test = realism.half_split(table, seed)
-                    seconds, source = fit(use, train, seed, folder)
-                    made = source.draw(len(test), Streams().child(seed))[0].frame()
-                    found = realism.score(train, test, made, seed, plain=False)
-                    scores.append(
-                        [*(found[k] for k in ("auc", "nn_train", "copy", "copy_floor")), seconds]
-                    )
-                auc, nearer, copies, floor, seconds = np.mean(scores, axis=0)
-                error = np.std(scores, axis=0, ddof=1)[0] / np.sqrt(len(scores))
-                print(
-                    f"{name}, {use}: AUC {auc:.3f} ({error:.3f}), nearer {nearer:.3f}, "
-                    f"copies {copies:.3f} against {floor:.3f}, fit {seconds:.2f} CPU-s, "
-                    f"{rows_a_second(source):,.0f} rows/s",
-                    flush=True,
-                )
-            if importlib.util.find_spec("ctgan") and name in (
-                "running",
-                "iwpc",
-                *list(COLUMNS)[:2],
-            ):
+            for model in MODELS:
+                print(f"{name}, {model}: {describe_scores(model, table, folder)}", flush=True)
+            if name in TVAE_TABLES and importlib.util.find_spec("ctgan"):
+                train, _ = realism.half_split(table, 0)
                 print(f"{name}, TVAE: fit {tvae_seconds(train):.2f} CPU-s", flush=True)

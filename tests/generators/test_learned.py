@@ -1,3 +1,5 @@
+"""`autoregressive`, the default `causal_vae` and `saved`, and the pieces that they share."""
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,16 +9,20 @@ from scipy import special, stats
 
 import simstudy
 from simstudy.testing import check_generator
-from simstudy_plugins.generators.learned.heads import Mixture
+from simstudy_plugins.generators.learned.distributions import Mixture
 from simstudy_plugins.generators.learned.marginal import Marginal
+from simstudy_plugins.generators.learned.relations import ForcingRule, find_forcing_rules
+from simstudy_plugins.generators.learned.smoothing import smoothed_counts
 from tests.studies import RUNNING, assert_mean, assert_same_rows, run, study
 
 MODELS = ["autoregressive", "causal_vae"]
 
 
 def messy(n=1200):
+    """A table with categories, derived columns, a forced zero, heaps, gaps and a constant."""
     rng = np.random.default_rng(0)
-    age, smoker = rng.integers(20, 80, n), rng.random(n) < 0.4
+    age = rng.integers(20, 80, n)
+    smoker = rng.random(n) < 0.4
     city = rng.choice(list("abcdef"), n, p=[0.4, 0.3, 0.15, 0.1, 0.04, 0.01])
     height = rng.normal(1.7, 0.1, n).round(2)
     weight = (rng.lognormal(4.3, 0.2, n) + 9 * (city == "b")).round(1)
@@ -43,41 +49,46 @@ def messy(n=1200):
 
 
 def learned(use, frame, **options):
+    """A generator that trains on every row of `frame`."""
     return {"use": use, "data": frame, "treatment": "A", "outcome": "Y", "holdout": 0, **options}
 
 
 @pytest.fixture(scope="module", params=MODELS)
 def saved(request, tmp_path_factory):
+    """Each model, fitted to the messy table and saved."""
     folder = tmp_path_factory.mktemp("saved")
     simstudy.save(study(learned(request.param, messy())), folder)
     return {"use": "saved", "path": folder}
 
 
 def test_a_messy_table_keeps_its_types_rules_and_patterns(saved):
-    real, made = messy(), simstudy.sample(study(saved), 20_000)
-    assert made.dtypes.equals(real.dtypes)
-    assert set(made.city) == set(real.city)
-    assert (made.region == np.where(made.city.isin(["a", "c"]), "north", "south")).all()
-    assert ((made.cigarettes > 0) == made.smoker).all()
-    assert set(made.cigarettes) == set(real.cigarettes)
-    assert (made.bmi - made.weight / made.height**2).abs().max() < 0.02
-    assert (made.weight == made.weight.round(1)).all()
-    assert (made.constant == 1.5).all()
-    assert made.income.min() == made.Y.min() == 0
-    assert made.merge(real).empty
+    real = messy()
+    synthetic = simstudy.sample(study(saved), 20_000)
+    assert synthetic.dtypes.equals(real.dtypes)
+    assert set(synthetic.city) == set(real.city)
+    assert (synthetic.region == np.where(synthetic.city.isin(["a", "c"]), "north", "south")).all()
+    assert ((synthetic.cigarettes > 0) == synthetic.smoker).all()
+    assert set(synthetic.cigarettes) == set(real.cigarettes)
+    assert (synthetic.bmi - synthetic.weight / synthetic.height**2).abs().max() < 0.02
+    assert (synthetic.weight == synthetic.weight.round(1)).all()
+    assert (synthetic.constant == 1.5).all()
+    assert synthetic.income.min() == synthetic.Y.min() == 0
+    assert synthetic.merge(real).empty
 
     def traits(rows):
-        young, gaps = rows.age < 50, rows.income.isna()
+        young = rows.age < 50
+        lacks_income = rows.income.isna()
         return [
-            rows.income.eq(0)[~gaps],
-            gaps[young],
-            gaps[~young],
+            rows.income.eq(0)[~lacks_income],
+            lacks_income[young],
+            lacks_income[~young],
             rows.cigarettes == 20,
             rows.A[young] == "Yes",
         ]
 
-    for ours, theirs in zip(traits(made), traits(real)):
-        assert abs(ours.mean() - theirs.mean()) < 4 * np.sqrt(0.25 / len(theirs))
+    for in_synthetic, in_real in zip(traits(synthetic), traits(real)):
+        largest_se = np.sqrt(0.25 / len(in_real))
+        assert abs(in_synthetic.mean() - in_real.mean()) < 4 * largest_se
 
 
 def test_a_saved_generator_passes_the_checks_and_draws_as_its_source(saved):
@@ -126,9 +137,9 @@ def test_a_missing_outcome_is_deleted_after_the_truth_is_known():
 
 def test_a_damaged_saved_generator_is_named(saved, tmp_path):
     for path in saved["path"].iterdir():
-        (tmp_path / path.name).write_bytes(
-            path.read_bytes()[: -1 if path.suffix != ".json" else None]
-        )
+        (tmp_path / path.name).write_bytes(path.read_bytes())
+    arrays = tmp_path / "arrays.safetensors"
+    arrays.write_bytes(arrays.read_bytes()[:-1])
     with pytest.raises(simstudy.InputError, match="is damaged"):
         run(study(saved | {"path": tmp_path}))
 
@@ -136,11 +147,12 @@ def test_a_damaged_saved_generator_is_named(saved, tmp_path):
 @given(st.integers(0, 10_000))
 def test_a_mixtures_quantile_inverts_its_distribution(seed):
     rng = np.random.default_rng(seed)
-    mixture, normal = Mixture.of(rng.normal(size=(9, 1, 50)) * 2), rng.normal(size=(1, 50)) * 1.5
+    mixture = Mixture.of(rng.normal(size=(9, 1, 50)) * 2)
+    normal = rng.normal(size=(1, 50)) * 1.5
     with np.errstate(all="ignore"):
         score = mixture.quantile(normal)
-    share = (mixture.weights * stats.norm.cdf(score, mixture.locations, mixture.sds)).sum(axis=0)
-    assert share == pytest.approx(stats.norm.cdf(normal), abs=1e-6)
+    cdf = (mixture.weights * stats.norm.cdf(score, mixture.locations, mixture.sds)).sum(axis=0)
+    assert cdf == pytest.approx(stats.norm.cdf(normal), abs=1e-6)
 
 
 @pytest.mark.parametrize("column", ["Y", "income", "weight", "smoker"])
@@ -153,3 +165,35 @@ def test_a_marginals_mean_is_that_of_its_draws(column):
             draws.mean(), abs=2e-3 * draws.std() + 1e-5
         )
     assert_mean(messy()[column].dropna(), marginal.mean(np.array(0.0), np.array(1.0)), errors=1)
+
+
+def test_a_mixtures_draws_follow_its_distribution():
+    rng = np.random.default_rng(0)
+    mixture = Mixture.of(rng.normal(size=(9, 1, 1)))
+    scores = mixture.draw(rng.random((1, 20_000)), rng.normal(size=(1, 20_000)))
+    cdf = (mixture.weights * stats.norm.cdf(scores, mixture.locations, mixture.sds)).sum(axis=0)
+    assert stats.kstest(cdf[0], "uniform").pvalue > 0.001
+
+
+def test_smoothing_keeps_a_heap_and_evens_out_the_other_counts():
+    counts = np.random.default_rng(0).poisson(20, 200)
+    counts[100] = 500
+    masses = smoothed_counts(np.arange(200.0), counts)
+    assert masses.sum() == pytest.approx(counts.sum())
+    assert masses[100] == pytest.approx(500)
+    assert np.delete(masses, 100).std() < np.delete(counts, 100).std() / 2
+
+
+def test_a_forcing_rule_is_found_only_where_there_is_one():
+    table = messy()[["smoker", "age", "cigarettes"]].astype(float)
+    rules = find_forcing_rules({name: table[name].to_numpy() for name in table})
+    assert rules == {"smoker": [], "age": [], "cigarettes": [ForcingRule("smoker", 0, 0)]}
+
+
+@pytest.mark.parametrize("roles", [{}, {"treatment": "A"}, {"outcome": "Y"}], ids=str)
+def test_a_table_needs_neither_a_treatment_nor_an_outcome(roles):
+    frame = messy(200)[["age", "A", "Y"]]
+    generator = {"use": "autoregressive", "data": frame, "steps": 10, **roles}
+    rows = simstudy.sample(study(generator), 100)
+    assert rows.dtypes.equals(frame.dtypes)
+    assert rows.notna().all(axis=None)

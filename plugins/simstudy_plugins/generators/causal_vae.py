@@ -2,54 +2,52 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import ClassVar
 
 import attrs
 
-from simstudy.interfaces import Batch, Fitted, InputError, Streams
-from simstudy.tables import require_complete
-from simstudy_plugins.generators.genuine import split
-from simstudy_plugins.generators.learned.options import Learned, Report
-from simstudy_plugins.generators.published.settings import PublishedSettings
-
-_SHARED = ("latent", "tries")
-_DEFAULT_ONLY = ("width", "components", "steps")
+from simstudy.interfaces import Batch, Fitted, Streams
+from simstudy_plugins.generators.learned.generator import Coupled, LearnedGenerator
+from simstudy_plugins.generators.learned.options import LatentSize, Progress, Sizes, Tries
+from simstudy_plugins.generators.learned.sampler import LearnedSampler
+from simstudy_plugins.generators.published.generator import PublishedVae
 
 
 @attrs.frozen(kw_only=True, slots=False)
-class CausalVae(Learned, PublishedSettings):
+class CausalVae(LearnedGenerator, Coupled):
     """A variational autoencoder of the covariates, then the treatment, then the outcomes.
 
-    `preset: published` is the model of Boulet and Chambaz. The default keeps its structure, with
-    proper likelihoods, sampled noise and early stopping.
+    `preset: published` is the model of Boulet and Chambaz, which has options of its own. This
+    default keeps its structure, with proper likelihoods, sampled noise and early stopping.
+
+    Attributes:
+        latent: The dimensions of the covariates' latent code.
+        tries: The autoencoders to train from different initial weights. The one with the best
+            evidence bound on validation rows is kept.
     """
 
-    preset: Literal["default", "published"] = "default"
+    presets: ClassVar[Mapping[str, type]] = {"published": PublishedVae}
 
-    def __attrs_post_init__(self) -> None:
-        published = [name for name in attrs.fields_dict(PublishedSettings) if name not in _SHARED]
-        is_published, fields = self.preset == "published", attrs.fields_dict(CausalVae)
-        for name in (*_DEFAULT_ONLY, "residual_correlation") if is_published else published:
-            if getattr(self, name) != fields[name].default:
-                belongs = "the default model" if is_published else '"preset: published"'
-                mend = '; the default model has "residual_correlation"' * (name == "correlation")
-                raise InputError(f'"{name}" is an option of {belongs}{mend}', name)
+    latent: LatentSize = 10
+    tries: Tries = 1
+    sizes: Sizes = Sizes()
 
-    def _split(self, train: Batch, streams: Streams) -> tuple[Batch, Batch]:
-        """The rows to train on, and the rows that choose among tries, which no criterion sees."""
-        if self.preset != "published" or self.tries == 1:
-            return train, train
-        return split(train, self.validation, streams.child("validation"))
+    def train(self, table: Batch, streams: Streams, progress: Progress) -> Fitted:
+        """Train the autoencoder and the networks after it. This is what imports PyTorch."""
+        from simstudy_plugins.generators.learned import training
 
-    def rows_for_criteria(self, train: Batch, streams: Streams) -> Batch:
-        return self._split(train, streams)[0]
+        return training.train(
+            table,
+            streams,
+            progress,
+            model="vae",
+            sizes=self.sizes,
+            device=self.device,
+            latent=self.latent,
+            tries=self.tries,
+        )
 
-    def train(self, table: Batch, streams: Streams, report: Report) -> Fitted:
-        if self.preset == "published":
-            from simstudy_plugins.generators.published import training as published
-
-            require_complete(self.data, table, list(table.columns))
-            return published.train(self, self.device, *self._split(table, streams), streams, report)
-        from simstudy_plugins.generators.learned.training import train
-
-        return train(table, "vae", self, streams, report, self.latent, self.tries)
+    def sampler(self, fitted: Fitted) -> LearnedSampler:
+        """The sampler of a fit."""
+        return LearnedSampler(fitted)

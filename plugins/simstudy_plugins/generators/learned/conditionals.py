@@ -1,9 +1,11 @@
 """Training each node's network on the inputs before it.
 
 The nodes of a group train as one stack, and so do several members for each node: a few that
-each leave out a fold, and one that sees every row. A node keeps the last member's running
+each leave out a fold, and a last one that sees every row. A node keeps the last member's running
 average of weights, at the step where the others' held-out loss was least. That may be the
 first step, which is independence.
+
+The constants are empirical: after changing one, run `tests/benchmarks/bench_realism.py`.
 """
 
 from __future__ import annotations
@@ -17,140 +19,270 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from simstudy.interfaces import Array, Batch, Streams
-from simstudy_plugins.generators.learned.heads import initial_outputs
+from simstudy.interfaces import Batch, Streams
+from simstudy_plugins.generators.learned.distributions import (
+    OUTPUTS_PER_COMPONENT,
+    location_outputs,
+    marginal_outputs,
+)
 from simstudy_plugins.generators.learned.layout import Layout, Node
-from simstudy_plugins.generators.learned.networks import Targets, hidden_outputs, initial, product
-from simstudy_plugins.generators.learned.optimiser import Parameters
-from simstudy_plugins.generators.learned.options import Report, Sizes
+from simstudy_plugins.generators.learned.likelihood import Likelihood
+from simstudy_plugins.generators.learned.network import Network
+from simstudy_plugins.generators.learned.optimiser import Adam, cosine_decay
+from simstudy_plugins.generators.learned.options import Device, Progress, Sizes
+from simstudy_plugins.generators.learned.stack import (
+    initial_weights,
+    outputs_without_skip,
+    shared_product,
+)
 
-_GROUP = 16
-_BATCH, _HELD_ROWS, _PATIENCE = 128, 1000, 250
-_CENTRED_ROWS = 20_000
-#: To beat independence, the held-out loss must fall by more than luck would give 2000 rows.
-_MARGIN = 1.5e-3
+#: Enough nodes to share PyTorch's cost for each call, and few enough to spread over the cores.
+_NODES_PER_GROUP = 16
+_BATCH_ROWS = 128
+#: Adam's first learning rates: of the hidden path, and of the linear skip.
 _RATE, _SKIP_RATE = 0.03, 0.02
-#: The lasso on the inputs' weights, at 625 rows. It is what keeps a small table's fit honest.
-_SPARSITY = {"w1": 0.56, "skip": 0.2}
 
-Networks = dict[int, dict[str, Array]]
+#: The default width, and the narrower one for a table of under `_SMALL_TABLE` rows.
+_WIDTH, _SMALL_WIDTH, _SMALL_TABLE = 32, 16, 500
+#: The default steps are `scale * n ** power`: more rows support a finer fit.
+_STEPS_SCALE, _STEPS_POWER, _MOST_STEPS = 6, 0.66, 2000
+
+#: A fold is a quarter of the rows, up to a limit. There are as many as hold `_HELD_OUT_ROWS`.
+_MOST_FOLD_ROWS, _HELD_OUT_ROWS, _MOST_FOLDS = 1000, 2000, 3
+_STEPS_PER_VALIDATION = 10
+#: Training ends when no node's held-out loss has fallen by `_LEAST_GAIN` for `_PATIENCE` steps.
+_LEAST_GAIN, _PATIENCE = 1e-3, 250
+#: To beat independence, the held-out loss must fall by more than luck would give 2000 rows.
+_INDEPENDENCE_MARGIN = 1.5e-3
+
+#: The lasso on the inputs' weights, at `_LASSO_ROWS` rows. It is what keeps a small table's fit
+#: honest, and it weakens as a power of the rows, up to `_LASSO_MOST_ROWS`.
+_LASSO = {"w1": 0.56, "skip": 0.2}
+_LASSO_ROWS, _LASSO_POWER, _LASSO_MOST_ROWS = 625, 0.75, 20_000
+#: A weight w is shrunk by 1 / (1 + (c w)^2) of the lasso, where c = n / `_RELIEF_ROWS` up to a
+#: limit. So the more rows there are, the more a large weight is spared.
+_RELIEF_ROWS, _MOST_RELIEF = 1000, 5
+
+#: The running average gives a step the weight `start / (step + start)`, so that it soon forgets
+#: the initial weights, and at least `_LEAST_AVERAGING`: a memory of 50 steps.
+_AVERAGING_START, _LEAST_AVERAGING = 4, 0.02
+#: More rows than this would hardly change a node's final location.
+_CENTRING_ROWS = 20_000
 
 
 def conditional_jobs(
-    layout: Layout, positions: Sequence[int], table: Batch, sizes: Sizes, streams: Streams
-) -> list[Callable[[Report], Networks]]:
-    """A job for each group of the nodes at `positions`."""
-    inputs = torch.tensor(layout.encode(table.columns, table.shape)[0], device=sizes.device)
-    jobs: list[Callable[[Report], Networks]] = []
+    layout: Layout,
+    nodes: Sequence[Node],
+    table: Batch,
+    sizes: Sizes,
+    device: Device,
+    streams: Streams,
+) -> list[Callable[[Progress], dict[Node, Network]]]:
+    """Jobs that each train the networks of a group of these nodes."""
+    inputs = torch.tensor(layout.encode(table.columns, table.shape)[0], device=device)
+    jobs: list[Callable[[Progress], dict[Node, Network]]] = []
     for unordered in (False, True):
-        alike = [i for i in positions if layout.nodes[i].unordered == unordered]
-        for start in range(0, len(alike), _GROUP):
-            group = {i: layout.nodes[i] for i in alike[start : start + _GROUP]}
-            targets = Targets.of(list(group.values()), layout, table, sizes.device)
-            jobs.append(
-                partial(_train, group, inputs, targets, sizes, streams.child(*group).seed())
-            )
+        alike = [node for node in nodes if node.unordered == unordered]
+        for start in range(0, len(alike), _NODES_PER_GROUP):
+            group = alike[start : start + _NODES_PER_GROUP]
+            likelihood = Likelihood.of(group, layout, table, device)
+            positions = [layout.nodes.index(node) for node in group]
+            seed = streams.child(*positions).seed()
+            jobs.append(partial(_train, group, inputs, likelihood, sizes, seed))
     return jobs
+
+
+def _train(
+    nodes: Sequence[Node],
+    inputs: Tensor,
+    likelihood: Likelihood,
+    sizes: Sizes,
+    seed: int,
+    progress: Progress,
+) -> dict[Node, Network]:
+    """Train one group. `inputs` are the whole table's, `(inputs, n)`."""
+    n = inputs.shape[1]
+    steps = sizes.steps or round(min(_MOST_STEPS, _STEPS_SCALE * n**_STEPS_POWER))
+    generator = torch.Generator().manual_seed(seed)
+    folds = _Folds.of(n, generator, inputs.device)
+    stack = _Stack(nodes, inputs, likelihood, sizes, folds.count + 1, generator)
+    stopping = _EarlyStopping(stack.average[-1])
+
+    for step in range(steps + 1):
+        if step % _STEPS_PER_VALIDATION == 0 or step == steps:
+            held_out_loss = stack.mean_losses(stack.average[:-1], folds.held_out).mean(0)
+            stopping.record(step, held_out_loss, stack.average[-1])
+            progress(step / steps)
+            if step == steps or stopping.has_stalled(step):
+                break
+        stack.descend(folds.minibatch(generator), cosine_decay(step, steps))
+        stack.update_average(step)
+
+    if not likelihood.unordered:
+        stack.centre(stopping.best_weights, folds.order[:_CENTRING_ROWS])
+    return stack.networks(stopping.best_weights)
 
 
 @attrs.frozen
 class _Folds:
-    """Each member but the last leaves out one run of `size` rows of `order`."""
+    """Member k, for k < `count`, leaves out the k-th run of `size` rows in the shuffled `order`."""
 
     order: Tensor
     count: int
     size: int
 
     @classmethod
-    def of(cls, n: int, generator: torch.Generator, device: str) -> _Folds:
-        size = min(n // 4, _HELD_ROWS)
-        order = torch.randperm(n, generator=generator).to(device)
-        return cls(order, min(3, math.ceil(2 * _HELD_ROWS / size)), size)
+    def of(cls, n: int, generator: torch.Generator, device: torch.device) -> _Folds:
+        size = min(n // 4, _MOST_FOLD_ROWS)
+        count = min(_MOST_FOLDS, math.ceil(_HELD_OUT_ROWS / size))
+        return cls(torch.randperm(n, generator=generator).to(device), count, size)
 
     @property
-    def held(self) -> Tensor:
+    def held_out(self) -> Tensor:
+        """Each fold's rows, `(count, size)`."""
         return self.order[: self.count * self.size].view(self.count, self.size)
 
-    def batch(self, size: int, generator: torch.Generator) -> Tensor:
-        """Rows for each member, `(members, size)`."""
-        members = torch.arange(self.count + 1)[:, None]
-        skipped = self.size * (members < self.count)
-        picks = (torch.rand(size, generator=generator) * (len(self.order) - skipped)).long()
-        return self.order[(picks + skipped * (picks >= members * self.size)).to(self.order.device)]
+    def minibatch(self, generator: torch.Generator) -> Tensor:
+        """Rows for each member, from outside its fold: `(count + 1, batch rows)`."""
+        member = torch.arange(self.count + 1)[:, None]
+        fold_size = torch.where(member < self.count, self.size, 0)
+        uniform = torch.rand(_BATCH_ROWS, generator=generator)
+        position = (uniform * (len(self.order) - fold_size)).long()
+        is_past_fold_start = position >= member * self.size
+        position = torch.where(is_past_fold_start, position + fold_size, position)
+        return self.order[position.to(self.order.device)]
 
 
-def _train(
-    group: dict[int, Node],
-    inputs: Tensor,
-    targets: Targets,
-    sizes: Sizes,
-    seed: int,
-    report: Report,
-) -> Networks:
-    nodes = list(group.values())
-    device = sizes.device
-    generator = torch.Generator().manual_seed(seed)
-    inputs, n = inputs[: nodes[-1].inputs].T.contiguous(), inputs.shape[1]
-    folds, steps = _Folds.of(n, generator, device), sizes.steps or round(min(2000, 6 * n**0.66))
-    outputs = max(x.classes.max() + 1 for x in nodes) if targets.unordered else 3 * sizes.components
-    biases = torch.tensor(np.array([initial_outputs(node, outputs) for node in nodes]))
-    width = sizes.width or (16 if n < 500 else 32)
-    start = initial(biases, inputs.shape[1], width, outputs if targets.unordered else 1, generator)
-    stack = {name: x.expand(folds.count + 1, *x.shape) for name, x in start.items()}
-    parameters = Parameters(stack, 2, device)
-    seen = torch.tensor([node.inputs for node in nodes])[:, None, None]
-    mask = (torch.arange(inputs.shape[1]) < seen).float().to(device)
+class _EarlyStopping:
+    """Each node's weights, `(nodes, elements)`, at the step of its least held-out loss so far."""
 
-    def outputs_at(rows: Tensor, flat: Tensor | None) -> tuple[Tensor, Tensor]:
-        weights, x = parameters.named(flat), inputs[rows].mT[:, None]
-        weights["w1"] = weights["w1"] * mask
-        return hidden_outputs(weights, x), product(weights["skip"] * mask, x)
+    def __init__(self, initial_weights: Tensor) -> None:
+        self.best_weights = initial_weights.clone()
+        self._least_loss = torch.full_like(initial_weights[:, 0], math.inf)
+        self._last_gain_step = 0
 
-    def losses(rows: Tensor, flat: Tensor | None = None) -> Tensor:
-        hidden, shift = outputs_at(rows, flat)
-        return targets.losses(hidden, rows, shift).mean(2)
+    def record(self, step: int, loss: Tensor, weights: Tensor) -> None:
+        """Take note of the held-out loss, `(nodes,)`, that stands for these weights."""
+        is_better = loss < self._least_loss
+        self.best_weights = torch.where(is_better[:, None], weights, self.best_weights)
+        if (self._least_loss - loss).max() > _LEAST_GAIN:
+            self._last_gain_step = step
+        self._least_loss = torch.fmin(loss, self._least_loss)
+        if step == 0:
+            self._least_loss -= _INDEPENDENCE_MARGIN
 
-    rates = parameters.by_name({"skip": _SKIP_RATE}, _RATE)
-    sparsity = parameters.by_name(_SPARSITY, 0.0) * (625 / min(n, 20_000)) ** 0.75
-    average = parameters.flat.detach().clone()
-    best, least, last = average[-1].clone(), torch.full((len(nodes),), math.inf, device=device), 0
-    for step in range(steps + 1):
-        if step % 10 == 0 or step == steps:
-            loss = losses(folds.held, average[:-1]).mean(0)
-            best = torch.where((loss < least)[:, None], average[-1], best)
-            last = step if (least - loss).max() > 1e-3 else last
-            least = torch.fmin(loss, least) - (step == 0) * _MARGIN
-            report(step / steps)
-            if step == steps or step - last > _PATIENCE:
-                break
-        rate = rates * (0.5 + 0.5 * math.cos(math.pi * step / steps))
-        parameters.step(losses(folds.batch(_BATCH, generator)).sum(), rate, 1e-8, 0.99)
-        flat = parameters.flat.detach()
-        # The more rows there are, the more a large weight is spared the shrinkage.
-        threshold = rate * sparsity / (1 + (flat * min(n / 1000, 5)) ** 2)
+    def has_stalled(self, step: int) -> bool:
+        """Whether no node has gained for a long time."""
+        return step - self._last_gain_step > _PATIENCE
+
+
+class _Stack:
+    """A network for each member and node. Flat weights are `(members, nodes, elements)`.
+
+    An ordered node's skip has one output, which shifts all its components alike.
+
+    Attributes:
+        average: The running average of the flat weights.
+    """
+
+    def __init__(
+        self,
+        nodes: Sequence[Node],
+        inputs: Tensor,
+        likelihood: Likelihood,
+        sizes: Sizes,
+        members: int,
+        generator: torch.Generator,
+    ) -> None:
+        input_count = nodes[-1].input_count
+        n = inputs.shape[1]
+        self._nodes = nodes
+        self._likelihood = likelihood
+        self._inputs = inputs[:input_count].T.contiguous()
+        visible_counts = torch.tensor([node.input_count for node in nodes])[:, None, None]
+        self._is_visible = (torch.arange(input_count) < visible_counts).float().to(inputs.device)
+
+        initial = _initial_networks(nodes, sizes, n, generator)
+        by_member = {
+            name: weight.expand(members, *weight.shape) for name, weight in initial.items()
+        }
+        self._adam = Adam(by_member, stack_axes=2, device=inputs.device)
+        self.average = self._adam.flat.detach().clone()
+
+        self._rates = self._adam.per_element({"skip": _SKIP_RATE}, default=_RATE)
+        lasso_scale = (_LASSO_ROWS / min(n, _LASSO_MOST_ROWS)) ** _LASSO_POWER
+        self._lasso = self._adam.per_element(_LASSO, default=0.0) * lasso_scale
+        self._relief = min(n / _RELIEF_ROWS, _MOST_RELIEF)
+
+    def mean_losses(self, flat: Tensor, rows: Tensor) -> Tensor:
+        """The loss of each member and node, `(members, nodes)`, on rows of `(members, size)`."""
+        outputs, skip = self._outputs_and_skip(flat, rows)
+        return self._likelihood.losses(outputs, rows, skip).mean(2)
+
+    def descend(self, rows: Tensor, rate_multiplier: float) -> None:
+        """Take a step of Adam on a minibatch, and then the lasso's soft threshold."""
+        rates = self._rates * rate_multiplier
+        self._adam.step(self.mean_losses(self._adam.flat, rows).sum(), rates)
+        flat = self._adam.flat.detach()
+        threshold = rates * self._lasso / (1 + (flat * self._relief) ** 2)
         flat -= flat.clamp(-threshold, threshold)
-        average.lerp_(flat, max(0.02, 4 / (step + 4)))
-    if not targets.unordered:
-        rows = folds.order[None, :_CENTRED_ROWS]
-        offsets = _offsets(targets, rows, *outputs_at(rows, best[None]))
-        parameters.named(best)["b3"].chunk(3, 1)[1].add_(offsets[:, None])
-    weights = {name: x.cpu().numpy() for name, x in parameters.named(best).items()}
-    return {i: _single(weights, index, node) for index, (i, node) in enumerate(group.items())}
+
+    def update_average(self, step: int) -> None:
+        """Move the running average towards the present weights."""
+        weight = max(_LEAST_AVERAGING, _AVERAGING_START / (step + _AVERAGING_START))
+        self.average.lerp_(self._adam.flat.detach(), weight)
+
+    def centre(self, flat: Tensor, rows: Tensor) -> None:
+        """Shift each ordered node's locations in `flat`, `(nodes, elements)`, to fit these rows.
+
+        An early stop leaves the location where a few minibatches put it. This is one step of
+        Fisher scoring, -sum(g) / (sum(g^2) + 1), where g is the slope of a row's loss.
+        """
+        outputs, skip = self._outputs_and_skip(flat[None], rows[None])
+        skip.requires_grad_()
+        loss = self._likelihood.losses(outputs, rows[None], skip).sum()
+        (slopes,) = torch.autograd.grad(loss, skip)
+        shifts = -slopes.sum(3) / (slopes.square().sum(3) + 1)
+        biases = self._adam.named(flat)["b3"]
+        biases[:, location_outputs(biases.shape[1])] += shifts[0, :, None]
+
+    def networks(self, flat: Tensor) -> dict[Node, Network]:
+        """Each node's own network, from flat weights of `(nodes, elements)`."""
+        weights = {name: weight.cpu().numpy() for name, weight in self._adam.named(flat).items()}
+        return {
+            node: _as_stored(node, {name: weight[index] for name, weight in weights.items()})
+            for index, node in enumerate(self._nodes)
+        }
+
+    def _outputs_and_skip(self, flat: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The two terms of the networks, each `(members, nodes, its outputs, size)`."""
+        weights = self._adam.named(flat)
+        x = self._inputs[rows].mT[:, None]
+        weights["w1"] = weights["w1"] * self._is_visible
+        outputs = outputs_without_skip(weights, x)
+        return outputs, shared_product(weights["skip"] * self._is_visible, x)
 
 
-def _offsets(targets: Targets, rows: Tensor, hidden: Tensor, shift: Tensor) -> Tensor:
-    """A scoring step for each node's location, which an early stop leaves at a few batches'."""
-    shift.requires_grad_()
-    (slopes,) = torch.autograd.grad(targets.losses(hidden, rows, shift).sum(), shift)
-    return (-slopes.sum(3) / (slopes.square().sum(3) + 1))[0]
+def _initial_networks(
+    nodes: Sequence[Node], sizes: Sizes, n: int, generator: torch.Generator
+) -> dict[str, Tensor]:
+    """Weights, `(nodes, ...)`, under which each node is independent of its inputs."""
+    if nodes[0].unordered:
+        output_count = max(node.class_count for node in nodes)
+        skip_count = output_count
+    else:
+        output_count = OUTPUTS_PER_COMPONENT * sizes.components
+        skip_count = 1
+    biases = torch.tensor(np.array([marginal_outputs(node, output_count) for node in nodes]))
+    width = sizes.width or (_SMALL_WIDTH if n < _SMALL_TABLE else _WIDTH)
+    return initial_weights(biases, nodes[-1].input_count, width, skip_count, generator)
 
 
-def _single(weights: dict[str, Array], index: int, node: Node) -> dict[str, Array]:
-    """One node's network, with its skip spread over the outputs that it shifts."""
-    own = {name: values[index] for name, values in weights.items()}
-    own |= {name: own[name][:, : node.inputs] for name in ("w1", "skip")}
+def _as_stored(node: Node, network: Network) -> Network:
+    """Drop the weights of inputs that the node cannot see, and give the skip every output."""
+    skip = network["skip"][:, : node.input_count]
     if not node.unordered:
-        own["skip"] = (
-            np.repeat([0, 1, 0], len(own["b3"]) // 3).astype(np.float32)[:, None] * own["skip"]
-        )
-    return own
+        is_location = np.zeros_like(network["b3"])
+        is_location[location_outputs(len(is_location))] = 1
+        skip = is_location * skip
+    return network | {"w1": network["w1"][:, : node.input_count], "skip": skip}

@@ -1,204 +1,236 @@
 """A table as a sequence of nodes, each drawn given the inputs that the earlier ones provide.
 
-A node is a column's value, or whether it is missing. A covariate's gap comes before its value,
-so that later nodes see only what is visible. The treatment's and outcome's gaps come last.
+A node is a column's value, or its missingness. A covariate's missingness comes before its value,
+so that later nodes see only what is visible. The treatment's and outcome's missingness come last.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import attrs
 import numpy as np
 
-from simstudy.expressions import normal_quantile
-from simstudy.interfaces import Array, Batch
+from simstudy.interfaces import AnyArray, Batch, BoolArray, Column, FloatArray, IntArray
+from simstudy_plugins.generators.learned.encoding import FEW_VALUES, MOST_CLASSES, ColumnEncoder
 from simstudy_plugins.generators.learned.marginal import Marginal
+from simstudy_plugins.generators.learned.network import Float32Array
 from simstudy_plugins.generators.learned.relations import (
-    Rule,
-    derived_columns,
-    forced,
-    forcing_rules,
+    Derivation,
+    ForcingRule,
+    LinearIdentity,
+    Lookup,
+    find_derived_columns,
+    find_forcing_rules,
 )
-
-MOST_CLASSES = 32
-_FEW_VALUES, _KNOTS = 12, 32
-
-
-@attrs.frozen(eq=False, slots=False)
-class Inputs:
-    """How a column is shown to the networks: its score, its value, and indicators."""
-
-    marginal: Marginal
-    unordered: bool
-    incomplete: bool
-
-    @cached_property
-    def _parts(self) -> tuple[Array, Array, Array, Array]:
-        """Indicators' levels and shares, and the knots of the score."""
-        values, counts = self.marginal.values, self.marginal.counts
-        shares = counts / counts.sum()
-        below = shares.cumsum()
-        if self.unordered:
-            chosen = np.argsort(-counts, kind="stable")[:MOST_CLASSES]
-            return values[chosen], shares[chosen], values[:0], values[:0]
-        chosen = np.flatnonzero(shares[:-1] > (0 if len(values) <= _FEW_VALUES else 0.1))
-        knots = np.searchsorted(below, np.linspace(0, 1, _KNOTS)).clip(max=len(values) - 1)
-        knots = np.unique(np.r_[knots, chosen, chosen + 1]) if len(values) > 2 else knots[:0]
-        return (
-            values[chosen],
-            1 - below[chosen],
-            values[knots],
-            normal_quantile((below - shares / 2)[knots]),
-        )
-
-    @cached_property
-    def _moments(self) -> tuple[float, float]:
-        values, counts = self.marginal.values, self.marginal.counts
-        centre = np.average(values, weights=counts)
-        return centre, np.sqrt(np.average((values - centre) ** 2, weights=counts))
-
-    @cached_property
-    def width(self) -> int:
-        return len(self._parts[0]) + 2 * bool(len(self._parts[2])) + self.incomplete
-
-    def write(self, column: Array, out: Array) -> None:
-        """Fill `out`, which is `(replicates, width, n)`."""
-        levels, shares, knots, scores = self._parts
-        for row, (level, share) in enumerate(zip(levels, shares)):
-            out[:, row] = (column == level if self.unordered else column > level) - share
-        if len(knots):
-            out[:, len(levels)] = np.interp(column, knots, scores)
-            out[:, len(levels) + 1] = ((column - self._moments[0]) / self._moments[1]).clip(-5, 5)
-        if self.incomplete:
-            gaps = np.isnan(column)
-            np.copyto(out, 0, where=gaps[:, None])
-            out[:, -1] = gaps
 
 
 @attrs.frozen(eq=False, slots=False)
 class Node:
-    """It sees the first `inputs` rows. Its `marginal` is over the rows where it was free."""
+    """One variable that a network draws.
+
+    Attributes:
+        column: The column that it belongs to.
+        is_missingness: Whether it is the indicator that the column is missing, and not its value.
+        unordered: Whether its values are categories, more than two of them.
+        input_count: It depends on this many of the layout's first inputs.
+        marginal: Its distribution over the rows that it learns from.
+    """
 
     column: str
-    is_gap: bool
+    is_missingness: bool
     unordered: bool
-    inputs: int
+    input_count: int
     marginal: Marginal
 
     @cached_property
-    def classes(self) -> Array:
+    def classes(self) -> IntArray:
         """The class of each of an unordered node's values. The rarest share the last one."""
         ranks = np.argsort(np.argsort(-self.marginal.counts, kind="stable"))
         return np.minimum(ranks, MOST_CLASSES - 1)
 
+    @property
+    def class_count(self) -> int:
+        """The number of classes, for an unordered node."""
+        return min(len(self.marginal.values), MOST_CLASSES)
+
 
 @attrs.frozen(eq=False, slots=False)
 class Layout:
-    """`inputs` are in order: the free covariates, then the treatment."""
+    """The order in which a table is drawn, and how its columns become the networks' inputs.
 
-    inputs: dict[str, Inputs]
+    Attributes:
+        encoders: For each column that is an input, in order: the covariates that are not derived,
+            and then the treatment.
+        nodes: In the order in which they are drawn.
+        derived: The covariates that are computed from others, in the order of computing.
+        rules: For each covariate that is not derived, the rules that settle it in some rows.
+    """
+
+    encoders: dict[str, ColumnEncoder]
     nodes: list[Node]
-    derived: dict[str, Rule]
-    rules: dict[str, list[list[Any]]]
-
-    @cached_property
-    def rows(self) -> dict[str, slice]:
-        """Each column's rows among the networks' inputs."""
-        ends = np.cumsum([each.width for each in self.inputs.values()], dtype=int).tolist()
-        return {
-            k: slice(end - each.width, end) for (k, each), end in zip(self.inputs.items(), ends)
-        }
-
-    @property
-    def width(self) -> int:
-        return sum(each.width for each in self.inputs.values())
-
-    def encode(self, columns: Mapping[str, Array], shape: tuple[int, ...]) -> Array:
-        """The inputs, `(replicates, width, n)`, with zeros for the columns that are not given."""
-        out = np.zeros((shape[0], self.width, shape[1]), dtype=np.float32)
-        for name in self.inputs.keys() & columns.keys():
-            self.inputs[name].write(columns[name], out[:, self.rows[name]])
-        return out
-
-    def target(self, node: Node, table: Batch) -> tuple[Array, Array]:
-        """A node's values in a table, and the rows that it learns from."""
-        values, treatment = table[node.column][0], table.schema.roles.get("treatment")
-        is_free = np.ones(table.n, dtype=bool) if node.is_gap else ~np.isnan(values)
-        for where, _ in forced(self.rules.get(node.column, ()), table.columns):
-            is_free &= ~where[0]
-        if treatment and node.column == table.schema.roles.get("outcome"):
-            is_free &= ~np.isnan(table[treatment][0])
-        return np.isnan(values) * 1.0 if node.is_gap else values, is_free
+    derived: dict[str, Derivation]
+    rules: dict[str, list[ForcingRule]]
 
     @classmethod
     def of(cls, table: Batch) -> Layout:
+        """The layout of a table, which is a batch of one replicate."""
         schema = table.schema
-        roles = [schema.roles[role] for role in ("treatment", "outcome") if role in schema.roles]
-        derived = derived_columns(table, schema.covariates)
-        free = [name for name in schema.covariates if name not in derived]
+        derived = find_derived_columns(table, schema.covariates)
+        covariates = [name for name in schema.covariates if name not in derived]
         # Few-valued columns go first, where they can settle the others.
-        free.sort(key=lambda name: min(len(np.unique(table[name])), _FEW_VALUES))
-        inputs = {
-            name: Inputs(
-                Marginal.of(table[name][0]),
-                len(schema.columns[name].labels) > 2,
-                name in free and schema.columns[name].incomplete,
-            )
-            for name in (*free, *roles)
-            if name != schema.roles.get("outcome")
-        }
-        layout = cls(inputs, [], derived, forcing_rules({name: table[name][0] for name in free}))
-        order = [(name, is_gap) for name in free for is_gap in (True, False)]
-        for name, is_gap in order + [(name, is_gap) for is_gap in (False, True) for name in roles]:
-            if not is_gap or schema.columns[name].incomplete:
-                seen = layout.rows[name].start if name in inputs else layout.width
-                node = Node(
-                    name,
-                    is_gap,
-                    not is_gap and len(schema.columns[name].labels) > 2,
-                    seen,
-                    Marginal.of(np.zeros(1)),
-                )
-                values, is_free = layout.target(node, table)
-                layout.nodes.append(
-                    attrs.evolve(
-                        node,
-                        marginal=Marginal.of(
-                            values[is_free] if is_free.any() else values, not node.unordered
-                        ),
-                    )
-                )
-        return layout
+        covariates.sort(key=lambda name: min(len(np.unique(table[name])), FEW_VALUES))
+        rules = find_forcing_rules({name: table[name][0] for name in covariates})
 
-    def stored(self) -> tuple[dict[str, Array], dict[str, Any]]:
-        marginals = {f"input{i}": each.marginal for i, each in enumerate(self.inputs.values())}
-        marginals |= {f"node{i}": node.marginal for i, node in enumerate(self.nodes)}
-        arrays = {
-            f"{k}.{part}": getattr(x, part)
-            for k, x in marginals.items()
-            for part in attrs.fields_dict(Marginal)
-        }
-        return arrays, {
+        inputs_only = cls(_encoders(table, covariates), [], derived, rules)
+        nodes = [
+            inputs_only._node(table, column, is_missingness)
+            for column, is_missingness in _drawing_order(table, covariates)
+        ]
+        return attrs.evolve(inputs_only, nodes=nodes)
+
+    def _node(self, table: Batch, column: str, is_missingness: bool) -> Node:
+        unordered = not is_missingness and _is_unordered(table.schema.columns[column])
+        input_count = self.input_rows[column].start if column in self.encoders else self.width
+        values, is_learnt = self.training_values(table, column, is_missingness)
+        if is_learnt.any():
+            values = values[is_learnt]
+        marginal = Marginal.of(values, smooth=not unordered)
+        return Node(column, is_missingness, unordered, input_count, marginal)
+
+    @cached_property
+    def input_rows(self) -> dict[str, slice]:
+        """Where each column stands among the inputs."""
+        rows = {}
+        start = 0
+        for name, encoder in self.encoders.items():
+            rows[name] = slice(start, start + encoder.width)
+            start += encoder.width
+        return rows
+
+    @property
+    def width(self) -> int:
+        """The number of inputs."""
+        return sum(encoder.width for encoder in self.encoders.values())
+
+    @cached_property
+    def value_nodes(self) -> dict[str, Node]:
+        """The node of each column's value."""
+        return {node.column: node for node in self.nodes if not node.is_missingness}
+
+    def encode(self, columns: Mapping[str, FloatArray], shape: tuple[int, int]) -> Float32Array:
+        """The inputs, `(replicates, width, n)`, with zeros for the columns that are not given."""
+        replicates, n = shape
+        inputs = np.zeros((replicates, self.width, n), dtype=np.float32)
+        for name in self.encoders.keys() & columns.keys():
+            self.write(name, columns[name], inputs)
+        return inputs
+
+    def write(self, name: str, column: FloatArray, inputs: Float32Array) -> None:
+        """Encode one column, `(replicates, n)`, into its place among `inputs`."""
+        self.encoders[name].write(column, inputs[:, self.input_rows[name]])
+
+    def training_values(
+        self, table: Batch, column: str, is_missingness: bool
+    ) -> tuple[FloatArray, BoolArray]:
+        """A node's values in a table, and the rows that it learns from. Both are `(n,)`.
+
+        It learns from no row where its value is missing or settled by a rule, and the outcome
+        from none whose treatment is missing.
+        """
+        values: FloatArray = table[column][0]
+        if is_missingness:
+            values = np.isnan(values).astype(float)
+        is_learnt = ~np.isnan(values)
+        for rule in self.rules.get(column, ()):
+            is_learnt &= ~rule.applies(table.columns)[0]
+        roles = table.schema.roles
+        if column == roles.get("outcome") and "treatment" in roles:
+            is_learnt &= ~np.isnan(table.treatment[0])
+        return values, is_learnt
+
+    def to_stored(self) -> tuple[dict[str, AnyArray], dict[str, Any]]:
+        """The arrays and facts of this layout in a stored fit."""
+        arrays = {}
+        for index, encoder in enumerate(self.encoders.values()):
+            arrays.update(_marginal_to_arrays(encoder.marginal, f"input{index}"))
+        for index, node in enumerate(self.nodes):
+            arrays.update(_marginal_to_arrays(node.marginal, f"node{index}"))
+        facts = {
             "inputs": {
-                name: [each.unordered, each.incomplete] for name, each in self.inputs.items()
+                name: [encoder.unordered, encoder.incomplete]
+                for name, encoder in self.encoders.items()
             },
             "nodes": [
-                [node.column, node.is_gap, node.unordered, node.inputs] for node in self.nodes
+                [node.column, node.is_missingness, node.unordered, node.input_count]
+                for node in self.nodes
             ],
-            "derived": self.derived,
-            "rules": self.rules,
+            "derived": {name: attrs.asdict(rule) for name, rule in self.derived.items()},
+            "rules": {name: [list(rule) for rule in rules] for name, rules in self.rules.items()},
         }
+        return arrays, facts
 
     @classmethod
-    def restored(cls, arrays: Mapping[str, Array], facts: Mapping[str, Any]) -> Layout:
-        def marginal(name: str) -> Marginal:
-            return Marginal(*(arrays[f"{name}.{part}"] for part in attrs.fields_dict(Marginal)))
-
-        inputs = {
-            k: Inputs(marginal(f"input{i}"), *x) for i, (k, x) in enumerate(facts["inputs"].items())
+    def from_stored(cls, arrays: Mapping[str, AnyArray], facts: Mapping[str, Any]) -> Layout:
+        """The inverse of `to_stored`."""
+        encoders = {}
+        for index, (name, (unordered, incomplete)) in enumerate(facts["inputs"].items()):
+            marginal = _marginal_from_arrays(arrays, f"input{index}")
+            encoders[name] = ColumnEncoder(marginal, unordered, incomplete)
+        nodes = []
+        for index, (column, is_missingness, unordered, input_count) in enumerate(facts["nodes"]):
+            marginal = _marginal_from_arrays(arrays, f"node{index}")
+            nodes.append(Node(column, is_missingness, unordered, input_count, marginal))
+        derived: dict[str, Derivation] = {
+            name: LinearIdentity(**fields) if "slopes" in fields else Lookup(**fields)
+            for name, fields in facts["derived"].items()
         }
-        nodes = [Node(*fields, marginal(f"node{i}")) for i, fields in enumerate(facts["nodes"])]  # type: ignore[call-arg]
-        return cls(inputs, nodes, facts["derived"], facts["rules"])
+        rules = {
+            name: [ForcingRule(*fields) for fields in stored_rules]
+            for name, stored_rules in facts["rules"].items()
+        }
+        return cls(encoders, nodes, derived, rules)
+
+
+def _is_unordered(column: Column) -> bool:
+    return len(column.labels) > 2
+
+
+def _encoders(table: Batch, covariates: Sequence[str]) -> dict[str, ColumnEncoder]:
+    schema = table.schema
+    encoders = {}
+    for name in covariates:
+        column = schema.columns[name]
+        marginal = Marginal.of(table[name][0])
+        encoders[name] = ColumnEncoder(marginal, _is_unordered(column), column.incomplete)
+    if "treatment" in schema.roles:
+        # The outcome is drawn from the true treatment, before any of that is deleted.
+        encoders[schema.role("treatment")] = ColumnEncoder(
+            Marginal.of(table.treatment[0]), unordered=False, incomplete=False
+        )
+    return encoders
+
+
+def _drawing_order(table: Batch, covariates: Sequence[str]) -> list[tuple[str, bool]]:
+    """Each node's column, and whether it is that column's missingness."""
+    schema = table.schema
+    order = []
+    for name in covariates:
+        if schema.columns[name].incomplete:
+            order.append((name, True))
+        order.append((name, False))
+    responses = [schema.role(role) for role in ("treatment", "outcome") if role in schema.roles]
+    order += [(name, False) for name in responses]
+    order += [(name, True) for name in responses if schema.columns[name].incomplete]
+    return order
+
+
+def _marginal_to_arrays(marginal: Marginal, prefix: str) -> dict[str, AnyArray]:
+    return {f"{prefix}.{field}": array for field, array in attrs.asdict(marginal).items()}
+
+
+def _marginal_from_arrays(arrays: Mapping[str, AnyArray], prefix: str) -> Marginal:
+    fields = {field: arrays[f"{prefix}.{field}"] for field in attrs.fields_dict(Marginal)}
+    return Marginal(**fields)

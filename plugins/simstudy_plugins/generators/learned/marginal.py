@@ -6,148 +6,222 @@ columns need no special case, and a standard normal score gives the right margin
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
+from typing import NamedTuple
 
 import attrs
 import numpy as np
 
 from simstudy.expressions import normal_cdf, normal_quantile
-from simstudy.interfaces import Array
+from simstudy.interfaces import AnyArray, FloatArray, IntArray
 from simstudy_plugins.generators.learned.smoothing import smoothed_counts
 
-#: Scores are looked up on a grid of `CELLS` between -`REACH` and `REACH`.
-REACH, CELLS = 6.0, 2**15
-LOG_SD = (-4.0, 1.5)
-_NARROWEST = 0.01
-_MEAN_SDS, _MEAN_STRIDE = 160, 8
+#: The least and greatest log SD of a normal component of a score.
+LOG_SD_LIMITS = (-4.0, 1.5)
+
+#: Values are looked up in `_CELLS` equal cells of scores, within `_SCORE_LIMIT` of 0.
+_SCORE_LIMIT, _CELLS = 6.0, 2**15
+#: A narrower interval of scores would lose its probability to rounding in single precision.
+_NARROWEST_INTERVAL = 0.01
+#: The table of means has this many log SDs, and a location for every so many cells.
+_MEAN_TABLE_SDS, _MEAN_TABLE_STRIDE = 160, 8
+#: A column has unseen values if more than this fraction, and number, of its values occur once.
+_SINGLETON_FRACTION, _SINGLETON_COUNT = 0.15, 3
+#: An exponential tail takes its scale from this many extreme values, and ends after so many scales.
+_TAIL_VALUES, _TAIL_LENGTH = 5, 2
+#: A column that ends within a tenth below one of these is taken for a proportion or a percentage.
+_CEILINGS, _NEAR_CEILING = (1, 100), 0.9
+#: A column's precision is the fewest decimals that write over this fraction of its values.
+_MOST_DECIMALS, _ROUND_FRACTION = 6, 0.9
 
 
-def decimals_of(values: Array) -> int | None:
-    """The number of decimals that nine in ten of the values are written to."""
-    for decimals in range(7):
+def decimals_of(values: FloatArray) -> int | None:
+    """The number of decimals that nine in ten of the values are written to, if there is one."""
+    for decimals in range(_MOST_DECIMALS + 1):
         rounded = values.round(decimals)
+        # Stata and others store numbers in single precision.
         is_round = (values == rounded) | (values == rounded.astype(np.float32))
-        if is_round.mean() > 0.9:
+        if is_round.mean() > _ROUND_FRACTION:
             return decimals
     return None
 
 
+class _Cells(NamedTuple):
+    """The value at the start of each cell of scores, and its rise across the cell."""
+
+    start: FloatArray
+    rise: FloatArray
+
+
 @attrs.frozen(eq=False, slots=False)
 class Marginal:
-    """Distinct `values` in order, with their `counts`, and those smoothed as `masses`."""
+    """A column's distribution. Each array is `(distinct values,)`.
 
-    values: Array
-    counts: Array
-    masses: Array
+    Attributes:
+        values: The distinct values, in order.
+        counts: How often each was seen.
+        masses: The counts that draws follow: smoothed, or `counts` itself.
+    """
+
+    values: FloatArray
+    counts: IntArray
+    masses: AnyArray
 
     @classmethod
-    def of(cls, column: Array, smooth: bool = False) -> Marginal:
-        seen = column[~np.isnan(column)]
-        values, counts = np.unique(seen if len(seen) else np.zeros(1), return_counts=True)
+    def of(cls, column: FloatArray, smooth: bool = False) -> Marginal:
+        """The distribution of the values that are not missing. With none, it is a point at 0."""
+        observed = column[~np.isnan(column)]
+        if not len(observed):
+            observed = np.zeros(1)
+        values, counts = np.unique(observed, return_counts=True)
         return cls(values, counts, smoothed_counts(values, counts) if smooth else counts)
 
-    @cached_property
-    def _cumulative(self) -> Array:
-        return np.r_[0, self.masses.cumsum() / self.masses.sum()].clip(max=1)
+    def __getstate__(self) -> dict[str, AnyArray]:
+        """The fields alone: the cached tables are large, and quick to rebuild in a worker."""
+        return attrs.asdict(self)
+
+    def positions(self, column: FloatArray) -> IntArray:
+        """Where each entry stands among `values`. A missing one gets the last position."""
+        return np.searchsorted(self.values, column).clip(max=len(self.values) - 1)
+
+    def score_intervals(self, column: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The lower and upper scores between which each entry lies."""
+        edges = normal_quantile(self._cumulative).clip(-2 * _SCORE_LIMIT, 2 * _SCORE_LIMIT)
+        positions = self.positions(column)
+        lower, upper = edges[positions], edges[positions + 1]
+        widening = np.maximum(_NARROWEST_INTERVAL - (upper - lower), 0) / 2
+        return lower - widening, upper + widening
+
+    def value(self, scores: FloatArray) -> FloatArray:
+        """The value at each score: the quantile of Phi(score)."""
+        cells_per_unit = _CELLS / (2 * _SCORE_LIMIT)
+        position = ((scores + _SCORE_LIMIT) * cells_per_unit).clip(0, _CELLS - 1e-6)
+        cell = position.astype(np.intp)
+        cells = _Cells(self._cells.start.take(cell), self._cells.rise.take(cell))
+        return self._value_within(cells, position - cell)
+
+    def mean(self, location: FloatArray, sd: FloatArray) -> FloatArray:
+        """E[value(Z)] for a score Z ~ N(location, sd^2). The arguments broadcast."""
+        if len(self.values) == 2:
+            p_higher = normal_cdf((location - self._threshold) / sd)
+            mean: FloatArray = self.values[0] + np.ptp(self.values) * p_higher
+            return mean
+        rows, columns = self._mean_table.shape
+        row = (np.log(sd) - LOG_SD_LIMITS[0]) / np.ptp(LOG_SD_LIMITS) * (rows - 1)
+        column = (location / (4 * _SCORE_LIMIT) + 0.5) * columns - 0.5
+        return _bilinear(self._mean_table, row, column)
 
     @cached_property
-    def decimals(self) -> int | None:
+    def _cumulative(self) -> FloatArray:
+        """The distribution function below each value, and then 1."""
+        cumulative: FloatArray = np.r_[0, self.masses.cumsum() / self.masses.sum()]
+        return cumulative.clip(max=1)
+
+    @cached_property
+    def _decimals(self) -> int | None:
         return decimals_of(self.values)
 
-    def intervals(self, column: Array) -> tuple[Array, Array]:
-        """The scores between which each value lies."""
-        edges = normal_quantile(self._cumulative).clip(-2 * REACH, 2 * REACH)
-        position = np.searchsorted(self.values, column).clip(max=len(self.values) - 1)
-        low, high = edges[position], edges[position + 1]
-        margin = np.maximum(_NARROWEST - (high - low), 0) / 2
-        return low - margin, high + margin
-
     @cached_property
-    def _table(self) -> tuple[Array, Array]:
-        """The value at the start of each cell of scores, and its rise across the cell.
+    def _cells(self) -> _Cells:
+        """The quantile function, on the grid of scores.
 
-        Where many values were seen only once, there are others still unseen. Each value then
-        gives up part of one count, as in absolute discounting, to the stretch around it. Lone
-        extremes give some to a short tail.
+        Where many values were seen only once there are others still unseen, and it is continuous.
+        Otherwise it steps from one observed value to the next.
+        """
+        edges = normal_cdf(np.linspace(-_SCORE_LIMIT, _SCORE_LIMIT, _CELLS + 1))
+        singletons = np.count_nonzero(self.counts == 1)
+        if singletons > max(_SINGLETON_FRACTION * len(self.values), _SINGLETON_COUNT):
+            quantiles = self._round_ends(self._continuous_quantiles(edges))
+            return _Cells(quantiles[:-1], np.diff(quantiles).clip(0))
+        middles = (edges[1:] + edges[:-1]) / 2
+        positions = np.searchsorted(self._cumulative[1:-1], middles)
+        return _Cells(self.values[positions], np.zeros(_CELLS))
+
+    def _continuous_quantiles(self, probabilities: FloatArray) -> FloatArray:
+        """Quantiles that fall between the observed values too.
+
+        As in absolute discounting, each value gives up n1 / (n1 + 2 n2) of one count to the
+        stretches on either side, where nk values were seen k times. An extreme that was seen once
+        gives its outer half to a short exponential tail.
         """
         values, cumulative = self.values, self._cumulative
-        shares = normal_cdf(np.linspace(-REACH, REACH, CELLS + 1))
-        once, twice = (np.count_nonzero(self.counts == count) for count in (1, 2))
-        if once <= max(0.15 * len(values), 3):
-            owner = np.searchsorted(cumulative[1:-1], (shares[1:] + shares[:-1]) / 2)
-            return values[owner], np.zeros(CELLS)
-        is_lone = self.counts == 1
-        inset = once / (once + 2 * twice) / self.counts * np.diff(cumulative) / 2
+        n1 = np.count_nonzero(self.counts == 1)
+        n2 = np.count_nonzero(self.counts == 2)
+        discount = n1 / (n1 + 2 * n2)
+        inset = discount / self.counts * np.diff(cumulative) / 2
         knots = np.column_stack([cumulative[:-1] + inset, cumulative[1:] - inset]).ravel()
-        smooth = np.interp(shares, knots, np.repeat(values, 2))
-        tail = min(5, len(values) - 1)
-        if is_lone[0]:
-            scale = values[tail] - values[:tail].mean()
-            smooth -= scale * np.log(knots[0] / shares).clip(0, 2)
-        if is_lone[-1]:
-            scale = values[-tail:].mean() - values[-tail - 1]
-            smooth += scale * np.log((1 - knots[-1]) / (1 - shares)).clip(0, 2)
-        smooth = smooth.clip(*self.limits)
-        if self.decimals is not None:  # The tails end flat, where nothing else would round them.
-            is_end = ((smooth == smooth[0]) | (smooth == smooth[-1])) & ~np.isin(
-                smooth, values[[0, -1]]
-            )
-            smooth = np.where(is_end, smooth.round(self.decimals), smooth)
-        return smooth[:-1], np.diff(smooth).clip(0)
+        quantiles: FloatArray = np.interp(probabilities, knots, np.repeat(values, 2))
 
-    @property
-    def limits(self) -> tuple[float, float]:
-        """Draws keep the data's sign, and stay under 1 or 100 where the data seem to be shares."""
-        least, most = self.values[0], self.values[-1]
+        extremes = min(_TAIL_VALUES, len(values) - 1)
+        if self.counts[0] == 1:
+            scale = values[extremes] - values[:extremes].mean()
+            quantiles -= scale * np.log(knots[0] / probabilities).clip(0, _TAIL_LENGTH)
+        if self.counts[-1] == 1:
+            scale = values[-extremes:].mean() - values[-extremes - 1]
+            quantiles += scale * np.log((1 - knots[-1]) / (1 - probabilities)).clip(0, _TAIL_LENGTH)
+        return quantiles.clip(*self._limits())
+
+    def _limits(self) -> tuple[float, float]:
+        """Draws keep the data's sign, and stay under 1 or 100 where the data come close to it."""
+        least, greatest = self.values[0], self.values[-1]
         if least < 0:
-            return -np.inf, 0 if most <= 0 else np.inf
-        return least / 2 if least > 0 else 0, next(
-            (x for x in (1, 100) if 0.9 * x < most <= x), np.inf
-        )
+            return -math.inf, (0 if greatest <= 0 else math.inf)
+        floor = least / 2 if least > 0 else 0
+        for ceiling in _CEILINGS:
+            if _NEAR_CEILING * ceiling < greatest <= ceiling:
+                return floor, ceiling
+        return floor, math.inf
 
-    def value(self, scores: Array) -> Array:
-        start, rise = self._table
-        position = ((scores + REACH) * (CELLS / (2 * REACH))).clip(0, CELLS - 1e-6)
-        cell = position.astype(np.intp)
-        return self._between(start.take(cell), rise.take(cell), position - cell)
+    def _round_ends(self, quantiles: FloatArray) -> FloatArray:
+        """Round the flat ends of the tails, which `_value_within` takes for observed values."""
+        if self._decimals is None:
+            return quantiles
+        is_end = (quantiles == quantiles[0]) | (quantiles == quantiles[-1])
+        is_observed = np.isin(quantiles, self.values[[0, -1]])
+        return np.where(is_end & ~is_observed, quantiles.round(self._decimals), quantiles)
 
-    def _between(self, start: Array, rise: Array, fraction: Array) -> Array:
-        if self.decimals is None:
-            return start + rise * fraction
-        return np.where(rise > 0, (start + rise * fraction).round(self.decimals), start)
+    def _value_within(self, cells: _Cells, fraction: FloatArray | float) -> FloatArray:
+        """The value part of the way across each cell. A new one has the column's precision."""
+        value = cells.start + cells.rise * fraction
+        if self._decimals is None:
+            return value
+        return np.where(cells.rise > 0, value.round(self._decimals), cells.start)
 
     @cached_property
-    def threshold(self) -> float:
-        """For two values: the score above which the second is drawn."""
-        return float(np.count_nonzero(self._table[0] == self.values[0]) / CELLS * 2 - 1) * REACH
+    def _threshold(self) -> float:
+        """For a column of two values: the score above which the higher is drawn."""
+        lower_cells = np.count_nonzero(self._cells.start == self.values[0])
+        return float(lower_cells / _CELLS * 2 - 1) * _SCORE_LIMIT
 
     @cached_property
-    def _means(self) -> Array:
-        """The mean value under a normal score, on a grid of its log SD and its mean."""
-        values = np.pad(self._between(*self._table, 0.5), 3 * CELLS // 2, mode="edge")
-        coarse = values.reshape(-1, _MEAN_STRIDE).mean(axis=1)
+    def _mean_table(self) -> FloatArray:
+        """`mean` on a grid, `(log SDs, locations)`. Locations reach twice the score's limit.
+
+        A row is the quantile function convolved with a normal density, by Fourier transform. The
+        function is first extended flat and mirrored, so that its two ends do not wrap around.
+        """
+        extended = np.pad(self._value_within(self._cells, 0.5), 3 * _CELLS // 2, mode="edge")
+        coarse = extended.reshape(-1, _MEAN_TABLE_STRIDE).mean(axis=1)
+        spacing = 2 * _SCORE_LIMIT * _MEAN_TABLE_STRIDE / _CELLS
         spectrum = np.fft.rfft(np.r_[coarse, coarse[::-1]])
-        frequency = np.fft.rfftfreq(2 * len(coarse), 2 * REACH * _MEAN_STRIDE / CELLS)
-        sd = np.exp(np.linspace(*LOG_SD, _MEAN_SDS))[:, None]
-        smoothed = np.fft.irfft(spectrum * np.exp(-2 * (np.pi * sd * frequency) ** 2))
-        return smoothed[:, len(coarse) // 4 : 3 * len(coarse) // 4]
+        frequency = np.fft.rfftfreq(2 * len(coarse), spacing)
+        sd = np.exp(np.linspace(*LOG_SD_LIMITS, _MEAN_TABLE_SDS))[:, None]
+        convolved = np.fft.irfft(spectrum * np.exp(-2 * (np.pi * sd * frequency) ** 2))
+        return convolved[:, len(coarse) // 4 : 3 * len(coarse) // 4]
 
-    def mean(self, location: Array, sd: Array) -> Array:
-        """The mean value when the score is normal."""
-        if len(self.values) == 2:
-            return self.values[0] + np.ptp(self.values) * normal_cdf(
-                (location - self.threshold) / sd
-            )
-        table = self._means
-        rows, columns = table.shape
-        down = ((np.log(sd) - LOG_SD[0]) / np.ptp(LOG_SD) * (rows - 1)).clip(0, rows - 1.000001)
-        across = ((location / (4 * REACH) + 0.5) * columns - 0.5).clip(0, columns - 1.000001)
-        corner = down.astype(np.intp) * columns + across.astype(np.intp)
-        near, far = (
-            table.take(i) + (across % 1) * (table.take(i + 1) - table.take(i))
-            for i in (corner, corner + columns)
-        )
-        return near + (down % 1) * (far - near)
 
-    def __getstate__(self) -> dict[str, Array]:
-        return attrs.asdict(self)
+def _bilinear(table: FloatArray, row: FloatArray, column: FloatArray) -> FloatArray:
+    """Interpolate a table at fractional positions. One beyond its edge is moved just inside."""
+    rows, columns = table.shape
+    row = row.clip(0, rows - 1.000001)
+    column = column.clip(0, columns - 1.000001)
+
+    def along_row(left: IntArray) -> FloatArray:
+        at_left = table.take(left)
+        return at_left + (column % 1) * (table.take(left + 1) - at_left)
+
+    corner = row.astype(np.intp) * columns + column.astype(np.intp)
+    this_row = along_row(corner)
+    next_row = along_row(corner + columns)
+    return this_row + (row % 1) * (next_row - this_row)

@@ -1,169 +1,301 @@
-"""Covariates that determine one another. A network would only approximate these rules."""
+"""Covariates that determine one another. A network would only approximate these rules.
+
+A derived column is wholly a function of others, and is computed, not learnt. A forcing rule
+settles a column in some rows only. The classes' fields are the keys of the stored format.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import NamedTuple, TypeAlias
 
+import attrs
 import numpy as np
 
-from simstudy.interfaces import Array, Batch
+from simstudy.interfaces import Batch, BoolArray, Column, FloatArray, IntArray
 from simstudy_plugins.generators.learned.marginal import decimals_of
 
-#: A rule is believed only if chance would give it with a log-probability under this.
-_EVIDENCE = -10.0
-_SEARCHED_ROWS = 2000
-_MOST_LEVELS = 300
+#: A rule is believed only if its log-probability by chance is under this. A lookup replaces a
+#: whole network, so it needs more evidence.
+_FORCING_LOG_CHANCE, _LOOKUP_LOG_CHANCE = -10.0, -30.0
+#: A column with no value in more rows than this cannot give a forcing rule its evidence.
+_FEW_REPEATS = 10
+#: Most pairs of columns are ruled out by their first rows, at a fraction of the cost.
+_SCREENED_ROWS = 200
+#: Unless it is monotone, a lookup with more keys would hardly cover the unseen ones.
+_MOST_KEYS = 300
+#: A monotone relation over more steps than this is evidence enough.
+_FEW_STEPS = 10
+#: A linear identity is sought only with this many more rows than columns.
+_SPARE_ROWS = 20
+#: On standardised columns: the residual variance under which an identity is tried, and the slope
+#: under which a column is left out of it.
+_NEGLIGIBLE_VARIANCE, _NEGLIGIBLE_SLOPE = 1e-3, 1e-3
+#: An identity may miss by one unit of the last decimal, and by this many SDs (single precision).
+_IDENTITY_TOLERANCE = 1e-5
 
-Rule = dict[str, Any]
+
+@attrs.frozen
+class Lookup:
+    """A column as a function of one other.
+
+    Attributes:
+        source: The other column.
+        keys: The source's distinct values, in order. None stands for a missing value.
+        values: This column's value at each key.
+        smooth: Whether to interpolate between keys, and not take the next key's value.
+        decimals: What an interpolated value is rounded to.
+    """
+
+    source: str
+    keys: list[float | None]
+    values: list[float | None]
+    smooth: bool
+    decimals: int | None
+
+    def compute(self, columns: Mapping[str, FloatArray]) -> FloatArray:
+        """The derived column, in the shape of the others."""
+        keys: FloatArray = np.array(self.keys, dtype=float)
+        values: FloatArray = np.array(self.values, dtype=float)
+        source = columns[self.source]
+        if self.smooth:
+            return _rounded(np.interp(source, keys, values), self.decimals)
+        positions: IntArray = np.searchsorted(keys, source).clip(max=len(keys) - 1)
+        return values[positions]
 
 
-def _codes(values: Array) -> tuple[Array, Array]:
-    """Distinct values, with NaN as one of them, and each row's position among them."""
-    return np.unique(values, return_inverse=True)
+@attrs.frozen
+class LinearIdentity:
+    """A column as `intercept + sum(slope * x)`, rounded to `decimals`.
+
+    With `logs` the identity is between logarithms: a product of powers, such as a body mass index.
+    """
+
+    slopes: dict[str, float]
+    intercept: float
+    logs: bool
+    decimals: int | None
+
+    def compute(self, columns: Mapping[str, FloatArray]) -> FloatArray:
+        """The derived column, in the shape of the others."""
+        total = np.zeros(())
+        for name, slope in self.slopes.items():
+            total = total + slope * (np.log(columns[name]) if self.logs else columns[name])
+        total = self.intercept + total
+        return _rounded(np.exp(total) if self.logs else total, self.decimals)
 
 
-def _plain(values: Array) -> list[float | None]:
-    return [None if math.isnan(x) else x for x in values.tolist()]
+Derivation: TypeAlias = Lookup | LinearIdentity
 
 
-def _constant_given(source: Array, target: Array) -> tuple[Array, Array, Array]:
-    """For each code of `source`: a code of `target`, whether it is the only one, and the
-    log-probability of that by chance."""
-    counts, example = np.bincount(source), np.zeros(source.max() + 1, dtype=np.intp)
-    example[source] = target
-    is_constant = np.bincount(source, example[source] != target) == 0
-    return (
-        example,
-        is_constant,
-        (counts - 1) * np.log(np.bincount(target)[example].clip(1) / len(target)),
+class ForcingRule(NamedTuple):
+    """Where `source` equals `key`, a column is `value`: non-smokers smoke 0 cigarettes.
+
+    None stands for a missing key or value.
+    """
+
+    source: str
+    key: float | None
+    value: float | None
+
+    def applies(self, columns: Mapping[str, FloatArray]) -> BoolArray:
+        """The rows that this rule settles."""
+        source = columns[self.source]
+        return np.isnan(source) if self.key is None else np.equal(source, self.key)
+
+    def enforce(self, column: FloatArray, columns: Mapping[str, FloatArray]) -> FloatArray:
+        """`column`, with this rule's value in the rows that it settles."""
+        value = math.nan if self.value is None else self.value
+        return np.where(self.applies(columns), value, column)
+
+
+class _Factor(NamedTuple):
+    """A column's distinct values, with NaN as one of them, and each row's position among them."""
+
+    levels: FloatArray
+    codes: IntArray
+
+    @classmethod
+    def of(cls, column: FloatArray) -> _Factor:
+        return cls(*np.unique(column, return_inverse=True))
+
+
+class _Dependence(NamedTuple):
+    """How one column's code depends on another's. Each array is `(levels of the source,)`.
+
+    Attributes:
+        target_code: A code of the target that was seen with this level.
+        is_constant: Whether no other was.
+        log_chance: The log-probability of that, were the columns independent.
+    """
+
+    target_code: IntArray
+    is_constant: BoolArray
+    log_chance: FloatArray
+
+    @classmethod
+    def of(cls, source: IntArray, target: IntArray) -> _Dependence:
+        target_code = np.zeros(source.max() + 1, dtype=np.intp)
+        target_code[source] = target
+        exceptions = np.bincount(source, weights=target_code[source] != target)
+        frequency = np.bincount(target)[target_code].clip(1) / len(target)
+        return cls(target_code, exceptions == 0, (np.bincount(source) - 1) * np.log(frequency))
+
+
+def find_derived_columns(table: Batch, names: Sequence[str]) -> dict[str, Derivation]:
+    """The covariates that are functions of others, in an order in which they can be computed."""
+    derived: dict[str, Derivation] = dict(_find_lookups(table, names))
+    numeric = [name for name in names if _is_complete_numeric(table.schema.columns[name])]
+
+    candidates = [name for name in numeric if name not in derived]
+    derived.update(_find_identities(table, candidates, logs=False))
+    candidates = [name for name in numeric if name not in derived and table[name].min() > 0]
+    derived.update(_find_identities(table, candidates, logs=True))
+    # A rule's source may itself have been found to be derived, but only by a later rule.
+    return dict(reversed(derived.items()))
+
+
+def _find_lookups(table: Batch, names: Sequence[str]) -> dict[str, Lookup]:
+    """Try each column, from the fewest values up, as a function of one that is not yet derived."""
+    factors = {name: _Factor.of(table[name][0]) for name in names}
+    is_numeric = {name: _is_complete_numeric(table.schema.columns[name]) for name in names}
+    most_values_first = sorted(names, key=lambda name: -len(factors[name].levels))
+    lookups: dict[str, Lookup] = {}
+    for target in reversed(most_values_first):
+        if len(factors[target].levels) == 1:
+            continue
+        for source in most_values_first:
+            if source == target or source in lookups:
+                continue
+            are_numeric = is_numeric[source] and is_numeric[target]
+            lookup = _as_lookup(source, factors[source], factors[target], are_numeric)
+            if lookup is not None:
+                lookups[target] = lookup
+                break
+    return lookups
+
+
+def _as_lookup(
+    source_name: str, source: _Factor, target: _Factor, are_numeric: bool
+) -> Lookup | None:
+    """The target as a table of the source's few values or a monotone curve, if it is either."""
+    if len(source.levels) < len(target.levels):
+        return None
+    screening = _Dependence.of(source.codes[:_SCREENED_ROWS], target.codes[:_SCREENED_ROWS])
+    if not screening.is_constant.all():
+        return None
+    dependence = _Dependence.of(source.codes, target.codes)
+    if not dependence.is_constant.all():
+        return None
+
+    steps = np.diff(dependence.target_code)
+    is_monotone = bool((steps >= 0).all() or (steps <= 0).all())
+    is_curve = are_numeric and is_monotone and len(steps) > _FEW_STEPS
+    is_beyond_chance = dependence.log_chance.sum() <= _LOOKUP_LOG_CHANCE
+    is_table = is_beyond_chance and len(source.levels) <= _MOST_KEYS
+    if not (is_curve or is_table):
+        return None
+    # A curve with long flat stretches is a grouping, such as age bands, with nothing in between.
+    is_smooth = is_curve and len(target.levels) > len(source.levels) / 2
+    return Lookup(
+        source=source_name,
+        keys=_with_none(source.levels),
+        values=_with_none(target.levels[dependence.target_code]),
+        smooth=is_smooth,
+        decimals=decimals_of(target.levels) if is_smooth else None,
     )
 
 
-def derived_columns(table: Batch, names: Sequence[str]) -> dict[str, Rule]:
-    """The covariates that are functions of others, in an order in which they can be computed."""
-    types, rules = table.schema.columns, {}
-    coded = {name: _codes(table[name][0]) for name in names}
-    free = sorted(names, key=lambda name: -len(coded[name][0]))
-    for target in free[::-1]:
-        others = [name for name in free if name != target]
-        ordered = [k for k in others if not types[k].incomplete and not types[k].labels]
-        found = (
-            _lookup(
-                coded[name],
-                coded[target],
-                name,
-                name in ordered and not types[target].labels and not types[target].incomplete,
-            )
-            for name in others
-        )
-        rule = next(filter(None, found), None) if len(coded[target][0]) > 1 else None
-        if rule:
-            rules[target] = rule
-            free.remove(target)
-    numeric = [k for k in names if k in free and not types[k].labels and not types[k].incomplete]
-    for logs in (False, True):
-        usable = [k for k in numeric if k not in rules and (not logs or table[k].min() > 0)]
-        rules |= _identities(table, usable, logs)
-    return dict(reversed(rules.items()))
-
-
-def _lookup(
-    source: tuple[Array, Array], target: tuple[Array, Array], name: str, is_ordered: bool
-) -> Rule | None:
-    """One column as a function of another: a table of its few values, or a monotone curve."""
-    if len(source[0]) < len(target[0]):
-        return None
-    for rows in (slice(_SEARCHED_ROWS // 10), slice(None)):
-        example, is_constant, chance = _constant_given(source[1][rows], target[1][rows])
-        if not is_constant.all():
-            return None
-    steps = np.diff(example)
-    is_monotone = is_ordered and ((steps >= 0).all() or (steps <= 0).all()) and len(steps) > 10
-    if not is_monotone and (chance.sum() > 3 * _EVIDENCE or len(source[0]) > _MOST_LEVELS):
-        return None
-    is_smooth = bool(is_monotone and len(target[0]) > len(source[0]) / 2)
-    rule = {"source": name, "keys": _plain(source[0]), "values": _plain(target[0][example])}
-    return rule | {"smooth": is_smooth, "decimals": decimals_of(target[0]) if is_smooth else None}
-
-
-def _identities(table: Batch, names: list[str], logs: bool) -> dict[str, Rule]:
+def _find_identities(table: Batch, names: list[str], logs: bool) -> dict[str, LinearIdentity]:
     """Columns that are linear in earlier ones, or in their logarithms, up to their rounding."""
-    rules: dict[str, Rule] = {}
-    if len(names) < 2 or table.n < len(names) + 20:
-        return rules
-    raw = table.matrix(names)[0].T
-    values = np.log(raw) if logs else raw
-    centre, sd = values.mean(axis=0), values.std(axis=0) + 1e-300
-    standard = (values - centre) / sd
-    gram, kept = standard.T @ standard / table.n, [0]
-    for index in range(1, len(names)):
-        slopes = np.linalg.lstsq(gram[np.ix_(kept, kept)], gram[kept, index], rcond=1e-12)[0]
-        if gram[index, index] and gram[index, index] - slopes @ gram[kept, index] < 1e-3:
-            inputs = [k for k, slope in zip(kept, slopes) if abs(slope) > 1e-3]
-            slopes = np.linalg.lstsq(standard[:, inputs], standard[:, index], rcond=None)[0]
-            slopes = slopes * sd[index] / sd[inputs]
-            rule = {
-                "slopes": {names[k]: slope for k, slope in zip(inputs, slopes.tolist())},
-                "intercept": float(centre[index] - slopes @ centre[inputs]),
-                "logs": logs,
-                "decimals": (decimals := decimals_of(raw[:, index])),
-            }
-            error = derive(rule, {names[k]: raw[:, k] for k in inputs}) - raw[:, index]
-            allowed = 1e-5 * raw[:, index].std() + (
-                0 if decimals is None else 1.001 * 10.0**-decimals
-            )
-            if np.abs(error).max() <= allowed:
-                rules[names[index]] = rule
-                continue
-        kept.append(index)
-    return rules
+    if len(names) < 2 or table.n < len(names) + _SPARE_ROWS:
+        return {}
+    matrix = table.matrix(names)[0].T
+    if logs:
+        matrix = np.log(matrix)
+    centre = matrix.mean(axis=0)
+    sd = matrix.std(axis=0) + 1e-300
+    standardised = (matrix - centre) / sd
+    correlation = standardised.T @ standardised / table.n
 
-
-def derive(rule: Rule, columns: Mapping[str, Array]) -> Array:
-    if "slopes" in rule:
-        scale = np.log if rule["logs"] else np.asarray
-        total = rule["intercept"] + sum(x * scale(columns[k]) for k, x in rule["slopes"].items())
-        found = np.exp(total) if rule["logs"] else total
-    else:
-        keys, values = (np.array(rule[part], dtype=float) for part in ("keys", "values"))
-        source = columns[rule["source"]]
-        if not rule["smooth"]:
-            return values[np.searchsorted(keys, source).clip(max=len(keys) - 1)]
-        found = np.interp(source, keys, values)
-    return found if rule["decimals"] is None else found.round(rule["decimals"]) + 0.0
-
-
-def forcing_rules(columns: Mapping[str, Array]) -> dict[str, list[list[Any]]]:
-    """For each column: `[source, key, value]` where an earlier column's key settles its value.
-
-    An example is that non-smokers smoke 0 cigarettes. None stands for a missing value.
-    """
-    coded, rules = {name: _codes(values) for name, values in columns.items()}, {}
-    evidence = _EVIDENCE - math.log(len(columns) + 1)
-    sources: list[str] = []
-    for name, (levels, codes) in coded.items():
-        found = []
-        for source in sources if len(levels) > 1 else ():
-            keys, by = coded[source]
-            example, is_constant, chance = _constant_given(by, codes)
-            certain = is_constant & (chance < evidence)
-            pairs = zip(_plain(keys[certain]), _plain(levels[example[certain]]))
-            found += [[source, key, value] for key, value in pairs]
-        rules[name] = found
-        sources += [name] * bool(np.bincount(codes).max() > 10)
-    return rules
-
-
-def forced(
-    rules: Sequence[Sequence[Any]], columns: Mapping[str, Array]
-) -> list[tuple[Array, float]]:
-    """Where each rule applies, and the value that it sets."""
-    return [
-        (
-            np.isnan(columns[source]) if key is None else columns[source] == key,
-            math.nan if x is None else x,
+    def regression(target: int, predictors: list[int]) -> LinearIdentity:
+        slopes = np.linalg.lstsq(standardised[:, predictors], standardised[:, target])[0]
+        slopes = slopes * sd[target] / sd[predictors]
+        return LinearIdentity(
+            slopes={names[k]: slope for k, slope in zip(predictors, slopes.tolist())},
+            intercept=float(centre[target] - slopes @ centre[predictors]),
+            logs=logs,
+            decimals=decimals_of(table[names[target]][0]),
         )
-        for source, key, x in rules
-    ]
+
+    identities = {}
+    independent = [0]
+    for target, name in enumerate(names[1:], start=1):
+        predictors = _collinear_with(correlation, target, independent)
+        if predictors:
+            identity = regression(target, predictors)
+            if _holds_in_every_row(identity, name, table):
+                identities[name] = identity
+                continue
+        independent.append(target)
+    return identities
+
+
+def _collinear_with(correlation: FloatArray, target: int, candidates: list[int]) -> list[int]:
+    """The candidates that together explain nearly all of the target's variance, or none."""
+    variance = correlation[target, target]
+    with_target = correlation[candidates, target]
+    among_candidates = correlation[np.ix_(candidates, candidates)]
+    slopes = np.linalg.lstsq(among_candidates, with_target, rcond=1e-12)[0]
+    if variance > 0 and variance - slopes @ with_target < _NEGLIGIBLE_VARIANCE:
+        return [k for k, slope in zip(candidates, slopes) if abs(slope) > _NEGLIGIBLE_SLOPE]
+    return []
+
+
+def _holds_in_every_row(identity: LinearIdentity, name: str, table: Batch) -> bool:
+    tolerance = _IDENTITY_TOLERANCE * table[name].std()
+    if identity.decimals is not None:
+        tolerance += 1.001 * 10.0**-identity.decimals
+    return bool(np.abs(identity.compute(table.columns) - table[name]).max() <= tolerance)
+
+
+def find_forcing_rules(columns: Mapping[str, FloatArray]) -> dict[str, list[ForcingRule]]:
+    """For each column of shape `(n,)`, the rules by which the columns before it settle it."""
+    # Bonferroni's correction, since every earlier column is tried.
+    threshold = _FORCING_LOG_CHANCE - math.log(len(columns) + 1)
+    rules: dict[str, list[ForcingRule]] = {name: [] for name in columns}
+    sources: dict[str, _Factor] = {}
+    for name, column in columns.items():
+        target = _Factor.of(column)
+        if len(target.levels) > 1:
+            for source_name, source in sources.items():
+                rules[name] += _forcing_rules(source_name, source, target, threshold)
+        if np.bincount(target.codes).max() > _FEW_REPEATS:
+            sources[name] = target
+    return rules
+
+
+def _forcing_rules(
+    source_name: str, source: _Factor, target: _Factor, log_chance_threshold: float
+) -> list[ForcingRule]:
+    dependence = _Dependence.of(source.codes, target.codes)
+    is_rule = dependence.is_constant & (dependence.log_chance < log_chance_threshold)
+    keys = _with_none(source.levels[is_rule])
+    values = _with_none(target.levels[dependence.target_code[is_rule]])
+    return [ForcingRule(source_name, key, value) for key, value in zip(keys, values)]
+
+
+def _is_complete_numeric(column: Column) -> bool:
+    return not column.labels and not column.incomplete
+
+
+def _with_none(values: FloatArray) -> list[float | None]:
+    """A list that JSON can hold, with None for NaN."""
+    return [None if math.isnan(value) else value for value in values.tolist()]
+
+
+def _rounded(values: FloatArray, decimals: int | None) -> FloatArray:
+    if decimals is None:
+        return values
+    return values.round(decimals) + 0.0  # Adding 0 turns -0.0 into 0.0.

@@ -8,47 +8,77 @@ from __future__ import annotations
 
 import numpy as np
 
-from simstudy.expressions import normal_cdf, special
-from simstudy.interfaces import Array
+from simstudy.expressions import normal_cdf
+from simstudy.interfaces import FloatArray, IntArray
 
+#: So few distinct values show no density, and keep their counts.
 _FEW_VALUES = 8
-_ROUNDS = 12
+_EM_ROUNDS = 12
+#: EM starts by taking a count of this many times the median for a heap, almost surely.
+_HEAP_MULTIPLE, _HEAP_SMOOTH_PROBABILITY = 10, 0.01
+#: The prior probability that a value is smooth: at first, and at most, so a heap stays possible.
+_FIRST_PRIOR, _HIGHEST_PRIOR = 0.9, 0.99
+#: A box filter reaches over `scale * distinct ** power` values on either side: a bandwidth that
+#: takes in more values, but a smaller part of them, as the column grows.
+_WINDOW_SCALE, _WINDOW_POWER = 0.25, 0.7
+#: Three box filters are nearly a normal kernel, in linear time.
+_BOX_FILTERS = 3
 
 
-def smoothed_counts(values: Array, counts: Array) -> Array:
-    """Expected counts, by EM over which values are heaps."""
-    from scipy.ndimage import uniform_filter1d
+def smoothed_counts(values: FloatArray, counts: IntArray) -> FloatArray:
+    """The expected count of each distinct value, by EM over which of them are heaps.
 
+    A smooth value's count is Poisson, about its width times the local density. A heap's count k
+    has the heavy-tailed probability 1 / (k (k + 1)). All arrays are `(distinct values,)`.
+    """
     if len(values) <= _FEW_VALUES:
         return counts.astype(float)
-    window = 1 + 2 * round(0.25 * len(values) ** 0.7)
+    widths = _widths(values)
+    heap_likelihood = 1 / (counts * (counts + 1.0))
+    looks_heaped = counts > _HEAP_MULTIPLE * np.median(counts)
+    p_smooth: FloatArray = np.where(looks_heaped, _HEAP_SMOOTH_PROBABILITY, 1.0)
+    prior = _FIRST_PRIOR
+    for _ in range(_EM_ROUNDS):
+        expected = widths * _local_average(p_smooth * counts) / _local_average(p_smooth * widths)
+        # Dividing by P(count > 0) allows for the values that were never seen.
+        joint = prior * _poisson_probability(counts, expected) / -np.expm1(-expected)
+        p_smooth = joint / (joint + (1 - prior) * heap_likelihood)
+        prior = min(float(p_smooth.mean()), _HIGHEST_PRIOR)
 
-    def local(x: Array) -> Array:
-        for _ in range(3):  # Three box filters are nearly a normal kernel, in linear time.
-            x = uniform_filter1d(x, window, mode="constant")
-        return np.maximum(x, 1e-12)
-
-    widths, heap_chance = _widths(values), 1 / (counts * (counts + 1.0))
-    is_smooth, prior = np.where(counts > 10 * np.median(counts), 0.01, 1.0), 0.9
-    for _ in range(_ROUNDS):
-        expected = widths * local(is_smooth * counts) / local(is_smooth * widths)
-        # Poisson, given that the value was seen at all.
-        logs = counts * np.log(expected) - expected - special("gammaln")(counts + 1)
-        chance = prior * np.exp(logs) / -np.expm1(-expected)
-        is_smooth = chance / (chance + (1 - prior) * heap_chance)
-        prior = min(is_smooth.mean(), 0.99)
-    shares = is_smooth * expected
-    shares *= (is_smooth @ counts) / max(shares.sum(), 1e-300)
-    return shares + (1 - is_smooth) * counts
+    smooth_part = p_smooth * expected
+    smooth_part *= (p_smooth @ counts) / max(smooth_part.sum(), 1e-300)
+    masses: FloatArray = smooth_part + (1 - p_smooth) * counts
+    return masses
 
 
-def _widths(values: Array) -> Array:
-    """The stretch nearest to each value, on a scale where the values are roughly even."""
+def _poisson_probability(counts: IntArray, mean: FloatArray) -> FloatArray:
+    from scipy.special import gammaln
+
+    probability: FloatArray = np.exp(counts * np.log(mean) - mean - gammaln(counts + 1))
+    return probability
+
+
+def _local_average(series: FloatArray) -> FloatArray:
+    """A kernel average over neighbouring distinct values, kept above 0."""
+    from scipy.ndimage import uniform_filter1d
+
+    window = 1 + 2 * round(_WINDOW_SCALE * len(series) ** _WINDOW_POWER)
+    for _ in range(_BOX_FILTERS):
+        series = uniform_filter1d(series, window, mode="constant")
+    return np.maximum(series, 1e-12)
+
+
+def _widths(values: FloatArray) -> FloatArray:
+    """The length of the stretch nearest to each value, on a scale where they are roughly even.
+
+    That scale is a smooth curve from value to rank, with its knots closer together in the tails.
+    """
     from scipy.interpolate import PchipInterpolator
 
     last = len(values) - 1
-    knots = np.unique(
-        np.r_[0, np.round(normal_cdf(np.linspace(-4, 4, 13)) * last), last].astype(int)
-    )
-    middles = PchipInterpolator(values[knots], knots)((values[1:] + values[:-1]) / 2)
-    return np.maximum(np.diff(np.r_[-0.5, middles, last + 0.5]), 1e-9)
+    inner_knots = np.round(normal_cdf(np.linspace(-4, 4, 13)) * last)
+    knots = np.unique(np.r_[0, inner_knots, last].astype(int))
+    rank_of = PchipInterpolator(values[knots], knots)
+    boundaries = np.r_[-0.5, rank_of((values[1:] + values[:-1]) / 2), last + 0.5]
+    widths: FloatArray = np.maximum(np.diff(boundaries), 1e-9)
+    return widths

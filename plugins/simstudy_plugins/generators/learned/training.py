@@ -1,100 +1,101 @@
-"""From a table to a fitted `autoregressive` generator or default `causal_vae`."""
+"""From a table to a fitted `autoregressive` generator or default `causal_vae`.
+
+The two differ only in where the covariates come from. A fit stores the layout, the arrays
+`node{i}.{weight}` of the i-th node's network, and the facts that `LearnedSampler` reads.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import partial
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from simstudy.interfaces import Array, Batch, Fitted, Streams
-from simstudy_plugins.generators.learned.conditionals import Networks, conditional_jobs
-from simstudy_plugins.generators.learned.heads import Mixture, forward
-from simstudy_plugins.generators.learned.layout import Layout
-from simstudy_plugins.generators.learned.optimiser import check_device, side_by_side
-from simstudy_plugins.generators.learned.options import Report, Sizes, schema_facts
-from simstudy_plugins.generators.learned.variational import train_covariates
+from simstudy.interfaces import Batch, Fitted, Streams
+from simstudy_plugins.generators.learned.autoencoder import train_autoencoder
+from simstudy_plugins.generators.learned.conditionals import conditional_jobs
+from simstudy_plugins.generators.learned.jobs import require_device, run_in_parallel
+from simstudy_plugins.generators.learned.layout import Layout, Node
+from simstudy_plugins.generators.learned.network import Network
+from simstudy_plugins.generators.learned.options import Device, Progress, Sizes
+from simstudy_plugins.generators.learned.stored_schema import schema_to_facts
+from simstudy_plugins.generators.learned.targeting import targeted_networks
 
-_TARGETED_ROWS = 20_000
-_LEAST_PROPENSITY = 0.025
+#: Covariates come from a network each, from an autoencoder, or from resampling the table's rows.
+CovariateModel: TypeAlias = Literal["autoregressive", "vae", "data"]
+
+#: More rows than this would hardly change the targeted shifts.
+_TARGETING_ROWS = 20_000
 
 
 def train(
     table: Batch,
-    model: str,
-    sizes: Sizes,
     streams: Streams,
-    report: Report,
+    progress: Progress,
+    *,
+    model: CovariateModel,
+    sizes: Sizes,
+    device: Device,
     latent: int = 0,
     tries: int = 1,
 ) -> Fitted:
-    """`model` says where covariates come from: `autoregressive`, `vae` or `data`."""
-    check_device(sizes.device)
-    layout, covariates = Layout.of(table), table.schema.covariates
-    own = [i for i, node in enumerate(layout.nodes) if node.column in covariates]
-    positions = [i for i in range(len(layout.nodes)) if model == "autoregressive" or i not in own]
-    jobs = conditional_jobs(layout, positions, table, sizes, streams)
-    if model == "vae" and own:
-        jobs.append(
-            partial(train_covariates, layout, own, table, sizes, latent, tries, streams.seed())
-        )
-    networks = {i: each for found in side_by_side(jobs, report) for i, each in found.items()}
-    with np.errstate(all="ignore"):
-        _target(
+    """Fit a table, which is a batch of one replicate. `latent` and `tries` are the VAE's."""
+    require_device(device)
+    layout = Layout.of(table)
+    covariates = set(table.schema.covariates)
+    covariate_nodes = [node for node in layout.nodes if node.column in covariates]
+    conditional_nodes = layout.nodes
+    if model != "autoregressive":
+        conditional_nodes = [node for node in layout.nodes if node.column not in covariates]
+
+    jobs = conditional_jobs(layout, conditional_nodes, table, sizes, device, streams)
+    if model == "vae" and covariate_nodes:
+        autoencoder_job = partial(
+            train_autoencoder,
             layout,
-            networks,
-            table.rows(streams.generator().permutation(table.n)[None, :_TARGETED_ROWS]),
+            covariate_nodes,
+            table,
+            sizes=sizes,
+            latent=latent,
+            tries=tries,
+            device=device,
+            seed=streams.seed(),
         )
-    arrays, facts = layout.stored()
-    arrays |= {
-        f"node{i}.{name}": x for i, weights in networks.items() for name, x in weights.items()
-    }
+        jobs.append(autoencoder_job)
+    networks: dict[Node, Network] = {}
+    for job_networks in run_in_parallel(jobs, progress):
+        networks.update(job_networks)
+
+    rows = streams.generator().permutation(table.n)[:_TARGETING_ROWS]
+    with np.errstate(all="ignore"):
+        networks = targeted_networks(layout, networks, table.rows(rows[None]))
+    return _as_fitted(table, layout, networks, model, latent)
+
+
+def _as_fitted(
+    table: Batch,
+    layout: Layout,
+    networks: Mapping[Node, Network],
+    model: CovariateModel,
+    latent: int,
+) -> Fitted:
+    arrays, layout_facts = layout.to_stored()
+    for node, network in networks.items():
+        index = layout.nodes.index(node)
+        arrays.update({f"node{index}.{name}": weight for name, weight in network.items()})
     if model == "data":
-        arrays |= {f"rows{i}": table[name][0] for i, name in enumerate(covariates)}
-    notes = [f"computed from other covariates: {', '.join(layout.derived)}"] * bool(layout.derived)
-    facts = {"model": model, "layout": facts, "latent": latent, "rows": table.n, "notes": notes}
-    return Fitted(arrays, facts | schema_facts(table.schema))
+        for index, name in enumerate(table.schema.covariates):
+            arrays[f"rows{index}"] = table[name][0]
 
-
-def _target(layout: Layout, networks: Networks, table: Batch) -> None:
-    """Undo the shrinkage of the share treated and of the effect, which early stopping leaves.
-
-    The treatment's score is shifted until its residuals average 0. The outcome's is shifted in
-    each arm until its inverse-weighted residuals do, so that the ATE is a doubly robust
-    estimate of the table's, as in TMLE.
-    """
-    roles = table.schema.roles
-    if "treatment" not in roles:
-        return
-    found = {node.column: i for i, node in enumerate(layout.nodes) if not node.is_gap}
-    inputs, treatment = layout.encode(table.columns, table.shape), table.role("treatment")
-
-    def shift(name: str, weights: Array) -> tuple[float, Array]:
-        from scipy.optimize import brentq
-
-        mixture = Mixture.of(forward(networks[found[name]], inputs))
-        marginal = layout.nodes[found[name]].marginal
-        weights = np.where(np.isnan(table[name]), 0, weights)
-
-        def means(by: float) -> Array:
-            return Mixture(mixture.weights, mixture.locations + by, mixture.sds).mean(marginal)
-
-        def residual(by: float) -> float:
-            return float(np.nansum(weights * (table[name] - means(by))))
-
-        by = brentq(residual, -3, 3, xtol=1e-7) if residual(-3) > 0 > residual(3) else 0.0
-        return by, means(by)
-
-    def add(name: str, part: str, column: int, amount: float) -> None:
-        values = networks[found[name]][part] = networks[found[name]][part].copy()
-        values[len(values) // 3 : 2 * len(values) // 3, column] += amount
-
-    by, propensity = shift(roles["treatment"], 1.0)
-    add(roles["treatment"], "b3", 0, by)
-    if "outcome" in roles:
-        chances = np.maximum([1 - propensity, propensity], _LEAST_PROPENSITY)
-        control, treated = (
-            shift(roles["outcome"], (treatment == arm) / chances[arm])[0] for arm in (0, 1)
-        )
-        # The treatment's input is centred, so it is minus the share treated in the control arm.
-        add(roles["outcome"], "skip", -1, treated - control)
-        add(roles["outcome"], "b3", 0, control - (treated - control) * inputs[0, -1].min())
+    notes = []
+    if layout.derived:
+        notes.append(f"computed from other covariates: {', '.join(layout.derived)}")
+    facts = {
+        "model": model,
+        "layout": layout_facts,
+        "latent": latent,
+        "rows": table.n,
+        "notes": notes,
+    }
+    return Fitted(arrays, facts | schema_to_facts(table.schema))

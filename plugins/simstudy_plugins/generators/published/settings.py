@@ -1,24 +1,31 @@
-"""The published model's sizes and weights, and the table as it sees it."""
+"""The published model's sizes, and the constants of its loss and its training."""
 
 from __future__ import annotations
 
 from typing import Annotated, Literal
 
 import attrs
-import numpy as np
 
 from simstudy.expressions import Expression
-from simstudy.interfaces import Array, Batch, Between, Count, Function, InputError, Positive, Share
+from simstudy.interfaces import Between, Count, Function, InputError, OptionGroup, Positive
+from simstudy_plugins.generators.learned.options import LatentSize
 
 Weight = Annotated[float, Between(0)]
 Layers = tuple[Annotated[int, Between(1, 4096)], ...]
+Scale = Literal["none", "unit"]
 
 
 @attrs.frozen
 class Constraint:
-    """The penalty `weight * |statistic - target|`, on the generated data.
+    """The penalty `weight * |statistic - target|`, on the data generated for each minibatch.
 
-    The statistic is an `expression`, or a `function` of a dictionary of tensors.
+    The statistic reads the table's columns, `y0`, `y1` and `propensity`, in the table's units.
+
+    Attributes:
+        expression: The statistic as an expression, such as `mean(y1 - y0)`.
+        function: Or as a function in a plugin file, which takes a dictionary of tensors.
+        target: The value that the statistic should have.
+        weight: The penalty for each unit that it is off.
     """
 
     expression: Expression | None = None
@@ -31,19 +38,50 @@ class Constraint:
             raise InputError('a constraint has either an "expression" or a "function"')
 
 
-@attrs.frozen(kw_only=True, slots=False)
-class PublishedSettings:
-    """The defaults are the paper's. It left its first table as it was, and trained for 10 epochs;
-    it mapped its second to [0, 1], and trained for 40. `scale` follows the table's units."""
+@attrs.frozen(kw_only=True)
+class PublishedSettings(OptionGroup):
+    """The options of one try of the published model. The defaults are the paper's.
 
-    latent: Annotated[int, Between(1, 1000)] = 10
+    Attributes:
+        latent: The dimensions of the latent code.
+        encoder: The units in each hidden layer of the encoder.
+        covariate_decoder: The units in each hidden layer from the code to the covariates.
+        treatment_decoder: The units in each hidden layer from the covariates to the treatment.
+        outcome_decoder: The units in each hidden layer from the covariates and the code to the
+            two potential outcomes.
+        draws: The codes drawn for each row in a training step.
+        relaxation: The slope of the sigmoid that stands for a step when a category or the
+            treatment is drawn in training.
+        scale: `unit` maps the continuous covariates and the outcome to [0, 1], as the paper did
+            with its second table. `none` leaves them, as it did with its first. By default it is
+            `none` only if all of them are near unit scale.
+        epochs: The passes over the training rows. By default 40 with `scale: unit`, or else 10.
+        batch_share: The fraction of the training rows in a minibatch.
+        learning_rate: Adam's step size.
+        epsilon: The constant in the denominator of Adam's step.
+        kl_weight: The weight of the code's divergence from its prior.
+        continuous_weight: The weight of the continuous covariates' mean squared error.
+        categorical_weight: The weight of the categorical covariates' cross-entropy.
+        treatment_weight: The weight of the treatment's cross-entropy.
+        outcome_weight: The weight of the outcome's loss.
+        mismatch_cost: The outcome's loss in a row whose generated treatment is not its own.
+        variance_divisor: The outcome's variance in its loss is the mean squared error over this.
+        trust_divisor: The decoded propensity has the weight exp(-covariates' loss / this) in the
+            treatment's loss, and the share treated has the rest.
+        label_smoothing: How far the observed treatment is moved towards 1/2 in its loss.
+        correlation: The target for the correlation of the two potential outcomes, or null for none.
+        correlation_weight: The penalty for each unit that the correlation is off its target.
+        constraints: Further penalties, such as `{expression: mean(y1 - y0), target: 1}`.
+    """
+
+    latent: LatentSize = 10
     encoder: Layers = (8,)
     covariate_decoder: Layers = (8, 8)
     treatment_decoder: Layers = (8, 8)
     outcome_decoder: Layers = (16, 16)
     draws: Count = 8
     relaxation: Positive = 30.0
-    scale: Literal["none", "unit"] | None = None
+    scale: Scale | None = None
     epochs: Count | None = None
     batch_share: Annotated[float, Between(0.0001, 1)] = 0.2
     learning_rate: Positive = 0.01
@@ -60,57 +98,3 @@ class PublishedSettings:
     correlation: Annotated[float, Between(-1, 1)] | None = 0.5
     correlation_weight: Weight = 10.0
     constraints: tuple[Constraint, ...] = ()
-    tries: Annotated[int, Between(1, 10_000)] = 1
-    validation: Share = 0.2
-
-
-@attrs.frozen
-class Columns:
-    """W, V, A and Y in the paper's order. W and Y are `low + span * x` of the model's x."""
-
-    continuous: list[str]
-    categorical: dict[str, int]
-    treatment: str
-    outcome: str
-    low: list[float]
-    span: list[float]
-    bounded: bool
-    binary_outcome: bool
-
-    @classmethod
-    def of(cls, table: Batch, scale: str | None) -> Columns:
-        schema, types = table.schema, table.schema.columns
-        counts = {
-            k: len(types[k].labels) or 2
-            for k in schema.covariates
-            if types[k].labels or types[k].is_binary
-        }
-        continuous = [name for name in schema.covariates if name not in counts]
-        outcome = schema.role("outcome")
-        values = table.matrix([*continuous, outcome])[0]
-        sd = values.std(axis=1)
-        is_standard = (np.abs(values.mean(axis=1)) < 3) & (sd < 3) & (sd > 0.1)
-        bounded = not is_standard.all() if scale is None else scale == "unit"
-        low, span = np.zeros(len(values)), np.ones(len(values))
-        if bounded:
-            low, span = values.min(axis=1), np.where(sd > 0, np.ptp(values, axis=1), 1)
-        roles = schema.role("treatment"), outcome
-        return cls(
-            continuous,
-            counts,
-            *roles,
-            low.tolist(),
-            span.tolist(),
-            bounded,
-            types[outcome].is_binary,
-        )
-
-    def matrix(self, table: Batch) -> Array:
-        """`(columns, n)`, with each category as its position."""
-        names = [*self.continuous, *self.categorical, self.treatment, self.outcome]
-        values = np.array([table[name][0] for name in names])
-        scaled = [*range(len(self.continuous)), -1]
-        values[scaled] = (values[scaled] - np.array(self.low)[:, None]) / np.array(self.span)[
-            :, None
-        ]
-        return values

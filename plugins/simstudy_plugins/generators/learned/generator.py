@@ -1,0 +1,106 @@
+"""The base classes of the learned generators."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from functools import partial
+from typing import Annotated
+
+import attrs
+
+from simstudy.interfaces import (
+    Batch,
+    Between,
+    Fitted,
+    Generator,
+    InputError,
+    PrepareContext,
+    Sampler,
+    Streams,
+    under,
+)
+from simstudy_plugins.causal.adjust import Adjustable
+from simstudy_plugins.causal.law import LawSampler
+from simstudy_plugins.generators.genuine import Holdout, TableOptions
+from simstudy_plugins.generators.learned.options import Device, Progress
+
+_LEAST_ROWS = 20
+_MOST_COLUMNS = 500
+
+
+@attrs.frozen(kw_only=True, slots=False)
+class LearnedGenerator(TableOptions, Adjustable):
+    """A generator that is fitted to a table once, and then draws from the stored fit.
+
+    Attributes:
+        holdout: The fraction of the rows kept back for the criteria, unless `test_data` is given.
+        device: Where PyTorch trains. Draws are always made on the CPU.
+    """
+
+    holdout: Holdout = 0.25
+    device: Device = "cpu"
+
+    @abstractmethod
+    def train(self, table: Batch, streams: Streams, progress: Progress) -> Fitted:
+        """Fit the model to `table`, a batch of one replicate."""
+
+    @abstractmethod
+    def sampler(self, fitted: Fitted) -> LawSampler:
+        """The sampler of a fit that `train` returned, now or in an earlier run."""
+
+    def rows_for_criteria(self, table: Batch, streams: Streams) -> Batch:
+        """The rows that the criteria take as the training set, of those that `train` is given."""
+        return table
+
+    def prepare(self, context: PrepareContext) -> Sampler:
+        """Split the table, and fit its training rows unless that fit is already stored."""
+        genuine, table_notes = self.genuine(context)
+        _check_learnable(genuine.train)
+        streams = context.streams("fit")
+        fitted = context.fit(self, partial(self.train, genuine.train, streams))
+
+        sampler = self.sampler(fitted)
+        training_rows = self.rows_for_criteria(genuine.train, streams)
+        sampler.genuine = attrs.evolve(genuine, train=training_rows)
+        sampler.size = genuine.table.n
+        sampler.notes = [*table_notes, *sampler.notes]
+        return sampler
+
+
+def _check_learnable(table: Batch) -> None:
+    schema = table.schema
+    if table.n < _LEAST_ROWS:
+        raise InputError(f"it needs at least {_LEAST_ROWS} rows to learn from", "data")
+    if len(schema.columns) > _MOST_COLUMNS:
+        raise InputError(f"it takes at most {_MOST_COLUMNS} columns", "covariates")
+    if "treatment" in schema.roles:
+        name = schema.role("treatment")
+        has_both_arms = {0, 1} <= set(table.treatment[0].tolist())
+        if not (schema.columns[name].is_binary and has_both_arms):
+            raise InputError(f'the treatment "{name}" must take two values', "treatment")
+    if "outcome" in schema.roles and len(schema.columns[schema.role("outcome")].labels) > 2:
+        raise InputError("the outcome must be numbers, or two categories", "outcome")
+
+
+@attrs.frozen(kw_only=True, slots=False)
+class Coupled(Adjustable):
+    """A generator whose two potential outcomes are joined by a Gaussian copula.
+
+    Attributes:
+        residual_correlation: The correlation of the potential outcomes' normal scores, given the
+            covariates; 0.5 by default. No table can tell it, so changing it needs no refit.
+    """
+
+    residual_correlation: Annotated[float, Between(-1, 1)] | None = None
+
+    def base(self) -> Generator:
+        """These options without those that are applied after the fit."""
+        return attrs.evolve(self, adjust=None, residual_correlation=None)
+
+    def adapt(self, source: Sampler) -> Sampler:
+        """Set the copula's correlation, and then apply `adjust`."""
+        assert isinstance(source, LawSampler)
+        if self.residual_correlation is not None:
+            with under("residual_correlation"):
+                source = source.coupled(self.residual_correlation)
+        return super().adapt(source)

@@ -1,0 +1,60 @@
+"""The generator that `{use: causal_vae, preset: published}` names."""
+
+from __future__ import annotations
+
+import attrs
+
+from simstudy.interfaces import Batch, Fitted, Share, Streams
+from simstudy.tables import require_complete
+from simstudy_plugins.generators.genuine import split
+from simstudy_plugins.generators.learned.generator import LearnedGenerator
+from simstudy_plugins.generators.learned.options import Progress, Tries
+from simstudy_plugins.generators.published.sampler import PublishedSampler
+from simstudy_plugins.generators.published.settings import PublishedSettings
+
+
+@attrs.frozen(kw_only=True, slots=False)
+class PublishedVae(LearnedGenerator):
+    """The causal variational autoencoder of Boulet and Chambaz (2025), with their loss.
+
+    Attributes:
+        tries: The models to train from different initial weights. The one kept has the least
+            worst-column Kolmogorov-Smirnov distance to the validation rows.
+        validation: With several tries, the fraction of the training rows that is set aside to
+            choose among them. Neither training nor the criteria see those rows.
+    """
+
+    settings: PublishedSettings = PublishedSettings()
+    tries: Tries = 1
+    validation: Share = 0.2
+
+    def train(self, table: Batch, streams: Streams, progress: Progress) -> Fitted:
+        """Train the tries, and keep the best. This is what imports PyTorch."""
+        from simstudy_plugins.generators.published import training
+
+        require_complete(self.data, table, list(table.columns))
+        training_rows, validation_rows = self._split(table, streams)
+        return training.train(
+            training_rows,
+            validation_rows,
+            streams,
+            progress,
+            settings=self.settings,
+            tries=self.tries,
+            device=self.device,
+        )
+
+    def sampler(self, fitted: Fitted) -> PublishedSampler:
+        """The sampler of a fit."""
+        return PublishedSampler(fitted)
+
+    def rows_for_criteria(self, table: Batch, streams: Streams) -> Batch:
+        """The rows that were trained on, without the validation rows."""
+        training_rows, _ = self._split(table, streams)
+        return training_rows
+
+    def _split(self, table: Batch, streams: Streams) -> tuple[Batch, Batch | None]:
+        """The rows to train on, and the validation rows, which a single try does not need."""
+        if self.tries == 1:
+            return table, None
+        return split(table, self.validation, streams.child("validation"))
