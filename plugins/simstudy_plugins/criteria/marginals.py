@@ -23,11 +23,6 @@ _LEAST_EXPECTED_COUNT = 5
 _SHOWN_CATEGORIES = 12
 
 
-def largest_gap(first: FloatArray, second: FloatArray) -> float:
-    """The two-sample Kolmogorov-Smirnov statistic."""
-    return _kolmogorov_smirnov("", first, second).value
-
-
 @attrs.frozen
 class Marginals(Criterion):
     """Kolmogorov-Smirnov for numbers, Fisher for two values, and chi-squared for categories.
