@@ -9,31 +9,33 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from simstudy.errors import InputError
-from simstudy.report.material import ReportData
+from simstudy.report.alerts import terminal_warnings
+from simstudy.report.data import ReportData
+from simstudy.report.text_tables import main_tables
 from simstudy.results.display import aligned
-from simstudy.results.folder import DERIVED
+from simstudy.results.folder import DERIVED, ESTIMATES
 from simstudy.results.index import REPORT, DerivedIndex
 from simstudy.results.manifest import Manifest
+from simstudy.results.table import DerivedTables
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
     from matplotlib.figure import Figure
 
-_TABLES = ("summary", "summary_common", "comparisons", "convergence", "adjustments", "criteria")
-_HELD_BYTES = 32 << 20
-_SHOWN_ROWS = 150
-
-
-def _table(name: str, description: str) -> Any:
-    def read(results: Results) -> pd.DataFrame:
-        return results.arrow(name).to_pandas()
-
-    read.__doc__ = description
-    return cached_property(read)
+#: A table's file is read into memory if it is no larger than this, and otherwise kept open.
+_MOST_BYTES_IN_MEMORY = 32 * 2**20
+_MOST_SHOWN_ROWS = 150
 
 
 class Results:
-    """The tables of a study, as pandas frames. A later run in the same folder leaves them be."""
+    """The tables of a study, as pandas frames. A later run in the same folder leaves them be.
+
+    Attributes:
+        folder: The results folder.
+        manifest: The study as it was resolved.
+        index: How many fits the tables cover, and the `failures` and `warnings`.
+    """
 
     def __init__(
         self,
@@ -41,17 +43,14 @@ class Results:
         manifest: Manifest,
         scratch: tempfile.TemporaryDirectory[str] | None = None,
     ) -> None:
-        import pyarrow as pa
-
-        self.folder, self.manifest, self._scratch = folder, manifest, scratch
+        self.folder = folder
+        self.manifest = manifest
         self.index = DerivedIndex.load(folder)
-        paths = {name: folder / DERIVED / f"{name}.parquet" for name in _TABLES}
+        self._scratch = scratch  # A temporary folder lasts as long as something refers to it.
         self._files = {
-            name: pa.OSFile(str(path))
-            if path.stat().st_size > _HELD_BYTES
-            else pa.BufferReader(path.read_bytes())
-            for name, path in (paths | {"estimates": folder / "estimates.parquet"}).items()
+            name: _snapshot(folder / DERIVED / f"{name}.parquet") for name in DerivedTables._fields
         }
+        self._files["estimates"] = _snapshot(folder / ESTIMATES)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Results:
@@ -60,12 +59,15 @@ class Results:
 
         return rebuild(folder, report=False, reuse=True)
 
-    estimates = _table("estimates", "One row for each fit and estimand.")
-    summary = _table("summary", "Each metric, with its Monte Carlo error.")
-    comparisons = _table("comparisons", "Paired differences between estimators.")
-    convergence = _table("convergence", "The slope of log RMSE on log n.")
-    adjustments = _table("adjustments", "What `adjust` asked for, and what it achieved.")
-    criteria = _table("criteria", "How each generator compares with its held-out rows.")
+    @cached_property
+    def estimates(self) -> pd.DataFrame:
+        """One row for each fit and estimand."""
+        return self.arrow("estimates").to_pandas()
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """Each metric, with its Monte Carlo error."""
+        return self.arrow("summary").to_pandas()
 
     @cached_property
     def summary_common(self) -> pd.DataFrame:
@@ -73,31 +75,35 @@ class Results:
         table = self.arrow("summary_common")
         return table.to_pandas() if len(table) else self.summary
 
-    def arrow(self, name: str) -> Any:
+    @cached_property
+    def comparisons(self) -> pd.DataFrame:
+        """Paired differences between estimators."""
+        return self.arrow("comparisons").to_pandas()
+
+    @cached_property
+    def convergence(self) -> pd.DataFrame:
+        """The slope of log RMSE on log n."""
+        return self.arrow("convergence").to_pandas()
+
+    @cached_property
+    def adjustments(self) -> pd.DataFrame:
+        """What `adjust` asked for, and what it achieved."""
+        return self.arrow("adjustments").to_pandas()
+
+    @cached_property
+    def criteria(self) -> pd.DataFrame:
+        """How each generator compares with its held-out rows."""
+        return self.arrow("criteria").to_pandas()
+
+    def arrow(self, name: str) -> pa.Table:
         """One of the tables, in Arrow."""
         import pyarrow.parquet as pq
 
         return pq.ParquetFile(self._files[name]).read(use_threads=False)
 
-    @cached_property
-    def _material(self) -> ReportData:
-        return ReportData(self.folder, self.manifest, self.index, self.arrow)
-
-    def notes(self) -> list[str]:
-        """What a reader of the summary must know: gaps, failures and warnings."""
-        return self._material.notes()
-
-    def __repr__(self) -> str:
-        parts = [
-            f"{aligned(*table)}\n{caption}\n"
-            for table, caption in self._material.tables(_SHOWN_ROWS)
-        ]
-        return "\n".join([*parts, *self.notes()]).strip("\n") or "There are no results."
-
-    def _repr_html_(self) -> str:
-        from simstudy.report.page import notebook_html
-
-        return notebook_html(self._material, _SHOWN_ROWS)
+    def warnings(self) -> list[str]:
+        """What a reader of the summary must know: what it lacks, and the fits that failed."""
+        return terminal_warnings(self._report_data)
 
     def plot(self, name: str = "rmse", **where: Any) -> Figure:
         """A Matplotlib figure: a metric against n, or one of the report's by its file's name.
@@ -106,19 +112,44 @@ class Results:
         """
         from simstudy.report.catalogue import one_figure
 
-        return one_figure(self._material.narrowed(where), name)
+        return one_figure(self._report_data.narrowed(where), name)
 
     def write_report(self) -> Path:
         """Write `report.html`, `figures/` and `tables/`, unless they are up to date."""
         if not self.index.report_is_current(self.folder):
-            from simstudy.report.page import write_report
+            from simstudy.report.files import write_report
 
-            write_report(self._material)
+            write_report(self._report_data)
         return self.folder / REPORT
 
+    def __repr__(self) -> str:
+        tables = main_tables(self._report_data, _MOST_SHOWN_ROWS).values()
+        paragraphs = [f"{aligned(table)}\n{caption}\n" for table, caption in tables]
+        return "\n".join([*paragraphs, *self.warnings()]).strip("\n") or "There are no results."
 
-def results_folder(study: Path | None, out: str | os.PathLike[str] | None) -> tuple[Path, Any]:
-    """`out`; or `results/NAME` beside a study file; or a temporary folder, with its keeper."""
+    def _repr_html_(self) -> str:
+        from simstudy.report.page import notebook_html
+
+        return notebook_html(self._report_data, _MOST_SHOWN_ROWS)
+
+    @cached_property
+    def _report_data(self) -> ReportData:
+        return ReportData(self.folder, self.manifest, self.index, self.arrow)
+
+
+def _snapshot(path: Path) -> pa.NativeFile:
+    """The file's present content, which stays readable when another file takes its place."""
+    import pyarrow as pa
+
+    if path.stat().st_size > _MOST_BYTES_IN_MEMORY:
+        return pa.OSFile(str(path))
+    return pa.BufferReader(path.read_bytes())
+
+
+def results_folder(
+    study: Path | None, out: str | os.PathLike[str] | None
+) -> tuple[Path, tempfile.TemporaryDirectory[str] | None]:
+    """`out`; or `results/NAME` beside a study file; or a temporary folder, which is given too."""
     if out is not None:
         return Path(out), None
     if study is not None:
@@ -128,6 +159,7 @@ def results_folder(study: Path | None, out: str | os.PathLike[str] | None) -> tu
 
 
 def check_destination(out: Path, inputs: list[Path]) -> None:
+    """Refuse to write a file over a folder, or over one of the command's inputs."""
     if out.is_dir():
         raise InputError(f"{out} is a folder; give a file to write")
     if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):

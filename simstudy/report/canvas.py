@@ -1,4 +1,8 @@
-"""Grids of panels, and a style for each series that does not rest on colour alone."""
+"""Grids of panels, and a style for each series that does not rest on colour alone.
+
+Lengths are in inches. A figure's size is estimated from what it holds, and Matplotlib's
+constrained layout then shares that room between the panels and their labels.
+"""
 
 from __future__ import annotations
 
@@ -6,20 +10,32 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from simstudy.data import FloatArray
+
+#: Keyword arguments of `Axes.plot`.
+LineStyle = dict[str, Any]
+
 #: Okabe and Ito's colours, which colour-blind eyes tell apart, without their pale yellow.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#000000", "#E69F00", "#56B4E9")
-GREY = "#777777"
+BLUE, VERMILION, SKY_BLUE = COLOURS[0], COLOURS[1], COLOURS[6]
+DASHES = ("-", "--", ":")
 _MARKERS = "os^DvPX<>*hp"
-_STYLE: Any = {
+#: For a line that marks an ideal value, or equality.
+GUIDE_LINE: LineStyle = {"color": "#777777", "linewidth": 0.7}
+MOST_PANELS = 12
+
+_RC_PARAMS: Any = {
     "font.size": 8,
     "axes.titlesize": 8.5,
     "axes.titley": 1.0,
@@ -27,6 +43,10 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
     "axes.formatter.limits": (-4, 6),
+    "figure.autolayout": False,
+    "figure.constrained_layout.use": False,
+    "figure.constrained_layout.w_pad": 0.08,
+    "figure.constrained_layout.h_pad": 0.08,
     "lines.linewidth": 1.1,
     "lines.markersize": 3.8,
     "svg.fonttype": "none",
@@ -34,89 +54,168 @@ _STYLE: Any = {
     "pdf.fonttype": 42,
     "text.usetex": False,
 }
-_CHARACTER = 0.068  # Inches.
+#: Without a date, the same results give the same bytes.
+_NO_DATE = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+CHARACTER_WIDTH = 0.068
+LINE_HEIGHT = 0.19
+#: The room beside a panel for its ticks and the label of an axis.
+_AXIS_ROOM = 0.7
+#: The room in a legend for an entry's line and marker.
+_LEGEND_KEY_WIDTH = 0.6
+#: How much wider a panel is drawn when the figure has this few columns.
+_WIDENING = {1: 1.6, 2: 1.25}
+_LONE_PANEL_HEIGHTENING = 1.3
+_LEAST_PANEL_HEIGHT = 0.7
+_LONGEST_TITLE = 130
 
 
 @contextmanager
 def styled() -> Iterator[None]:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
+    """The report's style, without Matplotlib's warnings about empty axes and missing glyphs."""
+    with matplotlib.rc_context(_RC_PARAMS), warnings.catch_warnings(action="ignore"):
         yield
 
 
-class Sheet(Figure):
-    def export(self, kind: str) -> bytes:
-        buffer, undated = io.BytesIO(), {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+class ReportFigure(Figure):
+    """A figure that keeps the report's style when it is exported, or shown in a notebook."""
+
+    def freeze_layout(self) -> None:
+        """Place the panels once and for all. Otherwise each export would draw the figure twice."""
+        engine = self.get_layout_engine()
+        if engine is not None:
+            with styled():
+                engine.execute(self)
+                self.set_layout_engine(None)
+
+    def export(self, file_format: Literal["svg", "pdf"]) -> bytes:
+        """The content of a file of the figure."""
+        buffer = io.BytesIO()
         with styled():
-            self.savefig(buffer, format=kind, dpi=170, metadata=undated[kind])
+            self.savefig(buffer, format=file_format, dpi=170, metadata=_NO_DATE[file_format])
         return buffer.getvalue()
 
     def _repr_svg_(self) -> str:
         return self.export("svg").decode()
 
 
-def text(label: object, most: int = 28) -> str:
-    """A user's label: shortened, and never read as mathematics."""
-    plain = "".join(c if c.isprintable() else " " for c in str(label))
-    short = plain if len(plain) <= most else f"{plain[: most // 2]}…{plain[1 - most // 2 :]}"
-    return short.replace("$", r"\$")
+class Drawing(NamedTuple):
+    """A figure, and the sentences that go under it."""
+
+    figure: ReportFigure
+    caption: str
 
 
-def series_style(index: int) -> dict[str, Any]:
-    dashes = ("-", "--", ":")[index // len(COLOURS) % 3]
+def safe_label(label: object, most: int = 28) -> str:
+    """A user's label, cut in the middle to `most` characters and never read as mathematics."""
+    text = "".join(character if character.isprintable() else " " for character in str(label))
+    if len(text) > most:
+        half = most // 2
+        text = f"{text[:half]}…{text[1 - half :]}"
+    return text.replace("$", r"\$")
+
+
+def how_many_shown(shown: int, total: int, noun: str = "cases") -> str:
+    """A sentence to end a caption with, if the figure leaves some out."""
+    return "" if shown == total else f" {shown} of {total} {noun} are shown."
+
+
+def series_style(position: int) -> LineStyle:
+    """The colour, marker and dashes of a figure's first, second or later series, from 0."""
+    colour_cycle, colour = divmod(position, len(COLOURS))
     return {
-        "color": COLOURS[index % len(COLOURS)],
-        "marker": _MARKERS[index % len(_MARKERS)],
-        "linestyle": dashes,
+        "color": COLOURS[colour],
+        "marker": _MARKERS[position % len(_MARKERS)],
+        "linestyle": DASHES[colour_cycle % len(DASHES)],
     }
 
 
-def panels(
+def separate_segments(starts: FloatArray, ends: FloatArray) -> FloatArray:
+    """One coordinate of many line segments: from (segments,) twice to (3 * segments,).
+
+    NaN parts each from the next, so that they are drawn as one line, which is much faster.
+    """
+    return np.column_stack([starts, ends, np.full(len(starts), np.nan)]).ravel()
+
+
+def draw_diagonal(axes: Axes, near: float) -> None:
+    """Draw y = x. The panel's limits take in the point (`near`, `near`)."""
+    axes.axline((near, near), slope=1, **GUIDE_LINE)
+
+
+def panel_grid(
     titles: Sequence[str],
+    *,
     columns: int = 3,
+    width: float = 2.35,
     height: float = 1.7,
     row_labels: Sequence[str] = (),
-    legend: Sequence[tuple[str, dict[str, Any]]] = (),
-    width: float = 2.35,
-) -> tuple[Sheet, list[Any]]:
-    """A figure with an axis for each title. Margins are computed: fitting them takes far longer.
+    legend: Mapping[str, LineStyle] | None = None,
+) -> tuple[ReportFigure, list[Axes]]:
+    """A figure with a panel for each title, row by row.
 
-    With `row_labels`, they run down the first column's axes, and all share that scale.
+    Args:
+        titles: The panels' titles.
+        columns: The most panels side by side.
+        width: About how wide each panel is.
+        height: About how high each is, unless there are `row_labels`.
+        row_labels: Labels for y = 0, 1, ... from the top down, which every panel shares.
+        legend: The style of each entry of a legend above the panels.
     """
     columns = min(columns, len(titles))
-    width *= 1.6 if columns == 1 else 1.25 if columns == 2 else 1
-    height = (
-        max(0.19 * len(row_labels) + 0.15, 0.7)
-        if row_labels
-        else height * (1.3 if len(titles) == 1 else 1)
-    )
-    wrapped = [textwrap.wrap(text(title, 130), int(width / _CHARACTER) + 2) for title in titles]
-    left = 0.2 + _CHARACTER * max(len(text(x)) for x in row_labels) if row_labels else 0.75
-    gap, above, below = 0.3 if row_labels else 0.75, 0.12 + 0.15 * max(map(len, wrapped)), 0.5
-    rows, whole = math.ceil(len(titles) / columns), left + columns * (width + gap) - gap + 0.25
-    longest = max((len(text(name)) for name, _ in legend), default=0)
-    across = max(1, int(whole / (0.6 + _CHARACTER * longest)))
-    top = 0.1 + 0.18 * math.ceil(len(legend) / across)
-    tall = top + rows * (above + height + below)
-    figure, axes = Sheet((whole, tall)), []
-    for index, lines in enumerate(wrapped):
-        row, column = divmod(index, columns)
-        bottom = tall - top - (row + 1) * (above + height) - row * below
-        axis = figure.add_axes(
-            ((left + column * (width + gap)) / whole, bottom / tall, width / whole, height / tall)
-        )
-        axis.set_title("\n".join(lines))
-        for each, x, y in ((axis.xaxis, 0.5, -0.3 / height), (axis.yaxis, -0.55 / width, 0.5)):
-            each.set_major_locator(MaxNLocator(4))
-            each.set_label_coords(x, y)
+    rows = math.ceil(len(titles) / columns)
+    width *= _WIDENING.get(columns, 1)
+    if row_labels:
+        height = max(LINE_HEIGHT * (len(row_labels) + 1), _LEAST_PANEL_HEIGHT)
+        figure_width = _text_width(row_labels) + columns * (width + _AXIS_ROOM / 2)
+    else:
+        figure_width = columns * (width + _AXIS_ROOM)
+        if len(titles) == 1:
+            height *= _LONE_PANEL_HEIGHTENING
+    characters = int(width / CHARACTER_WIDTH)
+    title_lines = [textwrap.wrap(safe_label(title, _LONGEST_TITLE), characters) for title in titles]
+    title_height = LINE_HEIGHT * max(map(len, title_lines))
+    figure_height = rows * (title_height + height + _AXIS_ROOM)
+
+    figure = ReportFigure((figure_width, figure_height), layout="constrained")
+    grid = figure.add_gridspec(rows, columns)
+    panels = []
+    for position, lines in enumerate(title_lines):
+        axes = figure.add_subplot(grid[position])
+        axes.set_title("\n".join(lines))
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.yaxis.set_major_locator(MaxNLocator(4))
         if row_labels:
-            axis.set_ylim(len(row_labels) - 0.4, -0.6)
-            shown = [] if column else [text(label) for label in row_labels]
-            axis.set_yticks(range(len(shown)), shown)
-        axes.append(axis)
+            _label_rows(axes, row_labels, is_leftmost=position % columns == 0)
+        panels.append(axes)
     if legend:
-        handles = [Line2D([], [], **style) for _, style in legend]
-        names = [" " + text(x) for x, _ in legend]
-        figure.legend(
-            handles, names, loc="upper center", ncols=across, frameon=False, handletextpad=0.3
-        )
-    return figure, axes
+        _add_legend(figure, legend)
+    return figure, panels
+
+
+def _text_width(labels: Sequence[str]) -> float:
+    return CHARACTER_WIDTH * max(len(safe_label(label)) for label in labels)
+
+
+def _label_rows(axes: Axes, labels: Sequence[str], is_leftmost: bool) -> None:
+    padding = 0.6
+    axes.set_ylim(len(labels) - 1 + padding, -padding)
+    if is_leftmost:
+        axes.set_yticks(range(len(labels)), [safe_label(label) for label in labels])
+    else:
+        axes.set_yticks([])
+
+
+def _add_legend(figure: Figure, legend: Mapping[str, LineStyle]) -> None:
+    """Above the panels, in as few lines as fit. The figure grows by those lines."""
+    entry_width = _LEGEND_KEY_WIDTH + _text_width(list(legend))
+    columns = max(1, int(figure.get_figwidth() / entry_width))
+    figure.set_figheight(figure.get_figheight() + LINE_HEIGHT * math.ceil(len(legend) / columns))
+    figure.legend(
+        [Line2D([], [], **style) for style in legend.values()],
+        [" " + safe_label(name) for name in legend],  # Matplotlib may hide one that starts with _.
+        loc="outside upper center",
+        ncols=columns,
+        frameon=False,
+        handletextpad=0.3,
+    )

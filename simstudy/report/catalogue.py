@@ -3,86 +3,113 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
+import attrs
 import numpy as np
 
 from simstudy.errors import InputError, suggest
-from simstudy.report import performance_figures as performance
-from simstudy.report import row_figures as rows
-from simstudy.report.canvas import Sheet, styled
-from simstudy.report.material import ReportData
-from simstudy.report.performance_figures import Drawn
-from simstudy.results.display import judged
+from simstudy.report.canvas import Drawing, ReportFigure, styled
+from simstudy.report.data import ReportData
+from simstudy.report.heat_map import heat_map
+from simstudy.report.performance_figures import against_n, curves, lollipop
+from simstudy.report.row_figures import calibration, distributions, scatter, zip_plot
+from simstudy.report.stored_figures import stored_figure
 
-_GRID = 4
+#: With this many cases, n aside, the report has heat maps.
+_CASES_IN_A_GRID = 4
+_METRICS_WITHOUT_HEAT_MAP = ("model_se", "empirical_se")
+_LONGEST_FILE_NAME = 60
 
 
-def figure_makers(material: ReportData) -> dict[str, Callable[[], Drawn]]:
-    """Each figure's name, and the function that draws it."""
-    manifest, groups = material.manifest, performance.curves(material)
-    makers: dict[str, Callable[[], Drawn]] = {}
-    headline = [name for name in material.headline if material.having(name)]
-    if any(len(cases) > 1 for cases in groups.values()):
-        if len(groups) == 1:
-            makers["metrics"] = partial(
-                performance.against_n, material, [*manifest.metrics, *manifest.scores]
-            )
-        else:
-            makers |= {
-                f"{name}_by_n": partial(performance.against_n, material, [name])
-                for name in headline
-            }
-    if (len(groups) or len(material.cases)) >= _GRID:
-        makers |= {
-            f"{name}_grid": partial(performance.heat_map, material, name)
-            for name in headline
-            if name not in ("model_se", "empirical_se")
-        }
-    makers |= {
-        "lollipop": partial(performance.lollipop, material),
-        "zip": partial(rows.zip_plot, material),
-        "distribution": partial(rows.distributions, material),
-        "scatter": partial(rows.scatter, material),
-        "calibration": partial(rows.calibration, material),
+@attrs.frozen
+class FigureMaker:
+    """A figure that is yet to be drawn. `about_data` if it shows data sets, and not fits."""
+
+    _function: Callable[[], Drawing | None]
+    about_data: bool = False
+
+    def draw(self) -> Drawing | None:
+        """The figure, in the report's style, or None if the results have nothing to show in it."""
+        with styled(), np.errstate(all="ignore"):
+            return self._function()
+
+
+def report_figures(data: ReportData) -> dict[str, FigureMaker]:
+    """The report's figures in order, by the names of their files."""
+    makers = {
+        **_figures_against_n(data),
+        **_heat_maps(data),
+        "lollipop": FigureMaker(partial(lollipop, data)),
+        "zip": FigureMaker(partial(zip_plot, data)),
+        "distribution": FigureMaker(partial(distributions, data)),
+        "scatter": FigureMaker(partial(scatter, data)),
+        "calibration": FigureMaker(partial(calibration, data)),
+        **_figures_of_data(data),
     }
-    for figure in manifest.figures:
-        makers[figure["name"]] = partial(rows.stored, figure["panels"], figure["caption"])
-    # Of a criterion's sizes, the last is drawn.
-    for verdict in manifest.criteria:
-        name = judged(verdict)
-        caption = f"{verdict['criterion']} for {name}, with {verdict['size']} synthetic rows."
-        makers[f"criteria_{name}_{verdict['criterion']}"] = partial(
-            rows.stored, verdict["panels"], caption
-        )
+    return dict(zip(_file_names(makers), makers.values()))
+
+
+def one_figure(data: ReportData, name: str) -> ReportFigure:
+    """One of the report's figures, or any metric against n or as a heat map (`bias_grid`)."""
+    makers = report_figures(data)
+    has_sample_sizes = bool(curves(data))
+    for metric in data.metrics:
+        makers[f"{metric}_grid"] = FigureMaker(partial(heat_map, data, metric))
+        if has_sample_sizes:
+            makers[metric] = FigureMaker(partial(against_n, data, [metric]))
+        else:
+            makers[metric] = makers[f"{metric}_grid"]
+    if name not in makers:
+        raise InputError(f'there is no figure or metric "{name}"{suggest(name, makers)}')
+    drawing = makers[name].draw()
+    if drawing is None:
+        raise InputError(f'these results have nothing to show for "{name}"')
+    return drawing.figure
+
+
+def _figures_against_n(data: ReportData) -> dict[str, FigureMaker]:
+    """One figure of every metric if only n varies, and otherwise one for each headline metric."""
+    all_curves = curves(data).values()
+    if all(len(cases) == 1 for cases in all_curves):
+        return {}
+    if len(all_curves) == 1:
+        return {"metrics": FigureMaker(partial(against_n, data, data.metrics))}
+    return {
+        f"{metric}_by_n": FigureMaker(partial(against_n, data, [metric]))
+        for metric in data.headline_metrics
+    }
+
+
+def _heat_maps(data: ReportData) -> dict[str, FigureMaker]:
+    cases_but_for_n = len(curves(data)) or len(data.cases)
+    if cases_but_for_n < _CASES_IN_A_GRID:
+        return {}
+    return {
+        f"{metric}_grid": FigureMaker(partial(heat_map, data, metric))
+        for metric in data.headline_metrics
+        if metric not in _METRICS_WITHOUT_HEAT_MAP
+    }
+
+
+def _figures_of_data(data: ReportData) -> dict[str, FigureMaker]:
+    """The figures that the run and the criteria stored. Of a criterion's sizes, the last."""
+    makers = {}
+    for figure in data.manifest.figures:
+        draw = partial(stored_figure, figure["panels"], figure["caption"])
+        makers[figure["name"]] = FigureMaker(draw, about_data=True)
+    for result in data.criteria:
+        caption = f"{result.criterion} for {result.subject}, with {result.size} synthetic rows."
+        draw = partial(stored_figure, result.panels, caption)
+        makers[f"criteria_{result.subject}_{result.criterion}"] = FigureMaker(draw, about_data=True)
     return makers
 
 
-def file_names(names: list[str]) -> list[str]:
-    """Safe on any system, and distinct."""
-    safe = [re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")[:60] or "figure" for name in names]
-    return [name if name not in safe[:i] else f"{name}_{i}" for i, name in enumerate(safe)]
-
-
-def draw(maker: Callable[[], Drawn]) -> Drawn:
-    with styled(), np.errstate(all="ignore"):
-        return maker()
-
-
-def one_figure(material: ReportData, name: str) -> Sheet:
-    found = figure_makers(material)
-    makers = dict(zip(file_names(list(found)), found.values()))
-    has_sizes = bool(performance.curves(material))
-    for metric in (*material.manifest.metrics, *material.manifest.scores):
-        makers[f"{metric}_grid"] = partial(performance.heat_map, material, metric)
-        makers[metric] = (
-            partial(performance.against_n, material, [metric])
-            if has_sizes
-            else makers[f"{metric}_grid"]
-        )
-    if name not in makers:
-        raise InputError(f'there is no figure or metric "{name}"{suggest(name, makers)}')
-    if (drawn := draw(makers[name])) is None:
-        raise InputError(f'these results have nothing to show for "{name}"')
-    return drawn[0]
+def _file_names(names: Iterable[str]) -> list[str]:
+    """A name for each that is safe on any system, and distinct from the others."""
+    file_names: list[str] = []
+    for position, name in enumerate(names):
+        safe = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")[:_LONGEST_FILE_NAME] or "figure"
+        file_names.append(f"{safe}_{position}" if safe in file_names else safe)
+    return file_names

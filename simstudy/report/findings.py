@@ -3,171 +3,173 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from statistics import NormalDist
+from typing import Any
 
-from simstudy.report.material import Case, ReportData
-from simstudy.results.display import Row, failed_criterion, is_known, judged, rounded
+import attrs
 
-_NAMED = 6
+from simstudy.interfaces import Finding
+from simstudy.report.alerts import listed
+from simstudy.report.data import Case, Performance, ReportData
+from simstudy.results.criteria import is_failed
+from simstudy.results.display import rounded
+
+#: The chance of calling any difference in a family of comparisons where there is none.
+_FAMILYWISE_ALPHA = 0.05
+#: Numbers that are this close are equal but for rounding.
+_TOLERANCE = 1e-12
+_MOST_SENTENCES_ON_MSE = 4
 
 
-def threshold(comparisons: int) -> float:
-    """In Monte Carlo errors: a 5% level, shared among the comparisons by Bonferroni's rule."""
-    return NormalDist().inv_cdf(1 - 0.025 / max(comparisons, 1))
-
-
-def listed(names: Sequence[str]) -> str:
-    names = (
-        [*names[:_NAMED], f"{len(names) - _NAMED} more"] if len(names) > _NAMED + 1 else list(names)
+def findings(data: ReportData) -> list[str]:
+    """Sentences on mean squared error, bias, coverage, the tests' size, and the criteria."""
+    confidence, alpha = data.manifest.level, data.manifest.alpha
+    no_bias = _Ideal("bias", 0, missed="is biased", met="No bias can be seen")
+    nominal_coverage = _Ideal(
+        "coverage",
+        confidence,
+        missed=f"has coverage other than {confidence:g}",
+        met=f"Coverage cannot be told from {confidence:g}",
+        is_proportion=True,
     )
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-
-
-def _how_often(count: int, total: int) -> str:
-    return (
-        ""
-        if total == 1
-        else f" in all {total} cases"
-        if count == total
-        else f" in {count} of {total} cases"
+    nominal_size = _Ideal(
+        "rejection_rate",
+        alpha,
+        missed=f"has a test size other than {alpha:g}",
+        met=f"The test's size cannot be told from {alpha:g}",
+        is_proportion=True,
     )
-
-
-def _at(case: Case) -> str:
-    return f" at {case.title()}" if case.title() else ""
-
-
-def alerts(material: ReportData) -> list[str]:
-    """Gaps, failures and failed criteria, which come before any finding."""
-    found, failed = material.gaps(), Counter[str]()
-    for trouble in material.state.failures:
-        failed[trouble.estimator] += trouble.count * (trouble.status != "warning")
-    for label, count in (+failed).items():
-        cause = next(
-            x for x in material.state.failures if x.estimator == label and x.status != "warning"
-        )
-        found.append(f"{label} failed {count:,} time(s), most often with: {cause.message}")
-    warned = list(
-        dict.fromkeys(x.estimator for x in material.state.failures if x.status == "warning")
-    )
-    found += (
-        [f"There were warnings from {listed(warned)}; they are listed below."] if warned else []
-    )
-    for verdict in material.manifest.criteria:
-        if bad := [
-            x["column"] or x["statistic"] for x in verdict["findings"] if failed_criterion(x)
-        ]:
-            name = judged(verdict)
-            found.append(
-                f"{name} fails {verdict['criterion']} with {verdict['size']} "
-                f"synthetic rows, on {listed(bad)}."
-            )
-    return found
-
-
-def findings(material: ReportData) -> list[str]:
-    manifest = material.manifest
-
-    def is_null(case: Case) -> bool:
-        truth = manifest.truths.get(case.scenario.law, {}).get(case.estimand, [math.nan])[0]
-        null = manifest.null_value(case.scenario, case.estimand)
-        return bool(abs(truth - null) < 1e-12)
-
-    def binomial(share: float) -> Callable[[Row], float]:
-        return lambda row: math.sqrt(share * (1 - share) / row["used"])
-
-    nulls = [case for case in material.cases if is_null(case)]
-    level, alpha, cases = manifest.level, manifest.alpha, material.cases
+    null_cases = [case for case in data.cases if _null_is_true(data, case)]
     return [
-        *_lowest_error(material),
-        *_departures(cases, "bias", 0, lambda row: row["mcse"], "is biased", "No bias can be seen"),
-        *_departures(
-            cases,
-            "coverage",
-            level,
-            binomial(level),
-            f"has coverage other than {level:g}",
-            f"Coverage cannot be told from {level:g}",
-        ),
-        *_departures(
-            nulls,
-            "rejection_rate",
-            alpha,
-            binomial(alpha),
-            f"has a test size other than {alpha:g}",
-            f"The test's size cannot be told from {alpha:g}",
-        ),
-        *_realism(material),
+        *_lowest_mse(data),
+        *_departures(no_bias, data.cases),
+        *_departures(nominal_coverage, data.cases),
+        *_departures(nominal_size, null_cases),
+        *_realism(data),
     ]
 
 
-def _departures(
-    cases: Sequence[Case],
-    metric: str,
-    ideal: float,
-    error: Callable[[Row], float],
-    fault: str,
-    sound: str,
-) -> Iterator[str]:
-    by_estimator: dict[str, list[tuple[Case, Row]]] = {}
+def critical_value(comparisons: int) -> float:
+    """The z beyond which one of so many two-sided comparisons is called, by Bonferroni's rule."""
+    return NormalDist().inv_cdf(1 - _FAMILYWISE_ALPHA / 2 / max(comparisons, 1))
+
+
+@attrs.frozen
+class _Ideal:
+    """The value that a metric should have, and what to say when it is missed or met."""
+
+    metric: str
+    value: float
+    missed: str
+    met: str
+    is_proportion: bool = False
+
+    def distance(self, performance: Performance) -> float:
+        return abs(performance.value - self.value)
+
+    def is_missed(self, performance: Performance, critical_z: float) -> bool:
+        standard_error = performance.mcse
+        if self.is_proportion:  # As in a score test: the observed error is 0 at 0% and at 100%.
+            standard_error = math.sqrt(self.value * (1 - self.value) / performance.used)
+        return self.distance(performance) > critical_z * standard_error + _TOLERANCE
+
+
+def _null_is_true(data: ReportData, case: Case) -> bool:
+    truth_and_se = data.truth(case)
+    if not truth_and_se:
+        return False
+    null_value = data.manifest.null_value(case.scenario, case.estimand)
+    return abs(truth_and_se[0] - null_value) < _TOLERANCE
+
+
+def _departures(ideal: _Ideal, cases: Sequence[Case]) -> Iterator[str]:
+    """A sentence for each estimator that misses the ideal, and one for all those that meet it."""
+    by_estimator: dict[str, dict[Case, Performance]] = defaultdict(dict)
     for case in cases:
-        for label, row in case.known(metric).items():
-            if is_known(row["mcse"]):
-                by_estimator.setdefault(label, []).append((case, row))
-    limit, clear = threshold(sum(map(len, by_estimator.values()))), []
-    for label, pairs in by_estimator.items():
-        off = [
-            (x, row) for x, row in pairs if abs(row["value"] - ideal) > limit * error(row) + 1e-12
-        ]
-        if not off:
-            clear.append(label)
+        for estimator, performance in case.known(ideal.metric).items():
+            if not math.isnan(performance.mcse):
+                by_estimator[estimator][case] = performance
+    critical_z = critical_value(sum(map(len, by_estimator.values())))
+
+    sound = []
+    for estimator, by_case in by_estimator.items():
+        distances = {
+            case: ideal.distance(performance)
+            for case, performance in by_case.items()
+            if ideal.is_missed(performance, critical_z)
+        }
+        if not distances:
+            sound.append(estimator)
             continue
-        case, row = max(off, key=lambda pair: abs(pair[1]["value"] - ideal))
-        worst = "at worst " * (len(off) > 1) + rounded(row["value"], row["mcse"])
-        yield f"{label} {fault}{_how_often(len(off), len(pairs))}: {worst}{_at(case)}."
-    if clear:
-        yield f"{sound} for {listed(clear)}."
+        worst = max(distances, key=lambda case: distances[case])
+        example = rounded(by_case[worst].value, by_case[worst].mcse)
+        if len(distances) > 1:
+            example = f"at worst {example}"
+        if worst.title():
+            example = f"{example} at {worst.title()}"
+        yield f"{estimator} {ideal.missed}{_how_often(len(distances), len(by_case))}: {example}."
+    if sound:
+        yield f"{ideal.met} for {listed(sound)}."
 
 
-def _lowest_error(material: ReportData) -> Iterator[str]:
-    """By differences that are paired by replicate."""
-    gaps = {}
-    for row in material.table("comparisons"):
-        if row["metric"] == "mse":
-            *keys, estimand, first, second = list(row.values())[: list(row).index("metric")]
-            z = row["value"] / row["mcse"] if row["mcse"] else 0.0
-            gaps[*keys, estimand, first, second], gaps[*keys, estimand, second, first] = z, -z
-    leaders, total = Counter[tuple[str, ...]](), 0
-    for case in material.cases:
-        rows = case.known("rmse") or case.known("mse")
-        if len(rows) > 1:
-            best = min(rows, key=lambda k: rows[k]["value"])
-            key = (*case.scenario.keys.values(), case.estimand)
-            limit, total = threshold(len(rows) * (len(rows) - 1) // 2), total + 1
-            leaders[
-                tuple(k for k in rows if k == best or gaps.get((*key, k, best), 0) <= limit)
-            ] += 1
-    for names, count in leaders.most_common(4):
+def _lowest_mse(data: ReportData) -> Iterator[str]:
+    """Which estimators have the lowest mean squared error, by differences paired by replicate."""
+    z_scores = _mse_z_scores(data)
+    leaders: Counter[tuple[str, ...]] = Counter()
+    for case in data.cases:
+        errors = case.known("rmse") or case.known("mse")
+        if len(errors) < 2:
+            continue
+        best = min(errors, key=lambda estimator: errors[estimator].value)
+        critical_z = critical_value(math.comb(len(errors), 2))
+        z_of_pair = z_scores.get((*case.scenario.keys.values(), case.estimand), {})
+        as_low = tuple(x for x in errors if z_of_pair.get((x, best), 0) <= critical_z)
+        leaders[as_low] += 1
+
+    for names, count in leaders.most_common(_MOST_SENTENCES_ON_MSE):
+        how_often = _how_often(count, leaders.total())
         if len(names) == 1:
-            yield f"{names[0]} has the lowest mean squared error{_how_often(count, total)}."
+            yield f"{names[0]} has the lowest mean squared error{how_often}."
         else:
             yield (
                 f"{listed(names)} cannot be told apart for the lowest mean "
-                f"squared error{_how_often(count, total)}."
+                f"squared error{how_often}."
             )
 
 
-def _realism(material: ReportData) -> Iterator[str]:
-    by_generator: dict[str, list[Row]] = {}
-    for verdict in material.manifest.criteria:
-        by_generator.setdefault(judged(verdict), []).extend(verdict["findings"])
-    for name, found in by_generator.items():
-        if not any(map(failed_criterion, found)):
-            yield f"No criterion's test tells the rows of {name} from genuine ones."
-        for row in (row for row in found if row["statistic"] == "auc"):
-            yield (
-                f"A classifier's AUC on the rows of {name} is {row['value']:.2f}, "
-                f"and {row['genuine']:.2f} on genuine rows."
-            )
+def _mse_z_scores(data: ReportData) -> dict[tuple[Any, ...], dict[tuple[str, str], float]]:
+    """MSE(first) - MSE(second) in Monte Carlo errors, by case and then by `(first, second)`."""
+    z_scores: dict[tuple[Any, ...], dict[tuple[str, str], float]] = defaultdict(dict)
+    for row in data.rows("comparisons"):
+        if row["metric"] == "mse":
+            z = row["value"] / row["mcse"] if row["mcse"] else 0.0
+            z_of_pair = z_scores[tuple(row[name] for name in (*data.key_names, "estimand"))]
+            z_of_pair[row["estimator"], row["versus"]] = z
+            z_of_pair[row["versus"], row["estimator"]] = -z
+    return z_scores
+
+
+def _realism(data: ReportData) -> Iterator[str]:
+    """Which generators pass every criterion, and how well a classifier spots their rows."""
+    by_generator: dict[str, list[Finding]] = defaultdict(list)
+    for result in data.criteria:
+        by_generator[result.subject] += result.findings
+    for generator, its_findings in by_generator.items():
+        if not any(map(is_failed, its_findings)):
+            yield f"No criterion's test tells the rows of {generator} from genuine ones."
+        for finding in its_findings:
+            if finding.statistic == "auc":
+                yield (
+                    f"A classifier's AUC on the rows of {generator} is {finding.value:.2f}, "
+                    f"and {finding.genuine:.2f} on genuine rows."
+                )
+
+
+def _how_often(count: int, total: int) -> str:
+    if total == 1:
+        return ""
+    if count == total:
+        return f" in all {total} cases"
+    return f" in {count} of {total} cases"

@@ -1,179 +1,124 @@
-"""`report.html`, and the figures and tables beside it."""
+"""The results as HTML: the report's page, and the summary in a notebook."""
 
 from __future__ import annotations
 
-import base64
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
-import attrs
 import jinja2
-import numpy as np
 import yaml
 
-from simstudy.report import typeset
-from simstudy.report.findings import alerts, findings
-from simstudy.report.material import Case, ReportData, TextTable
-from simstudy.results.display import label_text, rounded, scenario_text
-from simstudy.results.index import REPORT
-from simstudy.tables.atomic import write_whole
+from simstudy.report import text_tables
+from simstudy.report.alerts import page_alerts, terminal_warnings
+from simstudy.report.data import ReportData
+from simstudy.report.findings import findings
+from simstudy.results.display import label_text, scenario_text
+from simstudy.results.manifest import Manifest
 
-_PAGE_ROWS, _FILE_ROWS = 600, 5000
+_MOST_ROWS = 600
+
+
+class PageFigure(NamedTuple):
+    """A figure on the page. One that is `about_data` goes with the data-generating mechanisms."""
+
+    name: str
+    svg_base64: str
+    caption: str
+    about_data: bool
+
+
+class _Declaration(NamedTuple):
+    """A generator or estimator: what was resolved about it, and its entry in the study as YAML."""
+
+    label: str
+    facts: list[str]
+    yaml: str
+
+
+def notebook_html(data: ReportData, most: int) -> str:
+    """The first `most` rows of the summary, the criteria, and any warnings."""
+    template = _templates().get_template("tables.html")
+    tables = text_tables.main_tables(data, most).values()
+    return template.render(tables=tables, warnings=terminal_warnings(data))
+
+
+def page_html(data: ReportData, figures: Sequence[PageFigure]) -> str:
+    """The text of `report.html`."""
+    manifest = data.manifest
+    study = json.loads(manifest.text())["study"]  # With text in place of any Python object.
+    estimators = _declarations(manifest, study, "estimators")
+    if not estimators:  # The fits were made elsewhere.
+        estimators = [_Declaration(label, [], "") for label in data.estimators]
+    template = _templates().get_template("page.html")
+    return template.render(
+        manifest=manifest,
+        replicates=_replicates_text(manifest),
+        alerts=page_alerts(data),
+        findings=findings(data),
+        factor_values=_factor_values(data),
+        generators=_declarations(manifest, study, "generators"),
+        estimators=estimators,
+        adjustments=text_tables.adjustments_table(data, _MOST_ROWS),
+        criteria=text_tables.criteria_table(data),
+        truths=text_tables.truths_table(data, _MOST_ROWS),
+        summary=text_tables.summary_table(data, "summary", _MOST_ROWS),
+        common=text_tables.summary_table(data, "summary_common", _MOST_ROWS),
+        comparisons=text_tables.comparisons_table(data, _MOST_ROWS),
+        convergence=text_tables.convergence_table(data, _MOST_ROWS),
+        figures=figures,
+        failures=data.index.failures,
+    )
 
 
 @cache
 def _templates() -> jinja2.Environment:
     loader = jinja2.PackageLoader("simstudy.report", ".")
-    return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-
-
-def notebook_html(material: ReportData, most: int) -> str:
-    return (
-        _templates()
-        .get_template("tables.html")
-        .render(tables=material.tables(most), notes=material.notes())
+    templates = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
+    templates.filters["scenario_text"] = scenario_text
+    return templates
 
 
-def write_report(material: ReportData) -> None:
-    from simstudy.report.catalogue import draw, figure_makers, file_names
-
-    files: dict[str, bytes | str] = {}
-    makers, figures = figure_makers(material), []
-    for name, maker in zip(file_names(list(makers)), makers.values()):
-        if drawn := draw(maker):
-            files[f"figures/{name}.pdf"] = drawn[0].export("pdf")
-            image = base64.b64encode(drawn[0].export("svg")).decode()
-            figures.append(
-                {
-                    "name": name,
-                    "image": image,
-                    "caption": drawn[1],
-                    "about_data": name.startswith("criteria_")
-                    or any(name == x["name"] for x in material.manifest.figures),
-                }
-            )
-    for table, _ in material.tables(_FILE_ROWS):
-        name = (
-            "criteria"
-            if "criterion" in table[0][: table[2]] and "statistic" in table[0]
-            else "summary"
-        )
-        note = material.gaps()[0] if material.state.partial else ""
-        files[f"tables/{name}.tex"] = f"% {note}\n" * bool(note) + typeset.latex(*table)
-        files[f"tables/{name}.md"] = f"{note}\n\n" * bool(note) + typeset.markdown(*table)
-    files[REPORT] = (
-        _templates().get_template("page.html").render(_content(material), figures=figures)
-    )
-    material.state.save_report(material.folder, files)
-    for name, content in files.items():
-        write_whole(material.folder / name, content)
+def _replicates_text(manifest: Manifest) -> str:
+    """`1,000`, or `200 to 1,000` if the scenarios differ."""
+    counts = [scenario.replicates for scenario in manifest.scenarios]
+    fewest, most = min(counts, default=0), max(counts, default=0)
+    return f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
 
 
-def _content(material: ReportData) -> dict[str, Any]:
-    manifest = material.manifest
-    study = json.loads(manifest.text())["study"]
-    counts = sorted({each.replicates for each in manifest.scenarios})
-    keys = [each.keys for each in manifest.scenarios]
-    levels = {
-        name: list(dict.fromkeys(label_text(x[name]) for x in keys))
-        for name in (keys[0] if keys else ())
-    }
+def _factor_values(data: ReportData) -> dict[str, list[str]]:
+    """The values that the generator, n and each factor take, where they have any."""
+    scenario_keys = [scenario.keys for scenario in data.manifest.scenarios]
+    factor_values = {}
+    for name in data.key_names:
+        values = [keys[name] for keys in scenario_keys]
+        if any(value not in (None, "") for value in values):
+            factor_values[name] = list(dict.fromkeys(map(label_text, values)))
+    return factor_values
 
-    def declared(kind: str) -> list[tuple[str, list[str], str]]:
-        entries = study.get(kind) if isinstance(study.get(kind), dict) else {}
-        return [
-            (
-                label,
-                facts,
-                _as_yaml(entries.get(label) or label),
-            )
-            for label, facts in manifest.resolved.get(kind, {}).items()
-        ]
 
-    *_, criteria = material.tables(1) if manifest.criteria else [None]
-    return {
-        "manifest": manifest,
-        "alerts": alerts(material),
-        "findings": findings(material),
-        "replicates": " to ".join(f"{x:,}" for x in dict.fromkeys(counts[:1] + counts[-1:])),
-        "levels": {name: shown for name, shown in levels.items() if shown not in ([""], ["None"])},
-        "generators": declared("generators"),
-        "estimators": declared("estimators") or [(label, [], "") for label in material.estimators],
-        "criteria": criteria,
-        "truths": _truths(material),
-        "adjustments": _plain(material.table("adjustments", _PAGE_ROWS), 2),
-        "summary": material.summary_table("summary", _PAGE_ROWS),
-        "common": material.summary_table("summary_common", _PAGE_ROWS),
-        "comparisons": _measured(material.table("comparisons", _PAGE_ROWS), "value", "difference"),
-        "convergence": _measured(material.table("convergence", _PAGE_ROWS), "rate", "rate"),
-        "troubles": [
-            attrs.asdict(x) | {"first": scenario_text(x.first)} for x in material.state.failures
-        ],
-    }
+def _declarations(manifest: Manifest, study: dict[str, Any], section: str) -> list[_Declaration]:
+    entries = study.get(section)
+    if not isinstance(entries, dict):  # Plugins that are only listed are shown by their labels.
+        entries = {}
+    return [
+        _Declaration(label, facts, _as_yaml(entries.get(label) or label))
+        for label, facts in manifest.resolved.get(section, {}).items()
+    ]
 
 
 class _Dumper(yaml.SafeDumper):
-    """Mappings a key to a line, and lists on one."""
+    """Writes mappings a key to a line, and lists on one line."""
 
-    def represent_sequence(self, tag: str, sequence: Any, flow_style: bool | None = None) -> Any:
+    def represent_sequence(
+        self, tag: str, sequence: Iterable[Any], flow_style: bool | None = None
+    ) -> yaml.SequenceNode:
         return super().represent_sequence(tag, sequence, flow_style=True)
 
 
-def _as_yaml(entry: Any) -> str:
+def _as_yaml(entry: object) -> str:
     text = yaml.dump(entry, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
-    return text.removesuffix("...\n")
-
-
-def _plain(rows: Sequence[dict[str, Any]], numbers: int) -> TextTable:
-    """Without the leading columns that never vary."""
-    header = list(rows[0]) if rows else []
-    header = [
-        k
-        for k in header
-        if k not in ("generator", "n", "estimand", "partial") or len({x[k] for x in rows}) > 1
-    ]
-    body = [
-        [
-            f"{row[k]:.5g}" if isinstance(row[k], float) else "" if row[k] is None else str(row[k])
-            for k in header
-        ]
-        for row in rows
-    ]
-    return header, body, len(header) - numbers
-
-
-def _measured(rows: Sequence[dict[str, Any]], column: str, title: str) -> TextTable:
-    dropped = (column, "mcse", "used", "sizes")
-    return _plain(
-        [
-            {k: v for k, v in x.items() if k not in dropped}
-            | {title: rounded(x[column], x["mcse"])}
-            for x in rows
-        ],
-        1,
-    )
-
-
-def _truths(material: ReportData) -> tuple[TextTable, str]:
-    cases = {}
-    for case in material.cases:
-        setting = scenario_text({k: v for k, v in case.scenario.keys.items() if k != "n"})
-        cases[case.estimand, setting, case.scenario.law] = case
-    rows = [
-        [estimand, setting, _truth(material, case)]
-        for (estimand, setting, _), case in list(cases.items())[:_PAGE_ROWS]
-    ]
-    caption = "Brackets hold the standard error of a truth that is computed."
-    if len(cases) > len(rows):
-        caption += f" These are the first {len(rows)}; estimates.parquet has them all."
-    return (["estimand", "law", "truth"], rows, 2), caption
-
-
-def _truth(material: ReportData, case: Case) -> str:
-    if known := material.manifest.truths.get(case.scenario.law, {}).get(case.estimand):
-        return rounded(*known) if known[1] else f"{known[0]:.10g}"
-    is_given = any(np.isfinite(rows.truth).any() for rows in material.fits(case, 20).values())
-    return "given with each replicate" if is_given else "not known"
+    return text.removesuffix("...\n")  # YAML's end-of-document mark follows a bare scalar.

@@ -1,166 +1,182 @@
-"""Figures of single fits, and the figures whose data a criterion or a run has stored."""
+"""Figures of single fits: zip plots, distributions, scatter plots and calibration ranks."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+from matplotlib.axes import Axes
 
-from simstudy.report.canvas import COLOURS, GREY, panels, series_style, text
-from simstudy.report.material import Case, ReportData
-from simstudy.report.performance_figures import MOST_PANELS, Drawn, among
+from simstudy.interfaces import Rows
+from simstudy.report.canvas import (
+    BLUE,
+    GUIDE_LINE,
+    MOST_PANELS,
+    SKY_BLUE,
+    VERMILION,
+    Drawing,
+    LineStyle,
+    draw_diagonal,
+    how_many_shown,
+    panel_grid,
+    safe_label,
+    separate_segments,
+    series_style,
+)
+from simstudy.report.data import Case, ReportData, comma_joined
 from simstudy.results.display import evenly
 
-_ZIP_LINES, _DOTS, _RANK_BINS = 300, 1000, 20
+_MOST_ZIP_INTERVALS = 300
+_ZIP_LEGEND: dict[str, LineStyle] = {"covers": {"color": SKY_BLUE}, "misses": {"color": "black"}}
+#: Stands for an infinite limit, since a quantile of infinities is NaN.
+_VERY_FAR = 1e300
+_MOST_DISTRIBUTION_CASES = 6
+#: The lower quantile, upper quantile and line width of the central 99%, 95% and 50%.
+_CENTRAL_RANGES = ((0.005, 0.995, 0.5), (0.025, 0.975, 1.6), (0.25, 0.75, 5))
+_MOST_DOTS = 1000
+_RANK_BINS = 20
+_Z_99 = 2.58
 
 
-def _by_estimator(
-    material: ReportData, cases: Sequence[Case], column: str
-) -> list[tuple[str, Any]]:
-    """A title and rows for each estimator in as many of the cases as fit in one figure."""
-    found = []
-    for case in evenly(cases, max(1, MOST_PANELS // max(len(material.estimators), 1))):
-        for label, rows in material.fits(case).items():
-            if len(kept := rows.take(np.isfinite(rows[column] + rows.truth))):
-                found.append((", ".join(filter(None, [label, case.title()])), kept))
-    return found
-
-
-def _columns(count: int) -> int:
-    return next((x for x in (5, 4, 3) if count % x == 0), 4)
-
-
-def zip_plot(material: ReportData) -> Drawn:
-    if not (shown := _by_estimator(material, material.having("coverage"), "lower")):
+def zip_plot(data: ReportData) -> Drawing | None:
+    """Intervals, ranked by how nearly they miss the truth (Morris, White and Crowther, 2019)."""
+    panels = _estimator_panels(data, data.cases_with("coverage"), "lower")
+    if not panels:
         return None
-    legend = [("covers", {"color": COLOURS[6]}), ("misses", {"color": "k"})]
-    figure, axes = panels(
-        [title for title, _ in shown], _columns(len(shown)), 1.6, legend=legend, width=1.7
+    titles = [title for title, _ in panels]
+    figure, grid = panel_grid(
+        titles, columns=_columns_for(len(panels)), width=1.7, height=1.6, legend=_ZIP_LEGEND
     )
-    for axis, (_, rows) in zip(axes, shown):
-        low, high = rows.lower - rows.truth, rows.upper - rows.truth
-        order = np.argsort(
-            np.abs(rows.error) / np.where(rows.error > 0, rows.error - low, high - rows.error)
-        )
-        chosen = order[np.linspace(0, len(order) - 1, min(len(order), _ZIP_LINES)).astype(int)]
-        low, high, centile = low[chosen], high[chosen], np.linspace(0, 100, len(chosen))
-        covers = (low <= 0) & (high >= 0)
-        for which, (_, style) in zip((covers, ~covers), legend):
-            ends = np.array([low[which], high[which], low[which] * np.nan]).T.ravel()
-            axis.plot(ends, centile[which].repeat(3), linewidth=0.45, **style)
-        axis.axhline(100 * material.manifest.level, color=COLOURS[1], linewidth=0.8)
-        reach = np.quantile(np.abs(np.r_[low, high]).clip(max=1e300), 0.99) * 1.1 or 1
-        axis.set(xlim=(-reach, reach), ylim=(0, 101), xlabel="interval less the truth")
-        axis.locator_params("x", nbins=3)
-    axes[0].set_ylabel("centile of |error| / half-width")
-    return figure, "Zip plots. If coverage is right, the misses begin at the line."
+    for axes, (_, rows) in zip(grid, panels):
+        _draw_zip(axes, rows, data.manifest.level)
+    grid[0].set_ylabel("centile of |error| / half-width")
+    return Drawing(figure, "Zip plots. If coverage is right, the misses begin at the line.")
 
 
-def distributions(material: ReportData) -> Drawn:
-    if not (cases := evenly(material.cases, 6)):
+def _draw_zip(axes: Axes, rows: Rows, confidence: float) -> None:
+    error = rows.error
+    lower, upper = rows.lower - rows.truth, rows.upper - rows.truth
+    # An interval need not be symmetric, so take the half that points to the truth.
+    half_width = np.where(error > 0, error - lower, upper - error)
+    order = np.argsort(np.abs(error) / half_width)
+
+    count = min(len(order), _MOST_ZIP_INTERVALS)
+    shown = order[np.linspace(0, len(order) - 1, count).astype(int)]
+    lower, upper = lower[shown], upper[shown]
+    centile = np.linspace(0, 100, count)
+    covers = (lower <= 0) & (upper >= 0)
+    for name, chosen in (("covers", covers), ("misses", ~covers)):
+        x = separate_segments(lower[chosen], upper[chosen])
+        y = separate_segments(centile[chosen], centile[chosen])
+        axes.plot(x, y, linewidth=0.45, **_ZIP_LEGEND[name])
+    axes.axhline(100 * confidence, color=VERMILION, linewidth=0.8)
+
+    distances = np.abs(np.concatenate([lower, upper])).clip(max=_VERY_FAR)
+    reach = 1.1 * np.quantile(distances, 0.99) or 1
+    axes.set(xlim=(-reach, reach), ylim=(0, 101), xlabel="interval less the truth")
+    axes.locator_params("x", nbins=3)
+
+
+def distributions(data: ReportData) -> Drawing | None:
+    """A panel for each of a few cases, with the quantiles of each estimator's errors."""
+    cases = evenly(data.cases, _MOST_DISTRIBUTION_CASES)
+    if not cases:
         return None
-    figure, axes = panels([case.title() for case in cases], row_labels=material.estimators)
-    for axis, case in zip(axes, cases):
-        fits = material.fits(case)
-        has_truth = any(not np.isnan(rows.truth).all() for rows in fits.values())
-        for label, rows in fits.items():
-            index = material.estimators.index(label)
-            style = series_style(index)
-            marks = np.nanquantile(rows.error, [0.005, 0.025, 0.25, 0.5, 0.75, 0.975, 0.995])
-            for ends, width in (([0, 6], 0.5), ([1, 5], 1.6), ([2, 4], 5)):
-                axis.plot(
-                    marks[ends],
-                    [index, index],
-                    color=style["color"],
-                    linewidth=width,
-                    solid_capstyle="butt",
-                )
-            axis.plot(marks[3], index, "|", color="w", markersize=5)
-        if has_truth:
-            axis.axvline(0, color=GREY, linewidth=0.7, zorder=0)
-        axis.set_xlabel("estimate less the truth" if has_truth else "estimate")
+    figure, grid = panel_grid([case.title() for case in cases], row_labels=data.estimators)
+    for axes, case in zip(grid, cases):
+        fits = data.fits(case)
+        for estimator, rows in fits.items():
+            _draw_quantiles(axes, rows, data.estimators.index(estimator))
+        if any(not np.isnan(rows.truth).all() for rows in fits.values()):
+            axes.axvline(0, zorder=0, **GUIDE_LINE)
+            axes.set_xlabel("estimate less the truth")
+        else:
+            axes.set_xlabel("estimate")
     caption = "The distribution of the estimates: the median, and the central 50%, 95% and 99%."
-    return figure, caption + among(len(cases), len(material.cases))
+    return Drawing(figure, caption + how_many_shown(len(cases), len(data.cases)))
 
 
-def scatter(material: ReportData) -> Drawn:
-    cases = [case for case in material.cases if len(next(iter(case.rows.values()))) > 1]
-    fits = material.fits(case := cases[len(cases) // 2], _DOTS) if cases else {}
+def _draw_quantiles(axes: Axes, rows: Rows, position: int) -> None:
+    colour = series_style(position)["color"]
+    for lower, upper, width in _CENTRAL_RANGES:
+        ends = np.nanquantile(rows.error, [lower, upper])
+        axes.plot(ends, [position, position], color=colour, linewidth=width, solid_capstyle="butt")
+    axes.plot(np.nanmedian(rows.error), position, "|", color="white", markersize=5)
+
+
+def scatter(data: ReportData) -> Drawing | None:
+    """In the middle case, each estimator against the reference, or else against the first."""
+    cases = [case for case in data.cases if len(case.estimators) > 1]
+    if not cases:
+        return None
+    case = cases[len(cases) // 2]
+    fits = data.fits(case, _MOST_DOTS)
     if len(fits) < 2:
         return None
-    first = material.manifest.reference if material.manifest.reference in fits else next(iter(fits))
-    base, others = fits.pop(first), evenly(list(fits), MOST_PANELS)
-    figure, axes = panels([""] * len(others), _columns(len(others)), width=1.8, height=1.8)
-    for axis, label in zip(axes, others):
-        _, mine, theirs = np.intersect1d(fits[label].replicate, base.replicate, True, True)
-        colour = series_style(material.estimators.index(label))["color"]
-        axis.plot(
-            base.estimate[theirs],
-            fits[label].estimate[mine],
-            ".",
-            color=colour,
-            markersize=2,
-            alpha=0.5,
-        )
-        axis.axline((np.median(base.estimate),) * 2, slope=1, color=GREY, linewidth=0.7)
-        axis.set(xlabel=text(first), ylabel=text(label))
-    return figure, f"Estimator against estimator, on the same data sets ({case.title() or 'all'})."
+    reference = data.manifest.reference
+    if reference is None or reference not in fits:
+        reference = next(iter(fits))
+    reference_rows = fits.pop(reference)
+
+    others = evenly(list(fits), MOST_PANELS)
+    no_titles = [""] * len(others)
+    figure, grid = panel_grid(no_titles, columns=_columns_for(len(others)), width=1.8, height=1.8)
+    for axes, estimator in zip(grid, others):
+        colour = series_style(data.estimators.index(estimator))["color"]
+        _draw_paired_estimates(axes, reference_rows, fits[estimator], colour)
+        axes.set(xlabel=safe_label(reference), ylabel=safe_label(estimator))
+    caption = f"Estimator against estimator, on the same data sets ({case.title() or 'all'})."
+    return Drawing(figure, caption)
 
 
-def calibration(material: ReportData) -> Drawn:
-    if not (shown := _by_estimator(material, material.having("calibration_shift"), "rank")):
-        return None
-    figure, axes = panels([title for title, _ in shown], _columns(len(shown)), 1.3, width=1.7)
-    for axis, (_, rows) in zip(axes, shown):
-        density, edges = np.histogram(rows["rank"], _RANK_BINS, (0, 1), density=True)
-        reach = 2.58 * math.sqrt((_RANK_BINS - 1) / len(rows))
-        axis.axhspan(max(1 - reach, 0), 1 + reach, color="#dddddd")
-        axis.stairs(density, edges, color=COLOURS[0], linewidth=1.3, zorder=3)
-        axis.set(xlabel="rank of the truth", ylim=(0, None))
-    return figure, "Calibration ranks. With a right posterior, 99% of the bars end in the band."
-
-
-def stored(wanted: Sequence[Mapping[str, Any]], caption: str) -> Drawn:
-    """Panels of the form that `CriterionResult` describes."""
-    if not (shown := evenly(wanted, 16)):
-        return None
-    names = list(dict.fromkeys(name for panel in shown for name in panel["series"]))
-    styles: dict[str, dict[str, Any]] = {
-        name: {"color": COLOURS[i % 7], "linestyle": ("-", "--", ":")[i % 3]}
-        for i, name in enumerate(names)
-    }
-    is_scatter = shown[0]["kind"] == "scatter"
-    if is_scatter:
-        styles = {
-            name: series_style(i) | {"linestyle": "", "markersize": 2.2, "alpha": 0.6}
-            for i, name in enumerate(names)
-        }
-    figure, axes = panels(
-        [x["title"] for x in shown],
-        4 if len(shown) > 6 else 3,
-        2.1 if is_scatter else 1.5,
-        legend=list(styles.items()),
-        width=2.1,
+def _draw_paired_estimates(axes: Axes, reference: Rows, rows: Rows, colour: str) -> None:
+    _, in_reference, in_rows = np.intersect1d(
+        reference.replicate, rows.replicate, assume_unique=True, return_indices=True
     )
-    for axis, panel in zip(axes, shown):
-        for index, (name, (x, y)) in enumerate(panel["series"].items()):
-            if panel["kind"] == "bar":
-                width = 0.8 / len(panel["series"])
-                places = np.arange(len(x)) + width * (index + 0.5) - 0.4
-                axis.bar(
-                    places,
-                    y,
-                    width,
-                    color=styles[name]["color"],
-                    hatch="///" * index,
-                    edgecolor="w",
-                )
-                axis.set_xticks(range(len(x)), [text(label, max(4, 30 // len(x))) for label in x])
-            else:
-                axis.plot(x, y, drawstyle="default" if is_scatter else "steps-post", **styles[name])
-        if is_scatter:
-            axis.axline((np.median(x),) * 2, slope=1, color=GREY, linewidth=0.7)
-        axis.set(xlabel=text(panel["x"], 40), ylabel=text(panel["y"], 40))
-    return figure, caption + among(len(shown), len(wanted), "panels")
+    x, y = reference.estimate[in_reference], rows.estimate[in_rows]
+    axes.plot(x, y, ".", color=colour, markersize=2, alpha=0.5)
+    draw_diagonal(axes, near=float(np.median(reference.estimate)))
+
+
+def calibration(data: ReportData) -> Drawing | None:
+    """Histograms of the truth's rank in the posterior, which are flat if the posterior is right."""
+    panels = _estimator_panels(data, data.cases_with("calibration_shift"), "rank")
+    if not panels:
+        return None
+    titles = [title for title, _ in panels]
+    figure, grid = panel_grid(titles, columns=_columns_for(len(panels)), width=1.7, height=1.3)
+    for axes, (_, rows) in zip(grid, panels):
+        density, edges = np.histogram(rows["rank"], _RANK_BINS, range=(0, 1), density=True)
+        # A bin's count is binomial, so its density has mean 1 and variance (bins - 1) / fits.
+        half_band = _Z_99 * math.sqrt((_RANK_BINS - 1) / len(rows))
+        axes.axhspan(max(1 - half_band, 0), 1 + half_band, color="#dddddd")
+        axes.stairs(density, edges, color=BLUE, linewidth=1.3, zorder=3)
+        axes.set(xlabel="rank of the truth", ylim=(0, None))
+    caption = "Calibration ranks. With a right posterior, 99% of the bars end in the band."
+    return Drawing(figure, caption)
+
+
+def _estimator_panels(
+    data: ReportData, cases: Sequence[Case], column: str
+) -> list[tuple[str, Rows]]:
+    """A title and rows for each estimator, in as many of the cases as fit in one figure.
+
+    The rows are those with a finite truth and a finite value in `column`.
+    """
+    most_cases = max(1, MOST_PANELS // max(len(data.estimators), 1))
+    panels = []
+    for case in evenly(cases, most_cases):
+        for estimator, rows in data.fits(case).items():
+            usable = rows.take(np.isfinite(rows[column]) & np.isfinite(rows.truth))
+            if len(usable):
+                panels.append((comma_joined(estimator, case.title()), usable))
+    return panels
+
+
+def _columns_for(panels: int) -> int:
+    """Five, four or three, so that the last row is full if it can be."""
+    for columns in (5, 4, 3):
+        if panels % columns == 0:
+            return columns
+    return 4

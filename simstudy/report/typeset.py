@@ -2,48 +2,72 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
-_LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
-    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}",
-    "*": "{*}", "\n": " ", "\r": " ",
-}  # fmt: skip
-_MARKDOWN = {c: "\\" + c for c in "\\`*_[]|$~"} | {
-    "&": "&amp;",
-    "<": "&lt;",
-    ">": "&gt;",
-    "\n": " ",
-    "\r": " ",
-}
-_ONE_PAGE = 45
+from simstudy.results.display import TextTable
+
+_LINE_BREAKS = {"\n": " ", "\r": " "}
+_LATEX_ESCAPES = str.maketrans(
+    {
+        **_LINE_BREAKS,
+        **{character: "\\" + character for character in "&%$#_{}"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        # At the start of a row, these would be read as arguments of the \\ before it.
+        "[": "{[}",
+        "]": "{]}",
+        "*": "{*}",
+    }
+)
+_MARKDOWN_ESCAPES = str.maketrans(
+    {
+        **_LINE_BREAKS,
+        **{character: "\\" + character for character in "\\`*_[]|$~"},
+        "&": "&amp;",
+        "<": "&lt;",
+        ">": "&gt;",
+    }
+)
+_ROWS_ON_A_PAGE = 45
 
 
-def latex(header: Sequence[str], body: Sequence[Sequence[str]], labels: int) -> str:
-    """It needs booktabs, and longtable if it is long."""
+def latex(table: TextTable) -> str:
+    """The table in LaTeX. It needs booktabs, and longtable if it is longer than a page."""
+    labels = table.label_columns
+    is_long = len(table.body) > _ROWS_ON_A_PAGE
+    environment = "longtable" if is_long else "tabular"
+    alignment = "l" * labels + "r" * (len(table.header) - labels)
 
-    def line(cells: Sequence[str]) -> str:
-        escaped = [cell.translate(str.maketrans(_LATEX)) for cell in cells]
-        return (
-            " & ".join([*escaped[:labels], *(re.sub("^-", "$-$", x) for x in escaped[labels:])])
-            + r" \\"
-        )
-
-    kind = "tabular" if len(body) <= _ONE_PAGE else "longtable"
-    top = [
-        rf"\begin{{{kind}}}{{{'l' * labels}{'r' * (len(header) - labels)}}}",
-        r"\toprule",
-        line(header),
-        r"\midrule",
-    ]
-    top += [r"\endhead"] * (kind == "longtable")
-    return "\n".join([*top, *map(line, body), r"\bottomrule", rf"\end{{{kind}}}", ""])
+    lines = [rf"\begin{{{environment}}}{{{alignment}}}", r"\toprule"]
+    lines += [_latex_row(table.header, labels), r"\midrule"]
+    if is_long:
+        lines.append(r"\endhead")
+    lines += [_latex_row(row, labels) for row in table.body]
+    lines += [r"\bottomrule", rf"\end{{{environment}}}"]
+    return "\n".join(lines) + "\n"
 
 
-def markdown(header: Sequence[str], body: Sequence[Sequence[str]], labels: int) -> str:
-    def line(cells: Sequence[str]) -> str:
-        return "| " + " | ".join(cell.translate(str.maketrans(_MARKDOWN)) for cell in cells) + " |"
+def _latex_row(row: Sequence[str], labels: int) -> str:
+    cells = []
+    for position, text in enumerate(row):
+        cell = text.translate(_LATEX_ESCAPES)
+        if position >= labels and cell.startswith("-"):
+            cell = "$-$" + cell[1:]  # A minus sign, and not a hyphen.
+        cells.append(cell)
+    return " & ".join(cells) + r" \\"
 
-    rule = "|" + ":---|" * labels + "---:|" * (len(header) - labels)
-    return "\n".join([line(header), rule, *map(line, body), ""])
+
+def markdown(table: TextTable) -> str:
+    """The table in GitHub's Markdown."""
+    labels = table.label_columns
+    rule = "|" + ":---|" * labels + "---:|" * (len(table.header) - labels)
+    lines = [_markdown_row(table.header), rule, *map(_markdown_row, table.body)]
+    return "\n".join(lines) + "\n"
+
+
+def _markdown_row(row: Sequence[str]) -> str:
+    return "| " + " | ".join(cell.translate(_MARKDOWN_ESCAPES) for cell in row) + " |"

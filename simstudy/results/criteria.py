@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,9 @@ import attrs
 
 from simstudy.interfaces import Finding
 from simstudy.results.manifest import Manifest
+
+#: The level of the tests that compare synthetic rows with genuine ones.
+CRITERION_ALPHA = 0.05
 
 
 @attrs.frozen
@@ -52,3 +56,10 @@ class CriterionRecord:
 def criterion_records(manifest: Manifest) -> list[CriterionRecord]:
     """The results of a study's criteria, in the study's order."""
     return [CriterionRecord.from_stored(fields) for fields in manifest.criteria]
+
+
+def is_failed(finding: Finding) -> bool:
+    """Whether its test tells synthetic rows from genuine ones, or it could not be computed."""
+    p_value = finding.p_value if math.isnan(finding.p_adjusted) else finding.p_adjusted
+    # A criterion that raises is stored as one finding, with the statistic "failed: <cause>".
+    return p_value < CRITERION_ALPHA or finding.statistic.startswith("failed")

@@ -87,7 +87,7 @@ def test_labels_stay_text_in_tables_and_figures(results):
 def test_findings_call_only_what_exceeds_monte_carlo_error():
     twins = {"naive": "difference_in_means", "ols": "ols", "twin": "ols"}
     generator = law({"W": "normal(0, 1)", "A": "bernoulli(expit(W))", "Y": "normal(W, 1)"})
-    said = " ".join(findings(run(study(generator, twins, 200, 400))._material))
+    said = " ".join(findings(run(study(generator, twins, 200, 400))._report_data))
     for sentence in (
         "ols and twin cannot be told apart for the lowest mean squared error.",
         "naive is biased: 0.8",

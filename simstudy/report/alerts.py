@@ -1,0 +1,83 @@
+"""What a reader must know before trusting a summary: what it lacks, and what failed."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from simstudy.report.data import ReportData
+from simstudy.results.criteria import is_failed
+from simstudy.results.display import scenario_text
+from simstudy.results.failures import FailureGroup
+
+_MOST_FAILURE_LINES = 8
+_MOST_NAMES = 6
+
+
+def listed(names: Sequence[str]) -> str:
+    """`a, b and c`. A long list ends in `and 5 more`."""
+    if len(names) > _MOST_NAMES + 1:
+        names = [*names[:_MOST_NAMES], f"{len(names) - _MOST_NAMES} more"]
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def partial_warning(data: ReportData) -> str:
+    """The sentence that heads every table of a study that is not finished."""
+    return (
+        f"PARTIAL: this summary is partial, with {data.index.fits_done:,} "
+        f"of {data.index.fits_total:,} fits done."
+    )
+
+
+def terminal_warnings(data: ReportData) -> list[str]:
+    """The lines under the summary in a terminal or a notebook."""
+    lines = list(_summary_warnings(data))
+    for group in data.index.failures[:_MOST_FAILURE_LINES]:
+        first_line = group.message.partition("\n")[0]
+        lines.append(
+            f"{group.estimator}: {group.count} x {group.status}: "
+            f"{first_line} [first: {scenario_text(group.first)}]"
+        )
+    if len(data.index.failures) > _MOST_FAILURE_LINES:
+        lines.append("More kinds of failure or warning are in estimates.parquet.")
+    return lines
+
+
+def page_alerts(data: ReportData) -> list[str]:
+    """The sentences that come before any finding in `report.html`."""
+    return [*_summary_warnings(data), *_failed_fits(data), *_failed_criteria(data)]
+
+
+def _summary_warnings(data: ReportData) -> Iterator[str]:
+    if data.index.partial:
+        yield partial_warning(data)
+    yield from data.index.warnings
+    imprecise = sum(x.imprecise and x.settled for x in data.manifest.scenarios)
+    if imprecise:
+        yield f'{imprecise} scenario(s) reached "max" short of the precision asked.'
+
+
+def _failed_fits(data: ReportData) -> Iterator[str]:
+    by_estimator: dict[str, list[FailureGroup]] = defaultdict(list)
+    for group in data.index.failures:
+        by_estimator[group.estimator].append(group)
+    for estimator, groups in by_estimator.items():
+        failures = [group for group in groups if not group.is_warning]
+        if failures:
+            count = sum(group.count for group in failures)
+            yield f"{estimator} failed {count:,} time(s), most often with: {failures[0].message}"
+
+    warned = dict.fromkeys(group.estimator for group in data.index.failures if group.is_warning)
+    if warned:
+        yield f"There were warnings from {listed(list(warned))}; they are listed below."
+
+
+def _failed_criteria(data: ReportData) -> Iterator[str]:
+    for result in data.criteria:
+        failed = [x.column or x.statistic for x in result.findings if is_failed(x)]
+        if failed:
+            yield (
+                f"{result.subject} fails {result.criterion} with {result.size} "
+                f"synthetic rows, on {listed(failed)}."
+            )

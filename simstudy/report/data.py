@@ -1,0 +1,203 @@
+"""What a report is made from: a folder's tables and rows, arranged for reading."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import attrs
+
+from simstudy.errors import InputError, suggest
+from simstudy.interfaces import Rows
+from simstudy.results.cells import cell_segments, successful
+from simstudy.results.criteria import CriterionRecord, criterion_records
+from simstudy.results.display import Row, scenario_text
+from simstudy.results.folder import PARTS
+from simstudy.results.index import DerivedIndex
+from simstudy.results.manifest import Manifest, ScenarioRecord
+from simstudy.results.store import Store
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+#: The most rows of a table that the figures and findings read. The tables' files have them all.
+MOST_ROWS = 200_000
+#: The metrics that are shown when a study has more than `_FEW_METRICS`.
+_HEADLINE_METRICS = ("bias", "empirical_se", "rmse", "model_se", "coverage", "rejection_rate")
+_FEW_METRICS = 8
+
+
+class Performance(NamedTuple):
+    """A metric's value and Monte Carlo error, each NaN if unknown, from `used` fits."""
+
+    value: float = math.nan
+    mcse: float = math.nan
+    used: int = 0
+
+    @classmethod
+    def from_row(cls, row: Row) -> Performance:
+        """From a row of the summary."""
+        value = math.nan if row["value"] is None else row["value"]
+        mcse = math.nan if row["mcse"] is None else row["mcse"]
+        return cls(value, mcse, row["used"])
+
+
+@attrs.frozen(eq=False)
+class Case:
+    """One scenario and estimand.
+
+    Attributes:
+        scenario: The scenario.
+        estimand: The estimand's name.
+        labels: What tells it from the report's other cases, and n.
+        performance: Its rows of the summary, by metric and then estimator.
+    """
+
+    scenario: ScenarioRecord
+    estimand: str
+    labels: dict[str, Any]
+    performance: dict[str, dict[str, Performance]] = attrs.field(factory=dict)
+
+    def title(self, without: str = "") -> str:
+        """Its labels but for the one named, as in `law, ate, n=100`."""
+        labels = {name: value for name, value in self.labels.items() if name != without}
+        names = [str(labels.pop(key)) for key in ("generator", "estimand") if key in labels]
+        return comma_joined(*names, scenario_text(labels))
+
+    def known(self, metric: str) -> dict[str, Performance]:
+        """The performance of each estimator that has a value of this metric."""
+        return {
+            estimator: performance
+            for estimator, performance in self.performance.get(metric, {}).items()
+            if not math.isnan(performance.value)
+        }
+
+    @property
+    def estimators(self) -> list[str]:
+        """The estimators that have rows for the estimand."""
+        return list(next(iter(self.performance.values())))
+
+
+@attrs.frozen(eq=False, slots=False)
+class ReportData:
+    """A results folder, as the report's tables, sentences and figures read it.
+
+    Attributes:
+        folder: The results folder.
+        manifest: Its manifest.
+        index: What its tables cover, and the failures.
+        arrow: Reads one of its tables, by name.
+        where: The value that a case must have for each of these factors.
+    """
+
+    folder: Path
+    manifest: Manifest
+    index: DerivedIndex
+    arrow: Callable[[str], pa.Table]
+    where: Mapping[str, Any] = attrs.field(factory=dict)
+
+    def narrowed(self, where: Mapping[str, Any]) -> ReportData:
+        """With only the cases that have these values of `generator`, `n`, `estimand` or factors."""
+        if not where:
+            return self
+        known = [*self.key_names, "estimand"]
+        for name in where:
+            if name not in known:
+                raise InputError(f'there is no factor "{name}"{suggest(name, known)}')
+        return attrs.evolve(self, where=where)
+
+    def rows(self, table: str, most: int = MOST_ROWS) -> list[Row]:
+        """The first rows of one of the tables."""
+        rows: list[Row] = self.arrow(table).slice(0, most).to_pylist()
+        return rows
+
+    @cached_property
+    def key_names(self) -> list[str]:
+        """The columns that name a scenario."""
+        scenarios = self.manifest.scenarios
+        return list(scenarios[0].keys) if scenarios else []
+
+    @cached_property
+    def estimators(self) -> list[str]:
+        """Every estimator's label, in the study's order."""
+        scenarios = self.manifest.scenarios
+        return list(dict.fromkeys(label for scenario in scenarios for label in scenario.cells))
+
+    @cached_property
+    def criteria(self) -> list[CriterionRecord]:
+        """The results of the study's criteria."""
+        return criterion_records(self.manifest)
+
+    @property
+    def metrics(self) -> list[str]:
+        """The label of every metric and score."""
+        return [*self.manifest.metrics, *self.manifest.scores]
+
+    @cached_property
+    def headline_metrics(self) -> list[str]:
+        """All the metrics if they are few, and otherwise the usual ones and the study's own."""
+        labels = list(self.manifest.metrics)
+        study_defined = [*self.manifest.own_metrics, *self.manifest.scores]
+        if len(labels) > _FEW_METRICS:
+            labels = [x for x in labels if x in _HEADLINE_METRICS and x not in study_defined]
+        return list(dict.fromkeys([*labels, *study_defined]))
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        """The cases that `where` selects, in the order of the summary."""
+        cases = [
+            case
+            for case in self._all_cases()
+            if all(case.labels[name] == value for name, value in self.where.items())
+        ]
+        for name in (*self.key_names, "estimand"):
+            if name != "n" and len({case.labels[name] for case in cases}) == 1:
+                for case in cases:
+                    del case.labels[name]
+        return cases
+
+    def _all_cases(self) -> list[Case]:
+        """With every one of their labels."""
+        scenarios = {tuple(x.keys.values()): x for x in self.manifest.scenarios}
+        cases: dict[tuple[tuple[Any, ...], str], Case] = {}
+        for row in self.rows("summary"):
+            key = tuple(row[name] for name in self.key_names)
+            estimand = row["estimand"]
+            if (key, estimand) not in cases:
+                labels = {name: row[name] for name in (*self.key_names, "estimand")}
+                cases[key, estimand] = Case(scenarios[key], estimand, labels)
+            by_estimator = cases[key, estimand].performance.setdefault(row["metric"], {})
+            by_estimator[row["estimator"]] = Performance.from_row(row)
+        return list(cases.values())
+
+    def cases_with(self, metric: str) -> list[Case]:
+        """The cases in which some estimator has a value of this metric."""
+        return [case for case in self.cases if case.known(metric)]
+
+    def truth(self, case: Case) -> list[float] | None:
+        """The truth and its standard error, if the case has one truth for all its replicates."""
+        return self.manifest.truths.get(case.scenario.law, {}).get(case.estimand)
+
+    def fits(self, case: Case, most: int = 5000) -> dict[str, Rows]:
+        """Each estimator's successful rows, among the first `most` replicates, if it has any."""
+        scenario = attrs.evolve(case.scenario, replicates=min(case.scenario.replicates, most))
+        fits = {}
+        for estimator in scenario.cells:
+            segments = cell_segments(self._store, self.manifest, scenario, estimator)
+            if case.estimand in segments:
+                rows = successful(segments[case.estimand], self.manifest.alpha)
+                if len(rows):
+                    fits[estimator] = rows
+        return fits
+
+    @cached_property
+    def _store(self) -> Store:
+        return Store(self.folder / PARTS, self.manifest.timeout)
+
+
+def comma_joined(*phrases: str) -> str:
+    """The phrases that are not empty, with commas between."""
+    return ", ".join(filter(None, phrases))
