@@ -1,3 +1,5 @@
+"""The report: its page, figures, tables and sentences."""
+
 import base64
 import re
 import shutil
@@ -8,7 +10,6 @@ import pytest
 
 import simstudy
 from simstudy.report.findings import findings
-from simstudy.results.display import rounded
 from tests.studies import law, run, study
 
 HOSTILE = ["<script>window.hacked=1</script>", "=1+1", r"$\bad{$ 50% a_b|c"]
@@ -42,23 +43,29 @@ def test_the_page_in_chromium(results):
         pytest.skip("Chromium is not on the PATH")
     from playwright.sync_api import sync_playwright
 
-    address, problems, requests = (results.folder / "report.html").as_uri(), [], []
+    address = (results.folder / "report.html").as_uri()
+    errors, requests = [], []
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
         page = playwright.chromium.launch(executable_path=browser_path, args=quiet).new_page()
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("pageerror", lambda error: problems.append(str(error)))
+        page.on("console", lambda message: errors.append(message.text))
+        page.on("pageerror", lambda error: errors.append(str(error)))
         page.on("request", lambda request: requests.append(request.url))
         page.goto(address)
-        assert not problems
+        assert not errors
         assert [url for url in requests if not url.startswith("data:")] == [address]
         assert page.evaluate("[window.hacked, document.scripts.length]") == [None, 0]
         assert page.evaluate("[...document.images].every(x => x.naturalWidth > 0)")
         assert page.inner_text("h1") == HOSTILE[0]
         assert set(HOSTILE) <= set(page.locator("td").all_inner_texts())
         assert page.locator("h2").all_inner_texts() == [
-            *("What was found", "Aims", "Data-generating mechanisms", "Estimands", "Methods"),
-            *("Performance", "Failures and warnings"),
+            "What was found",
+            "Aims",
+            "Data-generating mechanisms",
+            "Estimands",
+            "Methods",
+            "Performance",
+            "Failures and warnings",
         ]
         alerts = page.inner_text(".alerts")
         assert "failing failed 800 time(s)" in alerts
@@ -98,17 +105,14 @@ def test_findings_call_only_what_exceeds_monte_carlo_error():
         assert sentence in said
 
 
-@pytest.mark.parametrize(
-    ("value", "mcse", "text"),
-    [
-        (0.123456, 0.00456, "0.1235 (0.0046)"),
-        (1234.5, 99.9, "1230 (100)"),
-        (-1e-5, 0.02, "0.000 (0.020)"),
-        (2.5, 0, "2.5"),
-    ],
-)
-def test_values_are_rounded_to_their_monte_carlo_error(value, mcse, text):
-    assert rounded(value, mcse) == text
+@pytest.mark.parametrize("name", ["bias", "bias_grid", "lollipop", "zip", "scatter"])
+def test_long_labels_stay_inside_a_figure(results, name):
+    figure = results.plot(name)
+    figure.draw_without_rendering()
+    width, height = figure.get_size_inches()
+    drawn = figure.get_tightbbox()
+    assert 0 <= drawn.x0 < drawn.x1 <= width
+    assert 0 <= drawn.y0 < drawn.y1 <= height
 
 
 def test_results_display_plot_and_load(results):

@@ -1,3 +1,5 @@
+"""Paired differences, the common summary and rates of convergence, against pandas."""
+
 import numpy as np
 import pytest
 
@@ -28,13 +30,13 @@ def test_paired_differences_are_those_of_the_shared_replicates(results):
     rows = rows.assign(
         bias=error, mse=error**2, coverage=1.0 * rows.truth.between(rows.lower, rows.upper)
     )
-    found = results.comparisons.query("n == 200")
-    assert len(found) == 9
-    for row in found.itertuples():
+    comparisons = results.comparisons.query("n == 200")
+    assert len(comparisons) == 9
+    for row in comparisons.itertuples():
         wide = rows.pivot(index="replicate", columns="estimator", values=row.metric)
-        gaps = (wide[row.estimator] - wide[row.versus]).dropna()
+        differences = (wide[row.estimator] - wide[row.versus]).dropna()
         assert (row.value, row.mcse, row.used) == pytest.approx(
-            (gaps.mean(), gaps.sem(), len(gaps))
+            (differences.mean(), differences.sem(), len(differences))
         )
 
 
@@ -44,10 +46,10 @@ def test_the_common_summary_uses_the_replicates_where_all_succeeded(results):
         .pivot(index="replicate", columns="estimator", values="estimate")
         .dropna()
     )
-    found = results.summary_common.query("n == 200 and metric == 'bias'").set_index("estimator")
-    assert set(found.used) == {len(wide)}
+    bias = results.summary_common.query("n == 200 and metric == 'bias'").set_index("estimator")
+    assert set(bias.used) == {len(wide)}
     assert len(wide) < 400
-    assert found.value.to_dict() == pytest.approx(
+    assert bias.value.to_dict() == pytest.approx(
         (wide.mean() - results.estimates.truth[0]).to_dict()
     )
 
