@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 
 from simstudy.data import Array, Batch
-from simstudy.execution.jobs import law_truth
 from simstudy.fit.fitter import Fitter
+from simstudy.fit.truths import law_truth
 from simstudy.interfaces import LawTruth, Rows
 from simstudy.monitor import Monitor
 from simstudy.plan.plan import Plan, make_plan
 from simstudy.plan.resolver import Resolver
+from simstudy.plugins.registry import Registry
 from simstudy.results.segment import merge_alike
 from simstudy.results.summary import Selector
 from simstudy.spec.load import load_study
@@ -60,16 +61,16 @@ def _plan(generator: Any, n: int, **keys: Any) -> Plan:
         Resolver(load_study(study | {"criteria": [], **keys}), None, Monitor(quiet=True))
     )
     try:
-        pickle.loads(cloudpickle.dumps(plan.program))
+        pickle.loads(cloudpickle.dumps(plan.for_workers()))
     except Exception as error:
         raise AssertionError(f"it cannot be sent to a worker: {error}") from error
     return plan
 
 
 def _draws(plan: Plan, replicates: Sequence[int]) -> Sequence[Batch]:
-    sample = plan.program.samples[0]
+    sample = plan.scenarios[0]
     with np.errstate(all="ignore"):
-        return sample.law.source.draw(sample.n, sample.streams.over(replicates))
+        return sample.generator.sampler.draw(sample.n, sample.streams.over(replicates))
 
 
 def check_estimator(estimator: Any, generator: Any = None, n: int = 200) -> None:
@@ -78,8 +79,8 @@ def check_estimator(estimator: Any, generator: Any = None, n: int = 200) -> None
     `generator` defaults to a confounded law with covariates W1 and W2, treatment A and outcome Y.
     """
     plan = _plan(generator or _LAW, n, estimators={"checked": estimator})
-    sample = plan.program.samples[0]
-    (cell,), fitter = sample.cells.values(), Fitter(plan.program.settings, sample.law)
+    sample = plan.scenarios[0]
+    (cell,), fitter = sample.cells.values(), Fitter(plan.settings, sample.generator)
 
     def rows(blocks: Sequence[Sequence[int]]) -> list[Any]:
         batches = [batch for block in blocks for batch in _draws(plan, block)]
@@ -108,7 +109,8 @@ def check_estimator(estimator: Any, generator: Any = None, n: int = 200) -> None
 def check_generator(generator: Any, n: int = 100) -> None:
     """Its replicates differ, repeat themselves in any block, and agree with its stated truths."""
     plan = _plan(generator, n)
-    sample, seen = plan.program.samples[0], set()
+    hooks = Registry().manager.hook
+    sample, seen = plan.scenarios[0], set()
     for block in _draws(plan, _REPLICATES):
         for position, replicate in enumerate(block.streams.replicates):
             (alone,), part = _draws(plan, [replicate]), block.take([position])
@@ -127,25 +129,13 @@ def check_generator(generator: Any, n: int = 100) -> None:
                 column.incomplete or not np.isnan(block[name]).any(),
                 f'"{name}" has undeclared gaps',
             )
-        schema, whole = block.schema, block.full or block
-        if {"y0", "y1"} <= schema.latent and schema.columns[schema.role("treatment")].is_binary:
-            consistent = np.where(whole.role("treatment"), block.reveal("y1"), block.reveal("y0"))
-            _require(
-                _same(consistent, whole.role("outcome")),
-                "its outcome is not y1 if treated and y0 if not",
-            )
-        if "propensity" in schema.latent:
-            chance = block.reveal("propensity")
-            gap, variance = (whole.role("treatment") - chance).sum(), (chance * (1 - chance)).sum()
-            _require(
-                gap**2 <= 25 * variance * (block.n if "cluster" in schema.roles else 1),
-                "its treatment does not follow its propensity",
-            )
+        hooks.simstudy_check_data(batch=block)
     _require(len(seen) > 1, "its replicates are all the same")
-    if isinstance(sample.law.truths.get("ate"), LawTruth):
+    name = plan.manifest.default_estimand
+    if isinstance(sample.generator.truths.get(name), LawTruth):
         _require(
-            math.isfinite(law_truth(sample.law, "ate", math.inf, plan.program.settings)[0]),
-            "its ATE is not finite",
+            math.isfinite(law_truth(sample.generator, name, math.inf)[0]),
+            f'its "{name}" is not finite',
         )
 
 

@@ -1,11 +1,17 @@
-"""The built-in plugins, registered as an outside package's would be."""
+"""The built-in plugins, registered as an outside package's would be.
+
+`simstudy_plugins.causal`, `.numerics` and `.learners` are public, for other plugins to build on.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from simstudy import Component, hookimpl
-from simstudy.interfaces import Kind
+from simstudy.interfaces import Batch, Column, DataFigure, Estimand, Kind, Preview
+from simstudy_plugins.causal.estimands import ATE, CAUSAL_ESTIMANDS, MODEL_RATIOS
+from simstudy_plugins.causal.latent import check_latent, complete_columns
+from simstudy_plugins.causal.overlap import overlap_figure
 
 _METRICS = (
     "bias", "relative_bias", "median_bias", "empirical_se", "mse", "rmse", "model_se",
@@ -37,7 +43,7 @@ _TARGETS: dict[Kind, dict[str, str]] = {
         "matching": "estimators.matching:Matching",
         "entropy_balancing": "estimators.entropy_balancing:EntropyBalancing",
         "partially_linear": "estimators.partially_linear:PartiallyLinear",
-        "mean": "estimators.regression:Mean",
+        "mean": "estimators.mean:Mean",
         "regression": "estimators.regression:Regression",
         "modal": "bayes.approximations:Modal",
         "laplace": "bayes.approximations:Laplace",
@@ -46,7 +52,7 @@ _TARGETS: dict[Kind, dict[str, str]] = {
     },
     "learner": {
         "glm": "learners.glm:Glm",
-        "oracle": "learners.glm:Oracle",
+        "oracle": "learners.oracle:Oracle",
         "boosting": "learners.trees:Boosting",
         "random_forest": "learners.trees:RandomForest",
         "super_learner": "learners.super_learner:SuperLearner",
@@ -74,6 +80,33 @@ _TARGETS: dict[Kind, dict[str, str]] = {
 
 @hookimpl
 def simstudy_components() -> Iterator[Component]:
+    """Every built-in. Its module is imported when a study uses it."""
     for kind, targets in _TARGETS.items():
         for name, target in targets.items():
             yield Component(kind, name, f"{__name__}.{target}")
+    for estimand in (*CAUSAL_ESTIMANDS, *MODEL_RATIOS):
+        yield Component("estimand", estimand.name, estimand)
+
+
+@hookimpl(trylast=True)
+def simstudy_default_estimand() -> Estimand:
+    """The average treatment effect."""
+    return ATE
+
+
+@hookimpl
+def simstudy_data_figure(laws: Sequence[Preview]) -> DataFigure | None:
+    """The overlap of the arms' true propensities."""
+    return overlap_figure(laws)
+
+
+@hookimpl
+def simstudy_complete_data(batch: Batch) -> Mapping[str, Column] | None:
+    """The potential outcomes and the propensity."""
+    return complete_columns(batch)
+
+
+@hookimpl
+def simstudy_check_data(batch: Batch) -> None:
+    """The outcome is the potential outcome of its arm, and treatment follows the propensity."""
+    check_latent(batch)

@@ -18,19 +18,19 @@ from simstudy.data.schema import as_number
 from simstudy.errors import InputError, suggest
 from simstudy.fit.criteria import judge
 from simstudy.fit.inference import completed
-from simstudy.interfaces import Share
+from simstudy.interfaces import Estimand, Share
 from simstudy.monitor import Monitor
-from simstudy.plan.plan import default_entries
-from simstudy.plugins.builder import Builder, Surroundings
+from simstudy.plan.builder import Builder
+from simstudy.plan.measures import default_entries
 from simstudy.plugins.content import digest
 from simstudy.plugins.options import Reader
-from simstudy.plugins.registry import Registry
 from simstudy.results.derive import derive
 from simstudy.results.display import label_text
 from simstudy.results.folder import PARTS, claimed
 from simstudy.results.manifest import FILE, Manifest, ScenarioRecord
 from simstudy.results.segment import Segment
 from simstudy.results.store import Store
+from simstudy.spec.context import StudyContext
 from simstudy.spec.study import Test
 from simstudy.streams import Streams
 from simstudy.tables import Table
@@ -99,7 +99,7 @@ def summarize(
     paired = f'by "{replicate}"' if replicate else "in the order of their rows"
     Monitor(quiet).say(f"reference: {reference or labels[0]}; methods are paired {paired}")
     ids = source.column(replicate, True)[1] if replicate else None
-    metrics = {name: name for name in default_entries(Surroundings(Registry()), "metric")}
+    metrics = {name: name for name in default_entries(StudyContext(), "metric")}
     del metrics["seconds"]
     manifest = Manifest(
         source.name, [], metrics, level, 1 - level, reference or labels[0], null=null
@@ -135,7 +135,7 @@ def _columns(
     numbers: dict[str, Any] = {field: source.numbers(name) for field, name in fields.items()}
     found, absent = Estimates(**numbers), ~np.isfinite(numbers["value"])
     with np.errstate(all="ignore"):
-        columns = completed(found, "", level, Test(null))
+        columns = completed(found, Estimand(""), level, Test(null))
     for row, cause in sorted(found.status.failures.items()):
         if not absent[row]:
             raise InputError(cause, place=source.place(row))
@@ -215,8 +215,8 @@ def assess(
     quiet: bool = True,
 ) -> Results:
     """The criteria on any three files or frames. The generator must never have seen `test`."""
-    monitor, builder = Monitor(quiet), Builder(Surroundings(Registry()))
-    names = criteria or default_entries(builder.surroundings, "criterion")
+    monitor, builder = Monitor(quiet), Builder(StudyContext())
+    names = criteria or default_entries(builder.context, "criterion")
     judges = {name: builder.plugin("criterion", name, {}) for name in names}
     roles = Roles(
         treatment=treatment,

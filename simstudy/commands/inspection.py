@@ -16,22 +16,24 @@ import numpy as np
 from simstudy.commands.results import check_destination, results_folder
 from simstudy.commands.running import announce, executor_for
 from simstudy.cores import core_count
-from simstudy.data import Batch, Column
+from simstudy.data import Batch
 from simstudy.data.schema import find_label
 from simstudy.errors import InputError, suggest
 from simstudy.execution.check import CheckResult, try_plan
-from simstudy.execution.jobs import law_truth
 from simstudy.fit.fitter import Fitter
+from simstudy.fit.truths import law_truth
 from simstudy.interfaces import LawTruth
 from simstudy.interfaces.fitted import ARRAYS, FACTS, write_fitted
 from simstudy.monitor import Monitor
-from simstudy.plan.plan import describe_law, levels, make_plan, resolve_cell, settings_of
+from simstudy.plan.measures import settings_of
+from simstudy.plan.plan import grid_of, make_plan
 from simstudy.plan.resolver import Resolver
-from simstudy.plan.scenario import Cell, Law, ResolvedEstimator
+from simstudy.plan.scenario import Cell, ResolvedEstimator, ResolvedGenerator
 from simstudy.results.display import label_text, scenario_text
 from simstudy.results.folder import check_ours
+from simstudy.spec.context import StudyContext
 from simstudy.spec.grid import Point
-from simstudy.spec.load import Loaded, StudyInput, load_study
+from simstudy.spec.load import StudyInput, load_study
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,18 +44,20 @@ MAX_SAMPLE = 100_000_000
 
 
 @contextlib.contextmanager
-def workshop_for(loaded: Loaded, monitor: Monitor, results: PathInput | None) -> Iterator[Resolver]:
+def resolver_for(
+    context: StudyContext, monitor: Monitor, results: PathInput | None
+) -> Iterator[Resolver]:
     """Fitted generators are shared with the study's results folder, if it may be written."""
-    folder, scratch = results_folder(loaded.path, results)
+    folder, scratch = results_folder(context.path, results)
     try:
         check_ours(folder)
     except InputError:
         if results is not None:
             raise
-        yield Resolver(loaded, None, monitor)
+        yield Resolver(context, None, monitor)
         return
     with scratch or contextlib.nullcontext():
-        yield Resolver(loaded, folder, monitor)
+        yield Resolver(context, folder, monitor)
 
 
 def check(
@@ -64,11 +68,11 @@ def check(
     quiet: bool = False,
 ) -> CheckResult:
     """Validate a study, try everything in it, and forecast its time."""
-    loaded, monitor = load_study(study), Monitor(quiet)
-    with workshop_for(loaded, monitor, results) as workshop:
-        plan = make_plan(workshop)
-    announce(plan, monitor, loaded.surroundings.registry)
-    with contextlib.closing(executor_for(plan, loaded, workers, None, None)) as executor:
+    context, monitor = load_study(study), Monitor(quiet)
+    with resolver_for(context, monitor, results) as resolver:
+        plan = make_plan(resolver)
+    announce(plan, monitor, context.registry)
+    with contextlib.closing(executor_for(plan, context, workers, None, None)) as executor:
         trial = try_plan(plan, executor)
     for (label, estimand), values in trial.truths.items():
         shown = ", ".join(f"{value:.6g}" for value in values[:8]) + ", ..." * (len(values) > 8)
@@ -83,10 +87,10 @@ def check(
 
 
 def select(
-    loaded: Loaded, generator: str | None, factors: Mapping[str, Any] | None
+    context: StudyContext, generator: str | None, factors: Mapping[str, Any] | None
 ) -> list[tuple[str, Point]]:
     """The study's scenarios, narrowed to one generator and to some factors' levels."""
-    found = levels(loaded)
+    found = grid_of(context)
     keys = [
         {"generator": label, "n": point.values.get("n"), **point.shown} for label, point in found
     ]
@@ -109,18 +113,17 @@ def narrowed(
 
 
 def one_law(
-    workshop: Resolver, generator: str | None, factors: Mapping[str, Any] | None, n: int | None
-) -> Law:
+    resolver: Resolver, generator: str | None, factors: Mapping[str, Any] | None, n: int | None
+) -> ResolvedGenerator:
     """One generator, at the first level of each factor that is not given."""
-    labels = list(workshop.loaded.study.generators)
+    labels = list(resolver.context.study.generators)
     if generator is None and len(labels) > 1:
         raise InputError(f"choose a generator with --generator: {', '.join(labels)}")
-    label, point = select(workshop.loaded, generator, factors)[0]
+    label, point = select(resolver.context, generator, factors)[0]
     level = {**point.values, **({"n": n} if n else {})}
-    recipe = workshop.recipe(label, level)
-    law = workshop.law(recipe, level.get("n"))
-    facts = [scenario_text(recipe.data_reads), *describe_law(law)]
-    workshop.monitor.say(f"generator {label}: {'; '.join(filter(None, facts))}")
+    law = resolver.generator(label, level)
+    facts = [scenario_text(law.levels), *law.describe()]
+    resolver.monitor.say(f"generator {label}: {'; '.join(filter(None, facts))}")
     return law
 
 
@@ -137,16 +140,16 @@ def sample_batch(
 ) -> Batch:
     if not 1 <= n <= MAX_SAMPLE:
         raise InputError(f"the number of rows must be between 1 and {MAX_SAMPLE:,}")
-    loaded = load_study(study)
-    with workshop_for(loaded, Monitor(quiet), results) as workshop:
-        law = one_law(workshop, generator, factors, n)
+    context = load_study(study)
+    with resolver_for(context, Monitor(quiet), results) as resolver:
+        law = one_law(resolver, generator, factors, n)
     if out:
-        check_destination(out, loaded.inputs)
+        check_destination(out, context.inputs)
     with law.blame(), np.errstate(all="ignore"):
-        law.source.check(n)
-        batch = law.source.draw(n, law.streams.child("sample", seed, n))[0]
+        law.sampler.check(n)
+        batch = law.sampler.draw(n, law.streams.child("sample", seed, n))[0]
         if complete:
-            batch = _completed(batch)
+            batch = _completed(batch, context)
     if out:
         from simstudy.tables.export import batch_table, write_table
 
@@ -154,13 +157,13 @@ def sample_batch(
     return batch
 
 
-def _completed(batch: Batch) -> Batch:
-    if "y0" not in batch.schema.latent:
+def _completed(batch: Batch, context: StudyContext) -> Batch:
+    offers = context.registry.manager.hook.simstudy_complete_data(batch=batch)
+    if not offers:
         raise InputError("it has no potential outcomes, so there are no complete data")
-    outcome = attrs.evolve(batch.schema.columns[batch.schema.role("outcome")], incomplete=False)
     types, columns = dict(batch.schema.columns), dict(batch.columns)
-    for name, column in {"y0": outcome, "y1": outcome, "propensity": Column()}.items():
-        if name in batch.schema.latent:
+    for offer in offers:
+        for name, column in offer.items():
             shown = f"true_{name}" if name in columns else name
             types[shown], columns[shown] = column, batch.reveal(name)
     return Batch(attrs.evolve(batch.schema, columns=types), columns)
@@ -190,17 +193,17 @@ def save(
     quiet: bool = True,
 ) -> None:
     """Write a learned generator's fit to a folder, for `use: saved` in any other study."""
-    folder, loaded = Path(out), load_study(study)
+    folder, context = Path(out), load_study(study)
     if folder.exists() and (
         folder.is_file() or {x.name for x in folder.iterdir()} - {FACTS, ARRAYS}
     ):
         raise InputError(f"{folder} holds something else; choose another folder")
-    with workshop_for(loaded, Monitor(quiet), results) as workshop:
-        law = one_law(workshop, generator, factors, None)
+    with resolver_for(context, Monitor(quiet), results) as resolver:
+        law = one_law(resolver, generator, factors, None)
     with law.blame():
-        if law.source.fitted is None:
+        if law.sampler.fitted is None:
             raise InputError("only a learned generator can be saved")
-    write_fitted(folder, law.source.fitted)
+    write_fitted(folder, law.sampler.fitted)
 
 
 def estimate_table(
@@ -209,39 +212,45 @@ def estimate_table(
     from simstudy.results.estimates_file import estimates_table
     from simstudy.tables.export import write_table
 
-    loaded, monitor = load_study(study), Monitor(quiet)
+    context, monitor = load_study(study), Monitor(quiet)
     labelled: dict[Any, Any] = {}
-    with workshop_for(loaded, monitor, None) as workshop:
-        for label, point in select(loaded, generator, None):
-            methods = [workshop.method(name, point.values)[0] for name in workshop.estimators]
-            law = workshop.law(workshop.recipe(label, point.values), point.values.get("n"))
-            if law.source.genuine and (key := (label, *point.shown.values())) not in labelled:
-                keys = {"generator": label, "n": law.source.genuine.table.n, **point.shown}
-                monitor.say(f"generator {label}: {'; '.join(describe_law(law))}")
-                labelled[key] = [(keys, *each) for each in _on_table(workshop, law, methods)]
+    with resolver_for(context, monitor, None) as resolver:
+        for label, point in select(context, generator, None):
+            methods = [
+                resolver.estimator(name, point.values) for name in resolver.estimator_entries
+            ]
+            law = resolver.generator(label, point.values)
+            if law.sampler.genuine and (key := (label, *point.shown.values())) not in labelled:
+                keys = {"generator": label, "n": law.sampler.genuine.table.n, **point.shown}
+                monitor.say(f"generator {label}: {'; '.join(law.describe())}")
+                labelled[key] = [(keys, *each) for each in _on_table(resolver, law, methods)]
     if not (rows := [each for found in labelled.values() for each in found]):
         raise InputError(
-            'this needs "estimators:", and a generator with "data:"', place=loaded.place
+            'this needs "estimators:", and a generator with "data:"', place=context.place
         )
     table = estimates_table(rows)
     if out:
-        check_destination(out, loaded.inputs)
+        check_destination(out, context.inputs)
         write_table(out, table)
     return table
 
 
-def _on_table(workshop: Resolver, law: Law, methods: Sequence[ResolvedEstimator]) -> Iterator[Any]:
-    assert law.source.genuine is not None
-    table = attrs.evolve(law.source.genuine.table, streams=workshop.streams("estimate"))
-    settings = attrs.evolve(settings_of(workshop.loaded), scores={})
+def _on_table(
+    resolver: Resolver, law: ResolvedGenerator, methods: Sequence[ResolvedEstimator]
+) -> Iterator[Any]:
+    assert law.sampler.genuine is not None
+    table = attrs.evolve(law.sampler.genuine.table, streams=resolver.streams("estimate"))
+    settings = attrs.evolve(settings_of(resolver.context), scores={})
     for method in methods:
-        estimands, facts = resolve_cell(workshop, law, method)
-        workshop.monitor.say(f"  estimator {method.label}: {'; '.join(facts)}")
-        for segment in Fitter(settings, law).rows(Cell("", method, estimands), table, False):
-            segment.estimand = name = segment.estimand or (*estimands, "ate")[0]
+        estimands, facts = resolver.match(method, law)
+        resolver.monitor.say(f"  estimator {method.label}: {'; '.join(facts)}")
+        for segment in Fitter(settings, law, is_simulated=False).rows(
+            Cell("", method, estimands), table
+        ):
+            segment.estimand = name = segment.estimand or estimands.names[0]
             # A simulator's own truth is not the real table's: only a declared one applies.
             if name in law.declared and isinstance(law.truths[name], LawTruth | ResolvedEstimator):
-                truth = law_truth(law, name, math.inf, settings)
+                truth = law_truth(law, name, math.inf)
                 segment.numbers |= {k: np.array([x]) for k, x in zip(("truth", "truth_se"), truth)}
             yield method.label, segment
 

@@ -13,9 +13,8 @@ import attrs
 
 from simstudy.expressions import Expression
 from simstudy.interfaces import Between, Function, Kind, Learner
-from simstudy.plan.plan import Sizes
-from simstudy.plan.scenario import CommonOptions
-from simstudy.plugins.builder import TableSample
+from simstudy.plan.builder import TableSample
+from simstudy.plan.common_options import CommonOptions, CriterionOptions
 from simstudy.plugins.catalogue import described, is_plain
 from simstudy.plugins.lifting import KINDS
 from simstudy.plugins.options import REQUIRED, Option, options_of
@@ -33,7 +32,7 @@ _TYPES: dict[Any, Any] = {
 }  # fmt: skip
 _SHARED: dict[str, Mapping[str, Option]] = {
     "estimator": options_of(CommonOptions),
-    "criterion": options_of(Sizes),
+    "criterion": options_of(CriterionOptions),
     "generator": {"estimands": Option(dict[str, Any], None)},
 }
 

@@ -14,7 +14,7 @@ from simstudy.data import Batch, Dataset
 from simstudy.data.columns import ERROR
 from simstudy.data.status import debugging
 from simstudy.errors import InputError, suggest
-from simstudy.fit.fitter import Fitter, draw, failed_rows
+from simstudy.fit.fitter import Fitter
 from simstudy.monitor import Monitor
 from simstudy.plan.plan import make_plan
 from simstudy.plan.resolver import Resolver
@@ -82,28 +82,27 @@ def replay(
             scenario.n,
         )
 
-    loaded = load_study(
+    context = load_study(
         study or manifest.study, folder=Path(manifest.study_folder or "."), is_stored=not study
     )
-    plan = make_plan(Resolver(attrs.evolve(loaded, keep=is_wanted), folder, monitor))
-    sample, keys = plan.program.samples[0], plan.manifest.scenarios[0].cells
+    plan = make_plan(Resolver(attrs.evolve(context, keep=is_wanted), folder, monitor))
+    sample, keys = plan.scenarios[0], plan.manifest.scenarios[0].cells
     if changed := [label for label in labels if keys[label] != scenario.cells[label]]:
         monitor.warn(
             f"the code, data or libraries behind {', '.join(changed)} changed since the run"
         )
-    settings, rows, view = plan.program.settings, [], None
+    settings, rows, view = plan.settings, [], None
     with debugging(pdb):
-        ((_, data),) = draw(sample.law, sample.n, sample.streams.over([replicate]))
+        (data,) = sample.draw([replicate])
+        fitter = Fitter(settings, sample.generator)
         for label in labels:
             cell = sample.cells[keys[label]]
             if isinstance(data, Batch):
-                streams = settings.request(cell, data.streams, None).streams
-                view = Dataset.view(data, 0, streams, settings.level)
-                segments = Fitter(settings, sample.law).rows(cell, data)
-            else:
-                segments = [failed_rows(cell, [replicate], data)]
-            for segment in segments:
-                segment.estimand = segment.estimand or (*cell.estimands, "ate")[0]
+                view = Dataset.view(
+                    data, 0, fitter.request(cell, data).streams, settings.confidence
+                )
+            for segment in fitter.rows(cell, data):
+                segment.estimand = segment.estimand or cell.estimands.names[0]
                 rows.append((scenario.keys, label, with_truth(segment, manifest, scenario)))
     return Replay(
         scenario_text({**scenario.keys, "replicate": replicate}), view, estimates_table(rows)

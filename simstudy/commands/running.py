@@ -15,15 +15,17 @@ from simstudy.execution.executors import Executor, InProcess, LocalPool
 from simstudy.execution.run import Run
 from simstudy.interfaces import Metric
 from simstudy.monitor import Monitor
+from simstudy.plan.builder import Builder
+from simstudy.plan.entries import split_use
 from simstudy.plan.plan import Plan, make_plan
 from simstudy.plan.resolver import Resolver
-from simstudy.plugins.builder import Builder, Surroundings, split_use
 from simstudy.plugins.registry import Registry
 from simstudy.results.derive import derive, tables_are_current
 from simstudy.results.folder import PARTS, claimed
 from simstudy.results.manifest import Manifest
 from simstudy.results.store import Store
-from simstudy.spec.load import Loaded, StudyInput, load_study
+from simstudy.spec.context import StudyContext
+from simstudy.spec.load import StudyInput, load_study
 
 LOG = "output.log"
 
@@ -45,13 +47,13 @@ def run(
     report, for a dictionary. `workers` defaults to every core, and 0 fits in this process.
     `scheduler` is a Dask address or `Client`.
     """
-    loaded = load_study(study, None if replicates is None else {"replicates": replicates})
+    context = load_study(study, None if replicates is None else {"replicates": replicates})
     options = {"workers": workers, "retry_failed": retry_failed, "scheduler": scheduler}
-    return run_loaded(loaded, out, report=report, quiet=quiet, **options)
+    return run_loaded(context, out, report=report, quiet=quiet, **options)
 
 
 def run_loaded(
-    loaded: Loaded,
+    context: StudyContext,
     out: str | os.PathLike[str] | None,
     *,
     workers: int | None,
@@ -60,24 +62,24 @@ def run_loaded(
     quiet: bool,
     retry_failed: bool = False,
 ) -> Results:
-    folder, scratch = results_folder(loaded.path, out)
-    monitor, registry = Monitor(quiet), loaded.surroundings.registry
+    folder, scratch = results_folder(context.path, out)
+    monitor, registry = Monitor(quiet), context.registry
     with claimed(folder):
-        workshop = Resolver(loaded, folder, monitor)
-        plan = make_plan(workshop)
-        if not loaded.study.estimators and not plan.program.hearings:
-            raise InputError('the study has no "estimators:"', place=loaded.place)
+        resolver = Resolver(context, folder, monitor)
+        plan = make_plan(resolver)
+        if not context.study.estimators and not plan.criterion_tasks:
+            raise InputError('the study has no "estimators:"', place=context.place)
         announce(plan, monitor, registry)
-        registry.notify("simstudy_study_started", title=loaded.title, folder=folder)
+        registry.notify("simstudy_study_started", title=context.title, folder=folder)
         work = Run(plan, folder, monitor, registry)
-        executor = executor_for(plan, loaded, workers, scheduler, folder / LOG)
+        executor = executor_for(plan, context, workers, scheduler, folder / LOG)
         with contextlib.closing(executor):
             work.compute(executor, retry_failed)
         if (log := folder / LOG).exists() and not log.stat().st_size:
             log.unlink()
         elif log.exists():
             monitor.say(f"What the plugins printed is in {log}.")
-        key = workshop.fingerprints.key(plan.metrics)
+        key = context.fingerprints.key(plan.metrics)
         derive(folder, plan.manifest, work.store, plan.metrics, key)
         results = Results(folder, plan.manifest, scratch)
         if scratch is None if report is None else report:
@@ -87,17 +89,17 @@ def run_loaded(
 
 
 def executor_for(
-    plan: Plan, loaded: Loaded, workers: int | None, scheduler: Any, log: Path | None
+    plan: Plan, context: StudyContext, workers: int | None, scheduler: Any, log: Path | None
 ) -> Executor:
     if workers is not None and workers < 0:
         raise InputError("the number of workers cannot be negative")
     if scheduler is not None:
         from simstudy.execution.dask import DaskPool
 
-        return DaskPool(plan.program, loaded, scheduler)
+        return DaskPool(plan, context, scheduler)
     if workers == 0:
-        return InProcess(plan.program)
-    return LocalPool(plan.program, loaded, workers or core_count(), log)
+        return InProcess(plan)
+    return LocalPool(plan, context, workers or core_count(), log)
 
 
 def announce(plan: Plan, monitor: Monitor, registry: Registry) -> None:
@@ -115,11 +117,11 @@ def announce(plan: Plan, monitor: Monitor, registry: Registry) -> None:
 
 def installed_metrics(entries: Mapping[str, Any]) -> tuple[dict[str, Metric], str]:
     """Those of the metrics that installed packages offer, and their key."""
-    surroundings, metrics = Surroundings(Registry()), {}
+    context, metrics = StudyContext(), {}
     for label, entry in entries.items():
         with contextlib.suppress(InputError):
-            metrics[label] = Builder(surroundings).plugin("metric", *split_use(entry, "metric"))
-    return metrics, surroundings.fingerprints.key(metrics)
+            metrics[label] = Builder(context).plugin("metric", *split_use(entry, "metric"))
+    return metrics, context.fingerprints.key(metrics)
 
 
 def rebuild(folder: str | os.PathLike[str], *, report: bool = True, reuse: bool = False) -> Results:

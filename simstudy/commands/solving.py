@@ -17,8 +17,9 @@ from simstudy.commands.running import run_loaded
 from simstudy.data import Array
 from simstudy.errors import InputError, suggest
 from simstudy.monitor import Monitor
-from simstudy.plan.plan import DEFAULT_REPLICATES, build_all
-from simstudy.plan.resolver import labelled
+from simstudy.plan.entries import labelled
+from simstudy.plan.measures import build_all
+from simstudy.plan.plan import DEFAULT_REPLICATES
 from simstudy.results.display import scenario_text
 from simstudy.spec.load import StudyInput, load_study
 from simstudy.spec.study import Precision
@@ -45,11 +46,11 @@ class _Runs:
     def summary(self, sizes: Sequence[int], share: float) -> list[dict[str, Any]]:
         count = max(round(self.replicates * share), min(self.replicates, _LEAST_REPLICATES))
         changes = self.changes | {"sample_sizes": list(sizes), "replicates": count}
-        loaded = attrs.evolve(
+        context = attrs.evolve(
             load_study(self.study, changes),
             keep=lambda label, shown, _: {"generator": label, **shown} == self.keys,
         )
-        results = run_loaded(loaded, self.folder, report=False, quiet=True, **self.options)
+        results = run_loaded(context, self.folder, report=False, quiet=True, **self.options)
         rows = results.arrow("summary").to_pylist()
         return [x for x in rows if (x["metric"], x["estimator"]) == (self.metric, self.estimator)]
 
@@ -81,11 +82,11 @@ def solve(
     """
     import pandas as pd
 
-    loaded, monitor = load_study(study), Monitor(quiet)
-    spec, is_score = loaded.study, metric in labelled(loaded.study.scores)
+    context, monitor = load_study(study), Monitor(quiet)
+    spec, is_score = context.study, metric in labelled(context.study.scores)
     own = {label: entry for label, (entry, _) in labelled(spec.metrics or []).items()}
     metrics = {"failure_rate": None} if is_score else {metric: own.get(metric)}
-    is_share = not is_score and build_all(loaded, "metric", "metrics", metrics)[metric].proportion
+    is_share = not is_score and build_all(context, "metric", "metrics", metrics)[metric].proportion
     if not 1 <= between[0] < between[1]:
         raise InputError("the sizes to search must rise, from 1 or more")
     if is_share and not 0 < target < 1:
@@ -96,12 +97,12 @@ def solve(
     stated = spec.replicates.min if isinstance(spec.replicates, Precision) else spec.replicates
     count = replicates or stated or DEFAULT_REPLICATES
     start = int(np.median(spec.sample_sizes or 100))
-    name = loaded.path and loaded.path.with_stem(f"{loaded.path.stem}-solve")
+    name = context.path and context.path.with_stem(f"{context.path.stem}-solve")
     (folder, scratch) = results_folder(name, out)
     options = {"workers": workers, "scheduler": scheduler}
-    settings = ({"generator": label, **x.shown} for label, x in select(loaded, generator, factors))
+    settings = ({"generator": label, **x.shown} for label, x in select(context, generator, factors))
     rows = []
-    for keys in {repr(each): each for each in settings}.values():
+    for keys in {tuple(each.items()): each for each in settings}.values():
         for label in [estimator] if estimator else entries:
             chosen = {each: entries[each] for each in (label, spec.reference or label)}
             changes: dict[str, Any] = {"estimators": chosen, "metrics": metrics}

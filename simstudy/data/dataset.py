@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
 import numpy as np
 
-from simstudy.data.batch import Batch
-from simstudy.data.schema import Array, Column, Schema, as_indicator, categorize
+from simstudy.data.arrays import AnyArray, FloatArray
+from simstudy.data.batch import Batch, cached_on_batch
+from simstudy.data.schema import Column, Schema, as_indicator, categorize
 from simstudy.errors import InputError, suggest
 from simstudy.streams import Streams
 
@@ -19,16 +20,26 @@ if TYPE_CHECKING:
 
 
 class Dataset:
-    """Named columns of one length, with their roles.
+    """Named columns of one length, with their roles. The arrays that it gives are read-only.
 
-    `covariates` defaults to the columns that have no other role. `truth` gives estimands'
-    values. `latent` holds what only `oracle` and scores may see: any of `y0`, `y1`, `mean0`,
-    `mean1`, `propensity` and your own columns. An `(n, p)` column is a vector variable.
+    Args:
+        columns: Each of shape `(n,)`, or `(n, p)` for a vector variable. Text is a category.
+        treatment: The treatment's column.
+        outcome: The outcome's column.
+        covariates: The covariates' columns. The default is all that have no other role.
+        cluster: The column that names each row's cluster.
+        truth: The true value of each estimand, by name.
+        latent: What only `oracle` and scores may see, each `(n,)`: any of `y0`, `y1`, `mean0`,
+            `mean1`, `propensity` and your own columns.
+
+    Attributes:
+        level: The study's confidence level, such as 0.95.
+        position: Which replicate of `batch` this is.
     """
 
     level: float = 0.95
-    _position = 0
-    _streams: Streams | None = None
+    position: int = 0
+    _streams: Streams = Streams()
 
     def __init__(
         self,
@@ -47,113 +58,123 @@ class Dataset:
         self._roles = treatment, outcome, cluster, None if covariates is None else (*covariates,)
 
     @classmethod
-    def view(cls, batch: Batch, position: int, streams: Streams, level: float) -> Dataset:
-        """One replicate of a block."""
+    def view(cls, batch: Batch, position: int, streams: Streams, level: float = 0.95) -> Dataset:
+        """One replicate of a block, whose `rng` comes from that position of `streams`."""
         data = cls.__new__(cls)
-        data._batch, data._position, data._streams, data.level = batch, position, streams, level
+        data.batch, data.position, data._streams, data.level = batch, position, streams, level
         return data
 
     @cached_property
-    def _batch(self) -> Batch:
+    def batch(self) -> Batch:
+        """The block that this data set belongs to, on which estimators share their work."""
         return stack([self], Streams())[0]
 
     def as_batch(self) -> Batch:
         """This data set as a block of one."""
-        return self._batch.take([self._position])
+        return self.batch.take([self.position])
 
     def __len__(self) -> int:
-        return self._batch.n
+        return self.batch.n
 
     def __contains__(self, name: str) -> bool:
-        return name in self._batch.columns
+        return name in self.batch.columns
 
-    def __getitem__(self, name: str) -> Array:
-        """A column, with a category's labels. A vector variable is `(n, p)`."""
-        batch = self._batch
+    def __getitem__(self, name: str) -> AnyArray:
+        """A column, `(n,)`, with a category's labels. A vector variable is `(n, p)`."""
+        batch = self.batch
         if name not in batch.columns:
             raise KeyError(f'the data have no column "{name}"{suggest(name, batch.columns)}')
-        return _locked(batch.schema.columns[name].decode(batch[name][..., self._position, :]).T)
+        return _locked(batch.schema.columns[name].decode(batch[name][..., self.position, :]).T)
 
     @property
     def columns(self) -> list[str]:
-        return list(self._batch.columns)
+        """The columns' names."""
+        return list(self.batch.columns)
 
     @property
     def roles(self) -> Mapping[str, Any]:
         """The column names of `treatment`, `outcome`, `covariates` and `cluster`."""
-        return dict(self._batch.schema.roles)
+        return dict(self.batch.schema.roles)
 
     @property
-    def treatment(self) -> Array:
-        """The treatment: 0 and 1 if it is binary, however it is spelt."""
+    def treatment(self) -> AnyArray:
+        """The treatment, `(n,)`: the integers 0 and 1 if it is binary, however it is spelt."""
         return self._coded("treatment")
 
     @property
-    def outcome(self) -> Array:
+    def outcome(self) -> AnyArray:
+        """The outcome, `(n,)`: the integers 0 and 1 if it is binary."""
         return self._coded("outcome")
 
     @property
-    def covariates(self) -> Array:
+    def covariates(self) -> FloatArray:
         """An `(n, p)` matrix, with an indicator for each category but a column's first."""
-        batch = self._batch
-        matrix = batch.shared("covariates", lambda: batch.matrix(batch.schema.covariates))
-        return _locked(matrix[self._position].T.copy())
+        return _locked(_covariate_matrix(self.batch)[self.position].T.copy())
 
     @cached_property
     def frame(self) -> pd.DataFrame:
-        return self._batch.frame(self._position)
+        """Every column, as a pandas frame."""
+        return self.batch.frame(self.position)
 
     @cached_property
     def rng(self) -> np.random.Generator:
         """Random numbers for this estimator on this replicate."""
-        return (self._streams or Streams()).generator(self._position)
+        return self._streams.generator(self.position)
 
-    def _coded(self, role: str) -> Array:
-        batch = self._batch
-        name = batch.schema.role(role)
-        column, values = batch.schema.columns[name], batch[name][self._position]
-        whole = column.kind in ("binary", "category") and not column.incomplete
-        return _locked(values.astype(np.int64) if whole else values.copy())
+    def _coded(self, role: str) -> AnyArray:
+        name = self.batch.schema.role(role)
+        column, values = self.batch.schema.columns[name], self.batch[name][self.position]
+        is_code = column.kind in ("binary", "category") and not column.incomplete
+        return _locked(values.astype(np.int64) if is_code else values.copy())
 
 
-def _locked(values: Array) -> Array:
+@cached_on_batch
+def _covariate_matrix(batch: Batch) -> FloatArray:
+    return batch.matrix(batch.schema.covariates)
+
+
+def _locked(values: AnyArray) -> AnyArray:
     values.flags.writeable = False
     return values
 
 
 def stack(datasets: Sequence[Dataset], streams: Streams) -> list[Batch]:
     """Gather data sets into as few blocks as their shapes and types allow."""
-    groups: dict[object, list[int]] = {}
+    alike: dict[object, list[int]] = {}
     for position, data in enumerate(datasets):
         layout = [(name, values.dtype, values.shape) for name, values in data._columns.items()]
-        signature = (*layout, data._roles, *data._truth, None, *data._latent)
-        groups.setdefault(signature, []).append(position)
+        signature = tuple(layout), data._roles, tuple(data._truth), tuple(data._latent)
+        alike.setdefault(signature, []).append(position)
     return [
         batch
-        for positions in groups.values()
+        for positions in alike.values()
         for batch in _stack_alike([datasets[i] for i in positions], streams.take(positions))
     ]
 
 
 def _stack_alike(datasets: Sequence[Dataset], streams: Streams) -> Iterator[Batch]:
+    """A block for each set of column types among data sets of one shape."""
     first = datasets[0]
     roles = _checked_roles(first)
     types: list[list[Column]] = []
     columns = {}
     for name in first._columns:
         values = np.array([data._columns[name] for data in datasets])
-        column_types, columns[name] = _typed(name, values, name == roles.get("treatment"))
+        column_types, columns[name] = _typed(values)
+        if name == roles.get("treatment"):
+            column_types, columns[name] = _as_treatment(name, column_types, columns[name])
         types.append(column_types)
     latent = {name: np.array([data._latent[name] for data in datasets]) for name in first._latent}
     truths = {k: np.array([data._truth[k] for data in datasets], float) for k in first._truth}
     untyped = Schema({}, roles, frozenset(latent))
     whole = Batch(untyped, columns, streams, latent.__getitem__, truths=truths)
-    groups: dict[tuple[Column, ...], list[int]] = {}
+    by_types: dict[tuple[Column, ...], list[int]] = {}
     for position, replicate_types in enumerate(zip(*types)):
-        groups.setdefault(replicate_types, []).append(position)
-    for group_types, positions in groups.items():
-        schema = attrs.evolve(untyped, columns=dict(zip(columns, group_types)))
-        yield attrs.evolve(whole.take(positions) if len(groups) > 1 else whole, schema=schema)
+        by_types.setdefault(replicate_types, []).append(position)
+    for shared_types, positions in by_types.items():
+        part = whole.take(positions) if len(by_types) > 1 else whole
+        schema = attrs.evolve(untyped, columns=dict(zip(columns, shared_types)))
+        yield attrs.evolve(part, schema=schema)
 
 
 def _checked_roles(data: Dataset) -> dict[str, Any]:
@@ -169,26 +190,36 @@ def _checked_roles(data: Dataset) -> dict[str, Any]:
     return {**named, "covariates": covariates}
 
 
-def _typed(name: str, values: Array, is_treatment: bool) -> tuple[list[Column], Array]:
-    """Each replicate's own type, so that none depends on its neighbours, and the codes."""
+def _typed(values: AnyArray) -> tuple[list[Column], FloatArray]:
+    """Each replicate's own type, so that none depends on its neighbours, and the block's column.
+
+    `values` are `(replicates, n)` or `(replicates, n, width)`.
+    """
     if values.dtype.kind not in "biuf":
         pairs = [categorize(row) for row in values]
-    else:
-        kind: Any = "real" if values.dtype.kind == "f" else "integer"
-        values = values.astype(float)
-        flat = values.reshape(len(values), -1)
-        width = values.shape[2] if values.ndim == 3 else None
-        gaps = np.isnan(flat)
-        binary = ((flat == 0) | (flat == 1) | gaps).all(axis=1)
-        traits = list(zip(binary.tolist(), gaps.any(axis=1).tolist()))
-        made = {t: Column("binary" if t[0] else kind, (), width, t[1]) for t in set(traits)}
-        if not is_treatment or binary.all():
-            block = values if width is None else values.transpose(2, 0, 1)
-            return [made[trait] for trait in traits], block
-        pairs = [(made[trait], row) for trait, row in zip(traits, values)]
-    if is_treatment:
-        try:
-            pairs = [as_indicator(name, *pair, "treated") for pair in pairs]
-        except InputError:
-            raise InputError(f'it is unclear who is treated; code "{name}" as 0 and 1') from None
+        return [column for column, _ in pairs], np.array([codes for _, codes in pairs])
+    kind: Literal["real", "integer"] = "real" if values.dtype.kind == "f" else "integer"
+    numbers = values.astype(float)
+    width = numbers.shape[2] if numbers.ndim == 3 else None
+    flat = numbers.reshape(len(numbers), -1)
+    is_missing = np.isnan(flat)
+    is_binary = ((flat == 0) | (flat == 1) | is_missing).all(axis=1)
+    traits = list(zip(is_binary.tolist(), is_missing.any(axis=1).tolist()))
+    type_of = {
+        (binary, incomplete): Column("binary" if binary else kind, (), width, incomplete)
+        for binary, incomplete in set(traits)
+    }
+    return [type_of[x] for x in traits], numbers if width is None else numbers.transpose(2, 0, 1)
+
+
+def _as_treatment(
+    name: str, types: list[Column], values: FloatArray
+) -> tuple[list[Column], FloatArray]:
+    """A treatment with two values, coded as 0 and 1 in each replicate."""
+    if all(column.kind == "binary" for column in types):
+        return types, values
+    try:
+        pairs = [as_indicator(name, *pair, "treated") for pair in zip(types, values)]
+    except InputError:
+        raise InputError(f'it is unclear who is treated; code "{name}" as 0 and 1') from None
     return [column for column, _ in pairs], np.array([codes for _, codes in pairs])

@@ -10,8 +10,6 @@ import attrs
 from simstudy.data.arrays import BoolArray, FloatArray
 from simstudy.data.status import FitStatus
 
-RATIO_ESTIMANDS = frozenset({"risk_ratio", "odds_ratio"})
-
 #: The numbers that `Estimate` and `Estimates` both hold.
 FIELDS = ("value", "se", "df", "lower", "upper", "p_value")
 

@@ -120,13 +120,11 @@ class Schema:
             and a tuple of names for the "covariates". Leave out a role that no column plays.
         latent: The names of the values that only `oracle` and scores may see, through
             `Batch.reveal`: "y0", "y1", "mean0", "mean1", "propensity", or names of your own.
-        estimands: The names of the generator's truths, when estimators are validated.
     """
 
     columns: Mapping[str, Column]
     roles: Mapping[str, Any] = attrs.field(factory=dict)
     latent: frozenset[str] = frozenset()
-    estimands: tuple[str, ...] | None = None
 
     @property
     def covariates(self) -> tuple[str, ...]:

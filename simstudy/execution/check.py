@@ -46,8 +46,8 @@ class _Timing:
 
 
 def try_plan(plan: Plan, executor: Executor) -> CheckResult:
-    samples = plan.program.samples
-    counts = dict(zip(plan.sample_of, (each.replicates for each in plan.manifest.scenarios)))
+    samples = plan.scenarios
+    counts = dict(zip(plan.scenario_of, (each.replicates for each in plan.manifest.scenarios)))
     tasks = [Task(i, tuple(x.cells), 1, counts[i] + 1) for i, x in enumerate(samples) if x.cells]
     owner = {key: task.sample for task in tasks for key in task.cells}
     seconds, unsafe = np.zeros(len(samples)), set()
@@ -58,13 +58,13 @@ def try_plan(plan: Plan, executor: Executor) -> CheckResult:
             sample = samples[owner[segment.cell]]
             seconds[owner[segment.cell]] += segment.numbers.get("seconds", [0])[0]
             for message in segment.texts.get("message", {}).values():
-                label = sample.cells[segment.cell].method.label
-                where = f"{label} on {sample.law.label} at n={sample.n}"
+                label = sample.cells[segment.cell].estimator.label
+                where = f"{label} on {sample.generator.label} at n={sample.n}"
                 failures.setdefault((label, message), f"{where}: {message}")
                 unsafe.add(owner[segment.cell])
 
     wanted = {
-        (sample.law, name): TruthWanted(position, name, math.inf)
+        (sample.generator, name): TruthWanted(position, name, math.inf)
         for position, sample in enumerate(samples)
         for name in sample.law_truths()
     }
@@ -74,7 +74,7 @@ def try_plan(plan: Plan, executor: Executor) -> CheckResult:
         for (law, name), (value, _) in zip(wanted, values):
             truths.setdefault((law.label, name), []).append(value)
 
-    dispatcher = Dispatcher(plan.program, executor, take)
+    dispatcher = Dispatcher(plan, executor, take)
     truth_errand = TruthJob(list(wanted.values())), adopt
     dispatcher.run([task._replace(stop=2) for task in tasks], [truth_errand])
     # A lone replicate overstates a block's cost, so a few quick samples are timed in blocks.
@@ -85,11 +85,11 @@ def try_plan(plan: Plan, executor: Executor) -> CheckResult:
         if isinstance(result := future.result(), float):
             timed[task.sample] = result
     for task in quick if timed else ():
-        label, n = samples[task.sample].law.label, samples[task.sample].n
+        label, n = samples[task.sample].generator.label, samples[task.sample].n
         like = min(
             timed,
             key=lambda i: (
-                samples[i].law.label != label,
+                samples[i].generator.label != label,
                 abs(samples[i].n - n),
                 abs(i - task.sample),
             ),

@@ -18,8 +18,8 @@ from simstudy.errors import InputError
 from simstudy.execution.jobs import Job
 from simstudy.execution.payload import WorkerPayload
 from simstudy.execution.process import WorkerProcess
-from simstudy.plan.scenario import Program
-from simstudy.spec.load import Loaded
+from simstudy.plan.plan import Plan
+from simstudy.spec.context import StudyContext
 
 #: A sandbox that has had no job for this long is closed, in case its run was killed.
 _IDLE_SECONDS = 20
@@ -62,7 +62,7 @@ def _close_all(run: str) -> None:
 class DaskPool:
     """`scheduler` is an address or a `Client`. Workers may come and go during a run."""
 
-    def __init__(self, program: Program, loaded: Loaded, scheduler: Any) -> None:
+    def __init__(self, plan: Plan, context: StudyContext, scheduler: Any) -> None:
         try:
             from distributed import Client
         except ImportError:
@@ -77,9 +77,7 @@ class DaskPool:
         except ValueError as error:
             raise InputError(f'"{scheduler}" is not a scheduler\'s address: {error}') from None
         self._executor, self._run = self._client.get_executor(pure=False), uuid.uuid4().hex
-        parcel = WorkerPayload.pack(
-            program, loaded.sources, loaded.surroundings.paths, is_remote=True
-        )
+        parcel = WorkerPayload.pack(plan, context.sources, context.paths, is_remote=True)
         # As a task, and not scattered, so that the scheduler can give it out again after a loss.
         with warnings.catch_warnings(action="ignore"):
             self._parcel = self._client.submit(

@@ -14,7 +14,7 @@ from simstudy.data.columns import CRASHED, TIMEOUT
 from simstudy.execution.executors import Executor
 from simstudy.execution.jobs import JOB_SECONDS, FitJob, Job, JobResult, Task
 from simstudy.execution.watchdog import WorkerExit
-from simstudy.plan.scenario import Program
+from simstudy.plan.plan import Plan
 from simstudy.results.segment import Segment
 
 #: A replicate costs about as much as this many of its rows, whatever its size.
@@ -29,18 +29,18 @@ class Dispatcher:
 
     def __init__(
         self,
-        program: Program,
+        plan: Plan,
         executor: Executor,
         on_rows: Callable[[Sequence[Segment], float], None],
     ) -> None:
-        self.program, self.executor, self.on_rows = program, executor, on_rows
+        self.plan, self.executor, self.on_rows = plan, executor, on_rows
         self.tasks: deque[Task] = deque()
         self.errands: deque[Errand] = deque()
         self.pace = 0.0  # Work a second in the latest job.
         self.waiting = self.done = self.total = self.idle_deaths = 0
 
     def work(self, task: Task) -> int:
-        rows = self.program.samples[task.sample].n + _FIXED_ROWS
+        rows = self.plan.scenarios[task.sample].n + _FIXED_ROWS
         return rows * (task.stop - task.start) * len(task.cells)
 
     def run(self, tasks: Sequence[Task], errands: Sequence[Errand]) -> None:
@@ -120,7 +120,7 @@ class Dispatcher:
         if not death.timed_out:
             texts = {"message": _cause(death), "traceback": death.trace}
             return Segment.failure(cell, [replicate], CRASHED, texts)
-        timeout = self.program.settings.timeout
+        timeout = self.plan.settings.timeout
         texts = {"message": f"the fit took over {timeout:g} s", "traceback": death.trace}
         segment = Segment.failure(cell, [replicate], TIMEOUT, texts)
         segment.numbers["seconds"] = np.array([timeout])

@@ -13,8 +13,8 @@ import numpy as np
 from simstudy.execution.jobs import Job, WorkerState
 from simstudy.execution.payload import WorkerPayload
 from simstudy.execution.process import WorkerProcess
-from simstudy.plan.scenario import Program
-from simstudy.spec.load import Loaded
+from simstudy.plan.plan import Plan
+from simstudy.spec.context import StudyContext
 
 
 class Executor(Protocol):
@@ -34,8 +34,8 @@ class InProcess:
 
     slots = 1
 
-    def __init__(self, program: Program) -> None:
-        self.desk = WorkerState(program)
+    def __init__(self, plan: Plan) -> None:
+        self.desk = WorkerState(plan)
         # Once a block this large has been freed, glibc keeps temporaries and stops remapping them.
         np.empty(30 << 20, dtype=np.uint8)
 
@@ -51,9 +51,9 @@ class InProcess:
 class LocalPool:
     """A thread for each worker process. A worker's death costs the others nothing."""
 
-    def __init__(self, program: Program, loaded: Loaded, slots: int, log: Path | None) -> None:
+    def __init__(self, plan: Plan, context: StudyContext, slots: int, log: Path | None) -> None:
         self.slots, self._log = slots, log
-        self._program, self._sources = program, loaded.sources
+        self._program, self._sources = plan, context.sources
         self._parcel = b""
         self._threads = ThreadPoolExecutor(slots)
         self._own = threading.local()

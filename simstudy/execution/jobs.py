@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
 import attrs
-import numpy as np
 
-from simstudy.data import Batch, FitStatus
-from simstudy.errors import InputError, under
+from simstudy.data import Batch
 from simstudy.execution.watchdog import Watchdog
-from simstudy.fit.criteria import hear
-from simstudy.fit.fitter import Fitter, draw, failed_rows
-from simstudy.interfaces import LawTruth
-from simstudy.plan.scenario import Cell, Law, Program, ResolvedEstimator, Sample, Settings
+from simstudy.fit.criteria import run_criterion
+from simstudy.fit.fitter import Fitter
+from simstudy.fit.truths import law_truth
+from simstudy.plan.plan import Plan
+from simstudy.plan.scenario import Scenario
 from simstudy.results.segment import Segment, merge_alike
 
 JOB_SECONDS = 0.5
@@ -37,9 +35,9 @@ class Task(NamedTuple):
 
 @attrs.define
 class WorkerState:
-    """A worker's program, and what it has learnt of how large a block should be."""
+    """A worker's plan, and what it has learnt of how large a block should be."""
 
-    program: Program
+    plan: Plan
     watch: Watchdog = attrs.field(factory=Watchdog)
     block_sizes: dict[tuple[int, tuple[str, ...]], int] = attrs.field(factory=dict)
     last_block: tuple[str, int, int] = ("", 1, 1)
@@ -67,7 +65,7 @@ class FitJob:
         start, waiting, segments = time.perf_counter(), self.tasks[::-1], []
         while waiting and time.perf_counter() - start < JOB_SECONDS:
             task = waiting.pop()
-            sample = desk.program.samples[task.sample]
+            sample = desk.plan.scenarios[task.sample]
             block = task._replace(stop=min(task.stop, task.start + _block_size(desk, task, sample)))
             if block.stop < task.stop:
                 waiting.append(task._replace(start=block.stop))
@@ -77,22 +75,22 @@ class FitJob:
         return JobResult(merge_alike(segments), waiting[::-1], time.perf_counter() - start)
 
 
-def _block_size(desk: WorkerState, task: Task, sample: Sample) -> int:
+def _block_size(desk: WorkerState, task: Task, sample: Scenario) -> int:
     """As learnt for this task. A new one starts small, since a factor may make it slow."""
     label, n, size = desk.last_block
-    guess = min(size * n // sample.n, size, _FIRST_BLOCK) if label == sample.law.label else 1
+    guess = min(size * n // sample.n, size, _FIRST_BLOCK) if label == sample.generator.label else 1
     return desk.block_sizes.get((task.sample, task.cells), max(guess, 1))
 
 
 def _fit_block(
-    desk: WorkerState, block: Task, sample: Sample
+    desk: WorkerState, block: Task, sample: Scenario
 ) -> tuple[list[Segment], tuple[str, ...]]:
     """The rows, and the cells that were left for later because the others took so long."""
-    settings, watch, start = desk.program.settings, desk.watch, time.perf_counter()
+    settings, watch, start = desk.plan.settings, desk.watch, time.perf_counter()
     watch.mark(block)
-    drawn = list(draw(sample.law, sample.n, sample.streams.over(range(block.start, block.stop))))
-    batches = [data for _, data in drawn if isinstance(data, Batch)]
-    fitter, skipped = Fitter(settings, sample.law), block.cells[:0]
+    drawn = list(sample.draw(range(block.start, block.stop)))
+    batches = [data for data in drawn if isinstance(data, Batch)]
+    fitter, skipped = Fitter(settings, sample.generator), block.cells[:0]
     segments: list[Segment] = []
     for index, key in enumerate(block.cells):
         is_long = index and time.perf_counter() - start > _LONG_BLOCK_SECONDS
@@ -101,7 +99,8 @@ def _fit_block(
             break
         watch.mark(block._replace(cells=(key,)))
         with watch.limit(settings.timeout):
-            segments += _fit_cell(fitter, sample.cells[key], drawn)
+            for data in drawn:
+                segments += fitter.rows(sample.cells[key], data)
     watch.mark(None)
     count, seconds = block.stop - block.start, time.perf_counter() - start
     rows = sum(len(batch) * batch.n for batch in batches) or 1
@@ -109,16 +108,8 @@ def _fit_block(
     allowed = min(JOB_SECONDS, (settings.timeout or math.inf) / 4)
     growth = min(_BLOCK_ROWS / rows, _BLOCK_NUMBERS / numbers, allowed / seconds, 32)
     size = desk.block_sizes[block.sample, block.cells] = max(1, min(int(count * growth), 1000))
-    desk.last_block = sample.law.label, sample.n, size
+    desk.last_block = sample.generator.label, sample.n, size
     return segments, skipped
-
-
-def _fit_cell(fitter: Fitter, cell: Cell, drawn: list[Any]) -> Iterator[Segment]:
-    for streams, data in drawn:
-        if isinstance(data, FitStatus):
-            yield failed_rows(cell, streams.replicates, data)
-        else:
-            yield from fitter.rows(cell, data)
 
 
 class TruthWanted(NamedTuple):
@@ -132,35 +123,8 @@ class TruthJob:
     wanted: list[TruthWanted]
 
     def run(self, desk: WorkerState) -> list[list[float]]:
-        samples, settings = desk.program.samples, desk.program.settings
-        return [law_truth(samples[i].law, name, x, settings) for i, name, x in self.wanted]
-
-
-def law_truth(law: Law, estimand: str, tolerance: float, settings: Settings) -> list[float]:
-    """A truth that is one number for the whole law, and its standard error."""
-    truth = law.truths[estimand]
-    with law.blame(), under("estimands", estimand), np.errstate(all="ignore"):
-        if isinstance(truth, ResolvedEstimator):
-            return [_estimated_truth(law, truth, estimand, settings), 0.0]
-        assert isinstance(truth, LawTruth)
-        return [float(number) for number in truth.compute(tolerance)]
-
-
-def _estimated_truth(
-    law: Law, method: ResolvedEstimator, estimand: str, settings: Settings
-) -> float:
-    if law.source.genuine is None:
-        raise InputError("{estimator: ...} needs a generator that has a table of data")
-    table = law.source.genuine.table
-    plain = attrs.evolve(method, handling=attrs.evolve(method.handling, resamples=0))
-    cell = Cell("", plain, method.estimator.estimands(table.schema, (estimand,)))
-    for segment in Fitter(attrs.evolve(settings, scores={}), law).rows(cell, table, False):
-        if segment.status.any():
-            cause = next(iter(segment.texts["message"].values()))
-            raise InputError(f'"{method.label}" fails on the whole table: {cause}')
-        if segment.estimand == estimand:
-            return float(segment.numbers["estimate"][0])
-    raise InputError(f'"{method.label}" does not estimate "{estimand}"')
+        samples = desk.plan.scenarios
+        return [law_truth(samples[i].generator, name, x) for i, name, x in self.wanted]
 
 
 @attrs.frozen
@@ -168,4 +132,4 @@ class CriterionJob:
     position: int
 
     def run(self, desk: WorkerState) -> dict[str, Any]:
-        return hear(desk.program.hearings[self.position])
+        return run_criterion(desk.plan.criterion_tasks[self.position])

@@ -1,4 +1,4 @@
-"""A program packed for a process that may share no disk with this one."""
+"""A plan packed for a process that may share no disk with this one."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 import attrs
 
 from simstudy.errors import InputError
-from simstudy.plan.scenario import Program
+from simstudy.plan.plan import Plan
 from simstudy.plugins import files
 from simstudy.plugins.content import LIBRARIES, environment
 
@@ -23,14 +23,14 @@ class WorkerPayload:
 
     sources: Mapping[str, files.ModuleSource]
     search_path: list[str]
-    program: bytes
+    plan: bytes
     carried: Mapping[str, Mapping[str, bytes]]
     environment: str | None
 
     @classmethod
     def pack(
         cls,
-        program: Program,
+        plan: Plan,
         sources: Mapping[str, files.ModuleSource],
         carry: Collection[Path] = (),
         is_remote: bool = False,
@@ -42,7 +42,7 @@ class WorkerPayload:
                 return str(item) if isinstance(item, Path) and item in carry else None
 
         buffer = io.BytesIO()
-        (Packer if carry else cloudpickle.Pickler)(buffer).dump(program)
+        (Packer if carry else cloudpickle.Pickler)(buffer).dump(plan.for_workers())
         carried = {
             str(path): {
                 str(file.relative_to(path.parent)): file.read_bytes()
@@ -56,7 +56,7 @@ class WorkerPayload:
             sources, search_path, buffer.getvalue(), carried, environment() if is_remote else None
         )
 
-    def unpack(self, folder: Path) -> Program:
+    def unpack(self, folder: Path) -> Plan:
         if self.environment and self.environment != environment():
             raise InputError(
                 f"a worker has other versions of simstudy or of {', '.join(LIBRARIES)}; "
@@ -76,5 +76,5 @@ class WorkerPayload:
             def persistent_load(self, original: str) -> Path:
                 return moved[original]
 
-        program: Program = Unpacker(io.BytesIO(self.program)).load()
-        return program
+        plan: Plan = Unpacker(io.BytesIO(self.plan)).load()
+        return plan

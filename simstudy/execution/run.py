@@ -35,7 +35,7 @@ class Run:
         self.plan, self.folder, self.monitor, self.registry = plan, folder, monitor, registry
         self.store = Store(folder / PARTS, plan.manifest.timeout)
         self.truths = TruthKeeper(plan, self.store, folder)
-        self.labels = {k: c.method.label for s in plan.program.samples for k, c in s.cells.items()}
+        self.labels = {k: c.estimator.label for s in plan.scenarios for k, c in s.cells.items()}
         self.failures: Counter[str] = Counter()
         self.excused: set[str] = set()
         self.retried: dict[str, int] = {}
@@ -47,7 +47,7 @@ class Run:
         for path in self.store.damaged:
             self.monitor.warn(f"{path} is damaged; its rows are computed again")
             path.replace(path.with_suffix(".damaged"))
-        dispatcher = Dispatcher(self.plan.program, executor, self._take)
+        dispatcher = Dispatcher(self.plan, executor, self._take)
         errands = self._hearings()
         try:
             while True:
@@ -75,7 +75,7 @@ class Run:
 
     def _tasks(self, retry_failed: bool) -> list[Task]:
         counts: dict[int, dict[str, int]] = {}
-        for position, scenario in zip(self.plan.sample_of, self.plan.manifest.scenarios):
+        for position, scenario in zip(self.plan.scenario_of, self.plan.manifest.scenarios):
             cells = counts.setdefault(position, {})
             for key in scenario.cells.values():
                 cells[key] = max(cells.get(key, 0), scenario.replicates)
@@ -145,7 +145,7 @@ class Run:
 
     def _hearings(self) -> list[Errand]:
         errands = []
-        for position, hearing in enumerate(self.plan.program.hearings):
+        for position, hearing in enumerate(self.plan.criterion_tasks):
             path = self.folder / "store" / "criteria" / f"{hearing.key}.json"
             try:
                 self._record(hearing.key, json.loads(path.read_bytes()))
@@ -165,6 +165,6 @@ class Run:
         self.plan.manifest.criteria = [
             {"generator": x.generator, "criterion": x.label, "setting": x.setting}
             | self.verdicts[x.key]
-            for x in self.plan.program.hearings
+            for x in self.plan.criterion_tasks
             if x.key in self.verdicts
         ]

@@ -37,11 +37,11 @@ class TruthKeeper:
     def lacking(self) -> list[Errand]:
         """Errands for every estimand that is asked for, declared, or already among the rows."""
         wanted = {}
-        for position, sample in enumerate(self.plan.program.samples):
+        for position, sample in enumerate(self.plan.scenarios):
             stored = [entry.estimand for key in sample.cells for entry in self.store.entries(key)]
             for name in sample.law_truths(stored):
-                if name not in self.plan.manifest.truths.get(sample.law.truth_key, {}):
-                    wanted[sample.law.truth_key, name] = TruthWanted(position, name, math.inf)
+                if name not in self.plan.manifest.truths.get(sample.generator.truth_key, {}):
+                    wanted[sample.generator.truth_key, name] = TruthWanted(position, name, math.inf)
         return self._errands(wanted.values())
 
     def refinements(self) -> list[Errand]:
@@ -55,7 +55,7 @@ class TruthKeeper:
 
     def _too_rough(self) -> Iterable[TruthWanted]:
         manifest, wanted = self.plan.manifest, dict[tuple[str, str], TruthWanted]()
-        for position, scenario in zip(self.plan.sample_of, manifest.scenarios):
+        for position, scenario in zip(self.plan.scenario_of, manifest.scenarios):
             errors = {
                 k: se for k, (_, se) in manifest.truths.get(scenario.law, {}).items() if se > 0
             }
@@ -73,7 +73,7 @@ class TruthKeeper:
         return wanted.values()
 
     def _name(self, wanted: TruthWanted) -> str:
-        law = self.plan.program.samples[wanted.sample].law
+        law = self.plan.scenarios[wanted.sample].generator
         return f"{law.truth_key} {wanted.estimand} {wanted.tolerance}"
 
     def _errands(self, wanted: Iterable[TruthWanted]) -> list[Errand]:
@@ -100,6 +100,6 @@ class TruthKeeper:
 
     def _adopt(self, values: Mapping[TruthWanted, list[float]]) -> None:
         for wanted, value in values.items():
-            law = self.plan.program.samples[wanted.sample].law
+            law = self.plan.scenarios[wanted.sample].generator
             self.known[self._name(wanted)] = value
             self.plan.manifest.truths.setdefault(law.truth_key, {})[wanted.estimand] = value

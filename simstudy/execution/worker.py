@@ -37,8 +37,8 @@ def main(folder: Path) -> None:
             if desk is None:
                 parcel, job = job
                 desk = WorkerState(pickle.loads(parcel).unpack(folder), watch)
-                for method in {c.method for s in desk.program.samples for c in s.cells.values()}:
-                    method.estimator.load()
+                for method in {c.estimator for s in desk.plan.scenarios for c in s.cells.values()}:
+                    method.wrapped.load()
                 gc.freeze()
             result = job.run(desk)
         except InputError as error:

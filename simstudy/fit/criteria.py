@@ -1,4 +1,4 @@
-"""Putting a criterion to a generator, or to three tables."""
+"""Applying a criterion to a generator, or to three tables."""
 
 from __future__ import annotations
 
@@ -14,34 +14,37 @@ from simstudy.interfaces import Comparison, Criterion, CriterionResult, Finding
 from simstudy.plan.scenario import CriterionTask
 from simstudy.streams import Streams
 
-_MOST_SYNTHETIC = 5000
+_MOST_SYNTHETIC_ROWS = 5000
 
 
-def hear(hearing: CriterionTask) -> dict[str, Any]:
-    genuine = hearing.source.genuine
+def run_criterion(task: CriterionTask) -> dict[str, Any]:
+    """Draw synthetic rows from the task's generator, and `judge` them."""
+    genuine = task.sampler.genuine
     assert genuine is not None and genuine.test is not None
-    size = hearing.size or min(genuine.test.n, _MOST_SYNTHETIC)
+    size = task.size or min(genuine.test.n, _MOST_SYNTHETIC_ROWS)
     with np.errstate(all="ignore"):
-        synthetic = hearing.source.draw(size, hearing.streams.child("synthetic"))[0]
-    return judge(hearing.criterion, genuine.train, genuine.test, synthetic, size, hearing.streams)
+        synthetic = task.sampler.draw(size, task.streams.child("synthetic"))[0]
+    return judge(task.criterion, genuine.train, genuine.test, synthetic, size, task.streams)
 
 
 def judge(
     criterion: Criterion, train: Batch, test: Batch, synthetic: Batch, size: int, streams: Streams
 ) -> dict[str, Any]:
-    """A verdict as plain values. A criterion that raises gives one finding that says so."""
+    """The criterion's result on `size` synthetic rows, as the plain values that are stored.
+
+    A criterion that raises gives one finding that says so.
+    """
     rng = streams.child("order").generator()
-    train, test, synthetic = (
-        table.rows(rng.permutation(table.n)[None, :limit])
-        for table, limit in ((train, None), (test, None), (synthetic, size))
-    )
+    train = train.rows(rng.permutation(train.n)[None])
+    test = test.rows(rng.permutation(test.n)[None])
+    synthetic = synthetic.rows(rng.permutation(synthetic.n)[None, :size])
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            verdict = criterion.evaluate(Comparison(train, test, synthetic, streams))
+            result = criterion.evaluate(Comparison(train, test, synthetic, streams))
     except Exception as error:
-        verdict = CriterionResult([Finding(f"failed: {error}", math.nan)])
+        result = CriterionResult([Finding(f"failed: {error}", math.nan)])
     findings = [
         {k: v if isinstance(v, str) else float(v) for k, v in attrs.asdict(finding).items()}
-        for finding in verdict.findings
+        for finding in result.findings
     ]
-    return {"size": synthetic.n, "findings": findings, "panels": list(verdict.panels)}
+    return {"size": synthetic.n, "findings": findings, "panels": list(result.panels)}

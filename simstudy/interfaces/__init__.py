@@ -26,7 +26,7 @@ from simstudy.data.status import warning_text
 from simstudy.errors import InputError, suggest, under
 from simstudy.interfaces.criterion import Comparison, Criterion, CriterionResult, Finding
 from simstudy.interfaces.estimand import Estimand
-from simstudy.interfaces.estimator import Estimator, Request
+from simstudy.interfaces.estimator import Estimator, EstimatorWrapper, Request
 from simstudy.interfaces.figure import DataFigure, Preview
 from simstudy.interfaces.fitted import Fitted, read_fitted
 from simstudy.interfaces.generator import (
@@ -61,6 +61,7 @@ __all__ = [
     "Estimate",
     "Estimates",
     "Estimator",
+    "EstimatorWrapper",
     "Finding",
     "FitStatus",
     "Fitted",

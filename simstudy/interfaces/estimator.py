@@ -3,51 +3,74 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 import attrs
 
 from simstudy.data import Batch, Estimates, Schema
-from simstudy.errors import InputError, suggest
+from simstudy.errors import InputError
+from simstudy.interfaces.estimand import Estimand
 from simstudy.streams import Streams
 
 
 @attrs.frozen
 class Request:
-    """What to estimate, at what confidence level, and with which random numbers.
+    """What an estimator is asked for.
 
-    `known` lists the estimands that the generator knows, where others are errors.
+    Attributes:
+        estimands: Those that `Estimator.estimands` gave, or else the default one.
+        confidence: The confidence level of intervals, such as 0.95.
+        streams: This estimator's own random stream for each replicate of the block.
     """
 
-    estimands: tuple[str, ...]
+    estimands: tuple[Estimand, ...]
     confidence: float = 0.95
     streams: Streams = attrs.field(factory=Streams)
-    known: tuple[str, ...] | None = None
-
-    def check(self, estimands: Iterable[str]) -> None:
-        for name in estimands:
-            if self.known is not None and name not in self.known:
-                raise InputError(
-                    f'the generator knows no truth called "{name}"{suggest(name, self.known)} '
-                    '(declare one under its "causal.estimands:")'
-                )
 
 
 class Estimator(ABC):
+    """A method that is applied to every replicate of a block at once.
+
+    Subclass it as a frozen attrs class, whose fields are its options, and write `fit`. An option
+    annotated `Learner` takes a learner, and one annotated `Estimator` takes another estimator.
+    A replicate's result must not depend on the others in its block.
+    """
+
+    #: The arguments of `@simstudy.estimator(...)`, which sets this.
+    simstudy_settings: ClassVar[Mapping[str, Any]] = {}
+
     @abstractmethod
     def fit(self, batch: Batch, request: Request) -> Mapping[str, Estimates]:
-        """Estimates by estimand. A replicate that fails is noted, and spares the others."""
+        """The estimates, by their estimand's name.
 
-    def estimands(self, schema: Schema, asked: tuple[str, ...]) -> tuple[str, ...]:
-        """The estimands that it will give, if they are known. `asked` is from the study."""
-        return asked or ("ate",)
+        Mark a replicate that fails in `Estimates.status`. An exception costs only the replicates
+        that raise it too, since the block is then fitted again one by one.
+        """
+
+    def estimands(self, schema: Schema, asked: tuple[Estimand, ...]) -> Sequence[Estimand | str]:
+        """The estimands that it will give, or their names. Empty if only a fit can tell.
+
+        `asked` is the study's `estimand` option. Raise `InputError` to refuse one.
+        """
+        own: str | None = self.simstudy_settings.get("estimand")
+        if own is None:
+            return asked
+        for estimand in asked:
+            if estimand.name != own:
+                raise InputError(
+                    f'it estimates "{own}"; to score that against "{estimand.name}", '
+                    f"write estimand: {{{estimand.name}: {own}}}",
+                    "estimand",
+                )
+        return [own]
 
     def columns(self, schema: Schema) -> tuple[str, ...] | None:
         """The columns that must be complete, or None if it deals with missing values itself."""
         return None
 
-    def describe(self, schema: Schema, estimands: tuple[str, ...]) -> list[str]:
-        """What it resolved for these data. Raise `InputError` if it cannot take them."""
+    def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
+        """What it resolved for these data, for `run` to print. `InputError` refuses them."""
         return []
 
     def load(self) -> None:
@@ -58,3 +81,34 @@ class Estimator(ABC):
     def takes_weights(self) -> bool:
         """Whether resamples may come as `Batch.weights`. Only their values are then read."""
         return False
+
+
+@attrs.frozen
+class EstimatorWrapper(Estimator):
+    """An estimator that is built around another, as the bootstrap is. Override `fit`.
+
+    Attributes:
+        estimator: The estimator inside, which is asked everything that is not overridden.
+    """
+
+    estimator: Estimator
+
+    def fit(self, batch: Batch, request: Request) -> Mapping[str, Estimates]:
+        """The inner estimator's estimates."""
+        return self.estimator.fit(batch, request)
+
+    def estimands(self, schema: Schema, asked: tuple[Estimand, ...]) -> Sequence[Estimand | str]:
+        """The inner estimator's estimands."""
+        return self.estimator.estimands(schema, asked)
+
+    def columns(self, schema: Schema) -> tuple[str, ...] | None:
+        """The columns that the inner estimator needs."""
+        return self.estimator.columns(schema)
+
+    def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
+        """What the inner estimator resolved."""
+        return self.estimator.describe(schema, estimands)
+
+    def load(self) -> None:
+        """Import the inner estimator's libraries."""
+        self.estimator.load()

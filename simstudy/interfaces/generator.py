@@ -1,14 +1,14 @@
-"""Generators: options, prepared once into a source of data sets and truths."""
+"""Generators: options, which are prepared once into a sampler of data sets and truths."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import attrs
 
-from simstudy.data import Batch, Schema
+from simstudy.data import Batch, FloatArray, Schema
 from simstudy.errors import InputError
 from simstudy.expressions import Expression
 from simstudy.interfaces.fitted import Fitted
@@ -16,26 +16,36 @@ from simstudy.streams import Streams
 
 
 class Value(NamedTuple):
-    """A truth, with the standard error of its computation."""
+    """A truth, with the standard error of its computation: numbers, or `(replicates,)` each."""
 
-    value: Any
-    se: Any = 0.0
+    value: float | FloatArray
+    se: float | FloatArray = 0.0
 
 
 @attrs.frozen
 class LawTruth:
-    """One value for the whole law. `compute` is asked for a standard error to stay under."""
+    """One true value for the whole law. `LawTruth.exactly(1.5)` is one that is known.
+
+    Attributes:
+        compute: From a standard error to stay under, which may be infinite, to the value.
+    """
 
     compute: Callable[[float], Value]
 
     @classmethod
     def exactly(cls, value: float, se: float = 0.0) -> LawTruth:
+        """A truth that needs no computing."""
         return cls(lambda _: Value(value, se))
 
 
 @attrs.frozen
 class ReplicateTruth:
-    """A value for each replicate of a block."""
+    """A true value that differs by replicate.
+
+    Attributes:
+        compute: From a block to its replicates' values. A sampler that draws them with the data
+            puts them in `Batch.truths`, and reads them back here.
+    """
 
     compute: Callable[[Batch], Value]
 
@@ -45,7 +55,13 @@ Truth = LawTruth | ReplicateTruth
 
 @attrs.frozen
 class Genuine:
-    """A generator's real table: all of it, the rows it draws on, and the rows held out."""
+    """A generator's real table, as blocks of one data set.
+
+    Attributes:
+        table: All of its rows.
+        train: The rows that the generator draws on.
+        test: The rows held out for the criteria, if any.
+    """
 
     table: Batch
     train: Batch
@@ -53,24 +69,33 @@ class Genuine:
 
 
 class Sampler(ABC):
-    """A prepared generator. It is pickled to the workers."""
+    """A prepared generator, which draws data sets and knows their truths.
+
+    Write `schema` and `draw`, and `truths` if it knows any. It is pickled to the workers.
+
+    Attributes:
+        genuine: The real table behind it, if there is one.
+        fitted: All that `simstudy save` must write for it to work without that table.
+        size: The sample size to use when the study gives none.
+        replicates: How many replicates there are, if they are limited.
+    """
 
     genuine: Genuine | None = None
-    #: All that `simstudy save` must write for the source to work without its data.
     fitted: Fitted | None = None
-    #: The sample size to use when the study gives none, and the most replicates there are.
     size: int | None = None
     replicates: int | None = None
 
     @property
     @abstractmethod
-    def schema(self) -> Schema: ...
+    def schema(self) -> Schema:
+        """The columns of every data set, with their types and roles."""
 
     @abstractmethod
     def draw(self, n: int, streams: Streams, purpose: str = "data") -> Sequence[Batch]:
-        """One data set for each stream, in as many blocks as their lengths need.
+        """A data set of size n for each stream: one `Batch`, or one for each length.
 
-        Another `purpose` gives other rows under the same per-replicate values.
+        Take replicate i's random numbers from `streams.child(purpose).generators()[i]` alone, and
+        give the batch `streams` itself. Another `purpose` then gives fresh rows, as scores need.
         """
 
     def check(self, n: int) -> None:
@@ -78,11 +103,11 @@ class Sampler(ABC):
         return
 
     def truths(self) -> Mapping[str, Truth]:
-        """The estimands that this law knows. If it knows any, other names are errors."""
+        """The truths that it knows, by estimand. If it knows any, other names are errors."""
         return {}
 
     def parameters(self) -> Mapping[str, Truth]:
-        """Further values that an estimand may name."""
+        """Further values that an estimand may name, such as the law's constants."""
         return {}
 
     def declare(self, expression: Expression) -> Truth:
@@ -90,7 +115,7 @@ class Sampler(ABC):
         raise InputError("this generator takes only numbers and {estimator: ...} as truths")
 
     def describe(self) -> list[str]:
-        """What was resolved, beyond the roles."""
+        """What was resolved, beyond the roles, for `run` to print."""
         return []
 
     def achieved(self) -> Mapping[str, tuple[float | str | None, float]]:
@@ -104,19 +129,24 @@ class PrepareContext(Protocol):
     def streams(self, *names: object) -> Streams:
         """Random numbers that depend on the study's seed and these names alone."""
 
-    def fit(self, recipe: object, train: Callable[[Callable[[float], None]], Fitted]) -> Fitted:
-        """The stored result of `train` for these options. `train` reports its share done."""
+    def fit(self, options: object, train: Callable[[Callable[[float], None]], Fitted]) -> Fitted:
+        """The result of `train`, stored under the content of `options` and reused from there.
+
+        `train` is given a function to call with the share that it has done.
+        """
 
 
 class Generator(ABC):
+    """A way to simulate data. Subclass it as a frozen attrs class, whose fields are its options."""
+
     @abstractmethod
     def prepare(self, context: PrepareContext) -> Sampler:
-        """Do whatever is slow and independent of the sample size."""
+        """Do whatever is slow and independent of the sample size. It runs once, before workers."""
 
     def base(self) -> Generator:
         """These options without those that `adapt` applies. Only the base is prepared."""
         return self
 
-    def adapt(self, source: Sampler) -> Sampler:
-        """Change a prepared source cheaply, as `adjust` does."""
-        return source
+    def adapt(self, sampler: Sampler, /) -> Sampler:
+        """Change the base's sampler cheaply, as `adjust` does."""
+        return sampler

@@ -11,56 +11,101 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from simstudy.data import Array, Batch, Dataset
-
-
-def _column(name: str) -> Any:
-    return property(lambda rows: rows[name])
+from simstudy.data import AnyArray, Batch, BoolArray, Dataset, FloatArray, IntArray
 
 
 @attrs.frozen(eq=False, slots=False)
 class Rows:
-    """One estimator's successful rows for one scenario and estimand, as arrays.
+    """One estimator's successful fits in one scenario, for one estimand. Arrays are `(fits,)`.
 
-    `rows["name"]` is any column, a diagnostic included. `reference` holds the reference
-    estimator's rows for the same replicates, for a metric that is `paired`.
+    `rows["name"]` is any column, a diagnostic included, with NaN where a fit gave none.
+
+    Attributes:
+        columns: The columns that some fit gave.
+        failed: The number of fits that failed, and are not among the rows.
+        alpha: The level of the study's test.
+        reference: For a `paired` metric, the reference estimator's rows on the same replicates.
     """
 
-    columns: Mapping[str, Array]
+    columns: Mapping[str, AnyArray]
     failed: int = 0
     alpha: float = 0.05
     reference: Rows | None = None
 
-    replicate, estimate, se = _column("replicate"), _column("estimate"), _column("se")
-    truth, truth_se, p_value = _column("truth"), _column("truth_se"), _column("p_value")
-    lower, upper, seconds = _column("lower"), _column("upper"), _column("seconds")
-
     def __len__(self) -> int:
         return len(self.replicate)
 
-    def __getitem__(self, name: str) -> Array:
+    def __getitem__(self, name: str) -> FloatArray:
         if name in self.columns:
             return self.columns[name]
         return np.broadcast_to(np.nan, len(self))
 
+    @property
+    def replicate(self) -> IntArray:
+        """The replicates' numbers, from 1."""
+        return self.columns["replicate"]
+
+    @property
+    def estimate(self) -> FloatArray:
+        """The estimates."""
+        return self["estimate"]
+
+    @property
+    def se(self) -> FloatArray:
+        """The estimator's standard errors."""
+        return self["se"]
+
+    @property
+    def lower(self) -> FloatArray:
+        """The lower ends of the intervals."""
+        return self["lower"]
+
+    @property
+    def upper(self) -> FloatArray:
+        """The upper ends of the intervals."""
+        return self["upper"]
+
+    @property
+    def p_value(self) -> FloatArray:
+        """The p-values."""
+        return self["p_value"]
+
+    @property
+    def truth(self) -> FloatArray:
+        """Each replicate's truth."""
+        return self["truth"]
+
+    @property
+    def truth_se(self) -> FloatArray:
+        """The standard error with which that truth was computed."""
+        return self["truth_se"]
+
+    @property
+    def seconds(self) -> FloatArray:
+        """Each fit's time."""
+        return self["seconds"]
+
     @cached_property
-    def error(self) -> Array:
+    def error(self) -> FloatArray:
         """The estimate minus the truth, or the estimate itself where no truth is known."""
         return self.estimate if np.isnan(self.truth).all() else self.estimate - self.truth
 
-    def take(self, index: Array) -> Rows:
+    def take(self, index: IntArray | BoolArray | slice) -> Rows:
+        """Some of the rows, with the reference's."""
         columns = {name: values[index] for name, values in self.columns.items()}
         reference = None if self.reference is None else self.reference.take(index)
         return Rows(columns, self.failed, self.alpha, reference)
 
 
 class Measure(NamedTuple):
+    """A metric's value, with its Monte Carlo standard error."""
+
     value: float
     mcse: float
 
 
-def mean_of(values: Array) -> Measure:
-    """A mean, with its standard error."""
+def mean_of(values: FloatArray) -> Measure:
+    """The mean of a value for each replicate, with its Monte Carlo error sd / sqrt(count)."""
     count = len(values)
     mean = float(values.sum()) / count
     centred = values - mean
@@ -69,31 +114,52 @@ def mean_of(values: Array) -> Measure:
 
 
 class Metric(ABC):
-    """`needs` names the columns that a row must have, and `least` how many rows it takes."""
+    """A performance measure, such as the bias. Most are written with `@simstudy.metric`."""
 
-    needs: tuple[str, ...] = ("estimate",)
-    paired: bool = False
-    proportion: bool = False
-    least: int = 1
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """The columns that a row must have."""
+        return ("estimate",)
+
+    @property
+    def paired(self) -> bool:
+        """Whether it compares with the reference estimator, replicate by replicate."""
+        return False
+
+    @property
+    def proportion(self) -> bool:
+        """Whether its value is a share of the replicates."""
+        return False
+
+    @property
+    def least(self) -> int:
+        """The fewest rows that it can be computed on."""
+        return 1
 
     @abstractmethod
-    def compute(self, rows: Rows) -> Measure: ...
+    def compute(self, rows: Rows) -> Measure:
+        """Its value and Monte Carlo error."""
 
 
 @attrs.frozen
 class Hidden:
-    """What a replicate's estimators could not see."""
+    """What a replicate's estimators could not see.
+
+    `hidden["y0"]` is one of the generator's latent columns, `(n,)` or `(n, width)`: a potential
+    outcome, a conditional mean, the propensity, a hidden variable or a constant.
+    """
 
     _batch: Batch
     _position: int
     _fresh: Callable[[int], Dataset]
+    _rows: BoolArray | slice = slice(None)
 
     def __contains__(self, name: str) -> bool:
         return name in self._batch.schema.latent
 
-    def __getitem__(self, name: str) -> Array:
-        """`y0`, `y1`, `mean0`, `mean1`, `propensity`, a hidden variable or a constant."""
-        return np.array(self._batch.reveal(name)[..., self._position, :].T)
+    def __getitem__(self, name: str) -> FloatArray:
+        values = self._batch.reveal(name)[..., self._position, :]
+        return np.array(values.T[self._rows])
 
     def fresh(self, n: int) -> Dataset:
         """New rows from this replicate's law, the same for every estimator."""
@@ -101,6 +167,8 @@ class Hidden:
 
 
 class Score(ABC):
+    """A judgement of one fit, made in the worker. Most are written with `@simstudy.score`."""
+
     @abstractmethod
     def compute(self, extra: Any, hidden: Hidden) -> float | None:
         """Judge one fit's `extra` output. None means that the score does not apply to it."""

@@ -2,303 +2,254 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import attrs
 
-from simstudy.errors import InputError, suggest
-from simstudy.interfaces import Count, Kind, Metric, ReplicateTruth, Request
-from simstudy.plan.overlap import overlap_panels
-from simstudy.plan.resolver import Recipe, Resolver, labelled
+from simstudy.data.cache import content_key
+from simstudy.errors import InputError
+from simstudy.interfaces import Metric, ReplicateTruth
+from simstudy.plan.entries import split_use
+from simstudy.plan.figures import data_figures
+from simstudy.plan.measures import criterion_tasks, settings_of, study_criteria, study_metrics
+from simstudy.plan.resolver import Resolver
 from simstudy.plan.scenario import (
     Cell,
+    CellEstimands,
     CriterionTask,
-    Law,
-    Program,
     ResolvedEstimator,
-    Sample,
+    ResolvedGenerator,
+    Scenario,
     Settings,
 )
-from simstudy.plugins.builder import Builder, Surroundings, split_use
-from simstudy.plugins.content import LIBRARIES, digest, environment, version
+from simstudy.plugins.content import LIBRARIES, digest, version
 from simstudy.results.manifest import Manifest, ScenarioRecord
+from simstudy.spec.context import StudyContext
 from simstudy.spec.grid import Point, is_excluded, points
-from simstudy.spec.load import Loaded
 from simstudy.spec.study import Precision
 
 DEFAULT_REPLICATES = 1000
 MAX_FITS = 2_000_000_000
+#: A label's facts stop growing here, so that a large grid prints a short list.
+_MOST_FACTS = 16
 
 
-@attrs.frozen
-class Sizes:
-    """The option that every criterion has: the numbers of synthetic rows to judge."""
-
-    sizes: tuple[Count, ...] = ()
-
-
-@attrs.frozen
+@attrs.frozen(eq=False)
 class Plan:
-    """`sample_of` gives the position in the program of each of the manifest's scenarios."""
+    """All that a study asks to be computed.
 
-    program: Program
-    manifest: Manifest
-    sample_of: list[int]
-    metrics: dict[str, Metric]
-    precision: Precision | None
+    Attributes:
+        settings: What holds for every fit.
+        scenarios: Each generator at each sample size, with its cells.
+        criterion_tasks: Each criterion on each generator that holds out rows.
+        manifest: The description that the results folder keeps, with a record for each point of
+            the grid.
+        scenario_of: For each of those records, the position of its scenario.
+        metrics: The metrics, by label.
+        precision: The precision targets, if the number of replicates is not fixed.
+    """
 
+    settings: Settings
+    scenarios: list[Scenario]
+    criterion_tasks: list[CriterionTask]
+    manifest: Manifest = attrs.field(factory=lambda: Manifest("", [], {}))
+    scenario_of: list[int] = attrs.field(factory=list)
+    metrics: dict[str, Metric] = attrs.field(factory=dict)
+    precision: Precision | None = None
 
-def default_entries(surroundings: Surroundings, kind: Kind) -> list[str]:
-    """The built-in plugins of a kind, and the study's own."""
-    entries = surroundings.registry.entries.items()
-    return [
-        name for (k, name), entry in entries if k == kind and entry.origin in ("simstudy", None)
-    ]
-
-
-def build_all(loaded: Loaded, kind: Kind, key: str, entries: Any, shared: Any = None) -> Any:
-    """The plugins listed under one of the study's keys, by label."""
-    built, builder = {}, Builder(loaded.surroundings)
-    with loaded.place.at(key).blame():
-        for label, (entry, position) in labelled(entries).items():
-            with loaded.place.at(key, position).blame(f'{kind} "{label}"'):
-                use, options = split_use(entry, kind)
-                built[label] = (
-                    builder.with_shared(kind, use, options, shared)
-                    if shared
-                    else builder.plugin(kind, use, options)
-                )
-    return built
+    def for_workers(self) -> Plan:
+        """The plan without what only the main process needs."""
+        return Plan(self.settings, self.scenarios, self.criterion_tasks)
 
 
-def settings_of(loaded: Loaded) -> Settings:
-    study = loaded.study
-    scores = build_all(loaded, "score", "scores", study.scores)
-    return Settings(study.level, study.test, scores, study.timeout)
+def make_plan(resolver: Resolver) -> Plan:
+    """Validate every option first, and only then prepare the generators, which may be slow."""
+    context, study = resolver.context, resolver.context.study
+    planner = _Planner(resolver)
+    metrics, metric_entries = study_metrics(context)
+    study_criteria(context, study.criteria or [])
+    grid, estimators = grid_of(context), []
+    for label, point in grid:
+        resolver.validate_generator(label, point.values)
+        estimators.append([resolver.estimator(x, point.values) for x in resolver.estimator_entries])
+    for (label, point), at_point in zip(grid, estimators):
+        planner.add(label, point, at_point)
+    if sum(record.replicates * len(record.cells) for record in planner.records) > MAX_FITS:
+        cause = f"the study has over {MAX_FITS:,} fits, which is the limit"
+        raise InputError(cause, place=context.place.at("replicates"))
+    return Plan(
+        planner.settings,
+        planner.scenarios,
+        criterion_tasks(resolver, list(planner.generators.values())),
+        planner.manifest(metric_entries),
+        planner.scenario_of,
+        metrics,
+        study.replicates if isinstance(study.replicates, Precision) else None,
+    )
 
 
-def levels(loaded: Loaded) -> list[tuple[str, Point]]:
-    """Each generator at each point of the grid that is not excluded."""
-    study = loaded.study
-    with loaded.place.blame():
-        grid = points(study)
-        found = [
+def grid_of(context: StudyContext) -> list[tuple[str, Point]]:
+    """Each generator's label at each point of the grid that is not excluded."""
+    study = context.study
+    with context.place.blame():
+        all_points = points(study)
+        grid = [
             (label, point)
             for label in study.generators
-            for point in grid
-            if loaded.keep(label, point.shown, point.values.get("n"))
+            for point in all_points
+            if context.keep(label, point.shown, point.values.get("n"))
             if not is_excluded(study, {"generator": label, **point.values})
         ]
-        if not found:
+        if not grid:
             raise InputError("every scenario is excluded", "exclude")
-    return found
-
-
-def resolve_cell(workshop: Resolver, law: Law, method: ResolvedEstimator) -> tuple[Any, list[str]]:
-    """A method's estimands on a law, and what it resolved. Raises if they do not fit."""
-    label = method.label
-    handling = method.handling
-    schema = method.handling.schema_of(law.source.schema)
-    place = workshop.loaded.place.at("estimators", workshop.estimators[label][1])
-    with place.blame(f'estimator "{label}" on generator "{law.label}"'):
-        estimands = method.estimator.estimands(schema, handling.estimand)
-        try:
-            Request(estimands, known=law.known).check(estimands)
-        except InputError as error:
-            raise InputError(error.cause, "estimand") from None
-        facts = method.estimator.describe(attrs.evolve(schema, estimands=law.known), estimands)
-    shown = attrs.asdict(handling, recurse=False)
-    shown |= {"estimand": ", ".join(estimands), "data": handling.data == "full" and "full"}
-    return estimands, [*(f"{name}: {value}" for name, value in shown.items() if value), *facts]
-
-
-def describe_law(law: Law) -> list[str]:
-    roles = law.source.schema.roles
-    named = {k: v if isinstance(v, str) else ", ".join(v) for k, v in roles.items() if v}
-    return [*(f"{role}: {names}" for role, names in named.items()), *law.source.describe()]
+    return grid
 
 
 class _Planner:
-    def __init__(self, workshop: Resolver) -> None:
-        self.workshop, self.loaded, self.study = workshop, workshop.loaded, workshop.loaded.study
-        self.settings = settings_of(self.loaded)
+    """Gathers the scenarios, their cells and the manifest's records, a point at a time."""
+
+    def __init__(self, resolver: Resolver) -> None:
+        self.resolver, self.context, self.study = resolver, resolver.context, resolver.context.study
+        self.settings = settings_of(self.context)
+        self.scenarios: list[Scenario] = []
+        self.records: list[ScenarioRecord] = []
+        self.scenario_of: list[int] = []
+        #: Each generator, with a label and levels that resolve to it.
+        self.generators: dict[ResolvedGenerator, tuple[str, Mapping[str, Any]]] = {}
         test = self.study.test
-        self.shared_key = workshop.fingerprints.key(
+        self._settings_key = self.context.fingerprints.key(
             (self.study.level, test.value, test.alternative, self.settings.scores)
         )
-        self.samples: dict[tuple[str, int], tuple[int, Sample]] = {}
-        self.resolved: dict[str, dict[str, dict[str, None]]] = {"generators": {}, "estimators": {}}
-        self.estimands: dict[tuple[ResolvedEstimator, str], tuple[str, ...]] = {}
-        self.cells: dict[tuple[Law, ResolvedEstimator], tuple[str, tuple[str, ...]]] = {}
+        self._positions: dict[tuple[str, int], int] = {}
+        self._facts: dict[str, dict[str, dict[str, None]]] = {"generators": {}, "estimators": {}}
+        self._kinds: dict[Hashable, int] = {}
+        self._kind_of: dict[ResolvedGenerator, int] = {}
+        self._estimands: dict[tuple[ResolvedEstimator, int], CellEstimands] = {}
+        self._null_values: dict[str, dict[str, float]] = {}
 
-    def metrics(self) -> tuple[dict[str, Metric], dict[str, Any]]:
-        study, place = self.study, self.loaded.place
-        entries = study.metrics or default_entries(self.loaded.surroundings, "metric")
-        with place.at("metrics").blame():
-            written = {label: entry for label, (entry, _) in labelled(entries).items()}
-        targets = study.replicates.mcse if isinstance(study.replicates, Precision) else {}
-        for name in targets:
-            known = [
-                *written,
-                *self.settings.scores,
-                *default_entries(self.loaded.surroundings, "metric"),
-            ]
-            if name not in known:
-                where = place.at("replicates", "mcse", name)
-                raise InputError(f'no metric is called "{name}"{suggest(name, known)}', place=where)
-        metrics = build_all(self.loaded, "metric", "metrics", entries)
-        extra = [name for name in targets if name not in (*written, *self.settings.scores)]
-        metrics |= build_all(self.loaded, "metric", "replicates", extra)
-        written |= {name: name for name in extra}
-        for label in [label for label in metrics if metrics[label].paired and not study.reference]:
-            if study.metrics or label in targets:
-                cause = f'metric "{label}" needs "reference:", the estimator to compare with'
-                raise InputError(cause, place=place.at("metrics"))
-            del metrics[label], written[label]
-        return metrics, written
-
-    def scenario(
-        self, recipe: Recipe, point: Point, methods: list[tuple[ResolvedEstimator, dict[str, Any]]]
-    ) -> tuple[int, ScenarioRecord]:
-        law = self.workshop.law(recipe, point.values.get("n"))
-        n = point.values.get("n", law.source.size)
-        with law.blame():
+    def add(self, label: str, point: Point, estimators: Sequence[ResolvedEstimator]) -> None:
+        """Add one generator at one point of the grid."""
+        generator = self.resolver.generator(label, point.values)
+        self.generators.setdefault(generator, (label, point.values))
+        n = point.values.get("n", generator.sampler.size)
+        with generator.blame():
             if n is None:
                 raise InputError('the study needs "sample_sizes"')
-            law.source.check(n)
-            reads = [*recipe.data_reads, *(name for _, names in methods for name in names)]
-            if clash := law.source.schema.columns.keys() & reads:
+            generator.sampler.check(n)
+            factors = [*generator.levels, *(name for each in estimators for name in each.reads)]
+            if clash := generator.sampler.schema.columns.keys() & factors:
                 raise InputError(f'"{clash.pop()}" is both a column and a factor; rename one')
-            count = self._replicates(law)
-        if (law.truth_key, n) not in self.samples:
-            self.samples[law.truth_key, n] = len(self.samples), Sample(law, n, law.streams.child(n))
-            self._record("generators", law.label, describe_law(law))
-        position, sample = self.samples[law.truth_key, n]
-        cells = {method.label: self._cell(sample, method) for method, _ in methods}
-        keys = {label: cell.key for label, cell in cells.items()}
-        estimands = {label: list(cell.estimands) for label, cell in cells.items()}
-        settled = not isinstance(self.study.replicates, Precision)
-        shown = dict(point.shown)
-        record = ScenarioRecord(law.label, n, shown, law.truth_key, keys, estimands, count, settled)
-        return position, record
+            replicates = self._replicates(generator)
+        position = self._scenario(generator, n)
+        cells = {each.label: self._cell(self.scenarios[position], each) for each in estimators}
+        self.scenario_of.append(position)
+        self.records.append(
+            ScenarioRecord(
+                label,
+                n,
+                dict(point.shown),
+                generator.truth_key,
+                {name: cell.key for name, cell in cells.items()},
+                {k: [] if x.estimands.is_open else x.estimands.names for k, x in cells.items()},
+                replicates,
+                settled=not isinstance(self.study.replicates, Precision),
+            )
+        )
 
-    def _replicates(self, law: Law) -> int:
-        wanted, most = self.study.replicates, law.source.replicates
-        if most and (wanted.max if isinstance(wanted, Precision) else wanted or 0) > most:
-            raise InputError(f"it holds only {most} replicates")
-        return wanted.min if isinstance(wanted, Precision) else wanted or most or DEFAULT_REPLICATES
+    def _replicates(self, generator: ResolvedGenerator) -> int:
+        """The number of replicates to start with."""
+        asked, available = self.study.replicates, generator.sampler.replicates
+        if asked is None:
+            return available or DEFAULT_REPLICATES
+        first, most = (asked.min, asked.max) if isinstance(asked, Precision) else (asked, asked)
+        if available and most > available:
+            raise InputError(f"it holds only {available} replicates")
+        return first
 
-    def _cell(self, sample: Sample, method: ResolvedEstimator) -> Cell:
-        law = sample.law
-        if (law, method) not in self.cells:
-            # Across a grid, most laws have the same columns and truths.
-            if (alike := (method, law.shape)) not in self.estimands:
-                self.estimands[alike], facts = resolve_cell(self.workshop, law, method)
-                self._record("estimators", method.label, facts)
-            estimands = self.estimands[alike]
-            # Rows hold the truths that differ by replicate, and no others.
-            declared = (law.truths[name] for name in law.declared)
-            in_rows = any(isinstance(truth, ReplicateTruth) for truth in declared)
-            in_rows |= any(name in law.own_truths for name in law.declared) or not estimands
-            data_key = law.truth_key if in_rows else law.key
-            self.cells[law, method] = digest(data_key, method.label, method.key), estimands
-        key, estimands = self.cells[law, method]
-        key = digest(key, sample.n, self.shared_key)
-        return sample.cells.setdefault(key, Cell(key, method, estimands))
+    def _scenario(self, generator: ResolvedGenerator, n: int) -> int:
+        """The position of this scenario, which is added if it is new."""
+        if (generator.truth_key, n) not in self._positions:
+            self._positions[generator.truth_key, n] = len(self.scenarios)
+            self.scenarios.append(Scenario(generator, n, generator.streams.child(n)))
+            self._record("generators", generator.label, generator.describe())
+        return self._positions[generator.truth_key, n]
+
+    def _cell(self, scenario: Scenario, estimator: ResolvedEstimator) -> Cell:
+        generator = scenario.generator
+        estimands = self._match(estimator, generator)
+        # Rows hold the truths that differ by replicate. The rest can change with no refit.
+        truths_are_in_rows = estimands.is_open or any(
+            isinstance(generator.truths[name], ReplicateTruth) or name in generator.own_truths
+            for name in generator.declared
+        )
+        data_key = generator.truth_key if truths_are_in_rows else generator.key
+        key = digest(data_key, estimator.label, estimator.key, scenario.n, self._settings_key)
+        known = self.resolver.known_estimands
+        for estimand in estimands.scored:
+            usual = known[estimand.name].null_value if estimand.name in known else 0
+            if estimand.null_value != usual:
+                by_name = self._null_values.setdefault(generator.truth_key, {})
+                by_name[estimand.name] = estimand.null_value
+        return scenario.cells.setdefault(key, Cell(key, estimator, estimands))
+
+    def _match(self, estimator: ResolvedEstimator, generator: ResolvedGenerator) -> CellEstimands:
+        """Validate an estimator once for each kind of generator: across a grid, most are alike."""
+        if generator not in self._kind_of:
+            known = self.resolver.known_estimands
+            declared = [x for name, x in generator.estimands.items() if x is not known.get(name)]
+            has_truths = bool(generator.declared or generator.own_truths)
+            kind = content_key((generator.sampler.schema, declared)), has_truths, *generator.truths
+            self._kind_of[generator] = self._kinds.setdefault(kind, len(self._kinds))
+            if declared:
+                self._null_values[generator.truth_key] = {x.name: x.null_value for x in declared}
+        pair = estimator, self._kind_of[generator]
+        if pair not in self._estimands:
+            self._estimands[pair], facts = self.resolver.match(estimator, generator)
+            self._record("estimators", estimator.label, facts)
+        return self._estimands[pair]
 
     def _record(self, kind: str, label: str, facts: list[str]) -> None:
-        known = self.resolved[kind].setdefault(label, {})
-        if len(known) < 16:
-            known |= dict.fromkeys(facts)
+        recorded = self._facts[kind].setdefault(label, {})
+        if len(recorded) < _MOST_FACTS:
+            recorded |= dict.fromkeys(facts)
 
-    def hearings(self, recipes: list[Recipe], criteria: Mapping[str, Any]) -> list[CriterionTask]:
-        found: dict[tuple[str, str], list[Recipe]] = {}
-        for recipe in recipes:
-            key, source = self.workshop.base(recipe)
-            if source.genuine and source.genuine.test:
-                found.setdefault((recipe.label, key), []).append(recipe)
-        hearings = []
-        for (generator, key), alike in found.items():
-            source, reads = self.workshop.base(alike[0])[1], alike[0].data_reads
-            varies = sum(label == generator for label, _ in found) > 1
-            fixed = [k for k in reads if varies and all(x.data_reads[k] == reads[k] for x in alike)]
-            setting = ", ".join(f"{name}={reads[name]}" for name in fixed)
-            for label, (shared, criterion) in criteria.items():
-                for size in shared.sizes or [None]:
-                    name = digest(
-                        self.study.seed,
-                        key,
-                        self.workshop.fingerprints.key(criterion),
-                        size,
-                        label,
-                        environment(),
-                    )
-                    streams = self.workshop.streams("criteria", label, size)
-                    hearings.append(
-                        CriterionTask(
-                            name, generator, setting, label, criterion, size, source, streams
-                        )
-                    )
-        return hearings
-
-
-def make_plan(workshop: Resolver) -> Plan:
-    """Validate every option first, and only then prepare generators, which may be slow."""
-    loaded, planner = workshop.loaded, _Planner(workshop)
-    study, surroundings = loaded.study, loaded.surroundings
-    metrics, written = planner.metrics()
-    criteria = build_all(loaded, "criterion", "criteria", study.criteria or [], Sizes)
-    grid = [
-        (
-            workshop.recipe(label, point.values),
-            point,
-            [workshop.method(name, point.values) for name in workshop.estimators],
+    def manifest(self, metric_entries: dict[str, Any]) -> Manifest:
+        """The description of all that has been added."""
+        context, study, registry = self.context, self.study, self.context.registry
+        installed = [x for x in registry.names("metric") if registry.find("metric", x).origin]
+        known = self.resolver.known_estimands
+        return Manifest(
+            context.title,
+            self.records,
+            metric_entries,
+            study.level,
+            study.alpha,
+            study.reference,
+            aims=list(filter(None, [study.aims])) if isinstance(study.aims, str) else study.aims,
+            scores=list(self.settings.scores),
+            own_metrics=[
+                label
+                for label, written in metric_entries.items()
+                if split_use(written, "metric")[0] not in installed
+            ],
+            timeout=study.timeout,
+            null=study.test.value,
+            default_estimand=self.resolver.default_estimand.name,
+            null_values={name: x.null_value for name, x in known.items() if x.null_value},
+            declared_null_values=self._null_values,
+            figures=data_figures(registry, self.scenarios),
+            achieved={
+                generator.truth_key: {name: list(pair) for name, pair in achieved.items()}
+                for generator in self.generators
+                if (achieved := generator.sampler.achieved())
+            },
+            resolved={
+                kind: {label: list(facts) for label, facts in by_label.items()}
+                for kind, by_label in self._facts.items()
+            },
+            study=dict(context.written),
+            study_folder=str(context.folder),
+            versions={name: version(name) for name in ("simstudy", *LIBRARIES)},
+            data={file.path: table.digest for file, table in context.tables.items()},
         )
-        for label, point in levels(loaded)
-    ]
-    sample_of, scenarios = map(list, zip(*(planner.scenario(*each) for each in grid)))
-    if sum(each.replicates * len(each.cells) for each in scenarios) > MAX_FITS:
-        cause = f"the study has over {MAX_FITS:,} fits, which is the limit"
-        raise InputError(cause, place=loaded.place.at("replicates"))
-    recipes = list(dict.fromkeys(recipe for recipe, _, _ in grid))
-    samples = [sample for _, sample in planner.samples.values()]
-    if study.criteria is None and any(
-        s.law.source.genuine and s.law.source.genuine.test for s in samples
-    ):
-        entries = default_entries(surroundings, "criterion")
-        criteria = build_all(loaded, "criterion", "criteria", entries, Sizes)
-    registry = surroundings.registry
-    uses = {label: split_use(entry, "metric")[0] for label, entry in written.items()}
-    installed = {name for (k, name), x in registry.entries.items() if k == "metric" and x.origin}
-    manifest = Manifest(
-        loaded.title,
-        scenarios,
-        written,
-        study.level,
-        study.alpha,
-        study.reference,
-        aims=[study.aims] if isinstance(study.aims, str) and study.aims else list(study.aims),
-        scores=list(planner.settings.scores),
-        own_metrics=[label for label, use in uses.items() if use not in installed],
-        timeout=study.timeout,
-        null=study.test.value,
-        figures=[{"name": "overlap", "caption": "Overlap.", "panels": overlap_panels(samples)}],
-        default_estimand="ate",
-        achieved={
-            sample.law.truth_key: {name: list(pair) for name, pair in achieved.items()}
-            for sample in samples
-            if (achieved := sample.law.source.achieved())
-        },
-        resolved={
-            kind: {label: list(facts) for label, facts in by_label.items()}
-            for kind, by_label in planner.resolved.items()
-        },
-        study=dict(loaded.written),
-        study_folder=str(surroundings.folder),
-        versions={name: version(name) for name in ("simstudy", *LIBRARIES)},
-        data={file.path: table.digest for file, table in surroundings.tables.items()},
-    )
-    program = Program(planner.settings, samples, planner.hearings(recipes, criteria))
-    precision = study.replicates if isinstance(study.replicates, Precision) else None
-    return Plan(program, manifest, sample_of, metrics, precision)

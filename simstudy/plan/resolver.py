@@ -2,223 +2,282 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import attrs
 
 from simstudy.data import Batch
-from simstudy.errors import InputError, suggest
+from simstudy.data.cache import content_key
+from simstudy.errors import InputError, suggest, under
 from simstudy.expressions import Expression
-from simstudy.interfaces import Fitted, Generator, Sampler
+from simstudy.interfaces import Estimand, Fitted, Generator, Sampler
 from simstudy.interfaces.fitted import read_fitted, write_fitted
 from simstudy.monitor import Monitor
-from simstudy.plan.scenario import CommonOptions, Law, ResolvedEstimator
-from simstudy.plugins.builder import Builder, TableSample, split_use
+from simstudy.plan.builder import Builder, TableSample
+from simstudy.plan.common_options import CommonOptions, Declaration, GeneratorOptions
+from simstudy.plan.entries import labelled, split_use
+from simstudy.plan.estimands import cell_estimands, declared_estimand, known_estimands
+from simstudy.plan.scenario import CellEstimands, ResolvedEstimator, ResolvedGenerator
 from simstudy.plugins.content import digest, environment
 from simstudy.plugins.lifting import FunctionGenerator
 from simstudy.results.folder import mark_ours
-from simstudy.spec.load import Loaded
+from simstudy.spec.context import StudyContext
 from simstudy.streams import Streams
 from simstudy.tables import Table
 
 T = TypeVar("T")
-_PROBES = 20
+Levels = Mapping[str, Any]
+_FIRST_DRAWS = 20
 
 
-class _ByReads(Generic[T]):
-    """Remembers what was built by the values of the factors that building it read."""
+class _ByLevels(Generic[T]):
+    """Remembers what was built, by the content of the factors' levels that building it read."""
 
     def __init__(self) -> None:
-        self.built: dict[tuple[str, ...], dict[str, tuple[T, dict[str, Any]]]] = {}
+        self._built: dict[tuple[str, ...], dict[Hashable, T]] = {}
 
-    def get(self, level: Mapping[str, Any]) -> tuple[T, dict[str, Any]] | None:
-        for names, by_values in self.built.items():
-            if found := by_values.get(repr([level.get(name) for name in names])):
-                return found
+    def get(self, levels: Levels) -> T | None:
+        for names, by_content in self._built.items():
+            if built := by_content.get(content_key([levels.get(name) for name in names])):
+                return built
         return None
 
-    def put(self, value: T, reads: dict[str, Any]) -> tuple[T, dict[str, Any]]:
-        self.built.setdefault(tuple(reads), {})[repr(list(reads.values()))] = value, reads
-        return value, reads
+    def put(self, built: T, reads: Levels) -> T:
+        self._built.setdefault(tuple(reads), {})[content_key(list(reads.values()))] = built
+        return built
 
 
-@attrs.frozen(eq=False)
-class Recipe:
-    """A generator whose options are valid, and which is not prepared yet."""
+@attrs.define(eq=False)
+class _Validated:
+    """A generator whose options have been read. Preparing it may be slow, and so comes later."""
 
     label: str
-    generator: Generator
+    plugin: Generator
     key: str
-    declared: dict[str, Any]
-    data_reads: dict[str, Any]
-
-
-def labelled(entries: Mapping[str, Any] | list[Any]) -> dict[str, tuple[Any, str | int]]:
-    """A list or mapping of plugin entries, as each label's entry and key in the file."""
-    if isinstance(entries, Mapping):
-        return {label: (label if x is None else x, label) for label, x in entries.items()}
-    found: dict[str, tuple[Any, str | int]] = {}
-    for index, entry in enumerate(entries):
-        if isinstance(entry, Mapping) and len(entry) == 1 and "use" not in entry:
-            ((label, inner),) = entry.items()
-            entry = {"use": label, **inner} if isinstance(inner, Mapping) else inner or label
-        else:
-            use = entry.get("use", "") if isinstance(entry, Mapping) else entry
-            label = getattr(use, "__name__", str(use))
-        if label in found:
-            raise InputError(f'"{label}" is listed twice; give each a label of its own', index)
-        found[label] = entry, index
-    return found
+    levels: dict[str, Any]
+    declared: dict[str, Expression | ResolvedEstimator | None] = attrs.field(factory=dict)
+    #: The estimands that the study gives a scale or a null value.
+    estimands: dict[str, Estimand] = attrs.field(factory=dict)
+    prepared: ResolvedGenerator | None = None
 
 
 class Resolver:
-    """Fitted generators are kept in the results `folder`, or in memory if there is none."""
+    """Turns a study's entries into generators and estimators. It is their `PrepareContext`.
 
-    def __init__(self, loaded: Loaded, folder: Path | None, monitor: Monitor) -> None:
-        self.loaded, self.folder, self.monitor = loaded, folder, monitor
-        self.fingerprints = loaded.surroundings.fingerprints
-        with loaded.place.at("estimators").blame():
-            self.estimators = labelled(loaded.study.estimators)
-        self._recipes = {label: _ByReads[Recipe]() for label in loaded.study.generators}
-        self._methods = {label: _ByReads[ResolvedEstimator]() for label in self.estimators}
-        self._building: list[str] = []
-        self._preparing = ""
-        self._bases: dict[str, Sampler] = {}
-        self._laws: dict[Recipe, Law] = {}
+    Attributes:
+        context: The study.
+        folder: The results folder that keeps fitted generators, or None to keep none.
+        monitor: Shows the progress of a fit.
+        estimator_entries: The study's estimators as they were written, by label.
+        known_estimands: The estimands that installed packages offer, by name.
+        default_estimand: The estimand of an estimator that names none.
+    """
+
+    def __init__(self, context: StudyContext, folder: Path | None, monitor: Monitor) -> None:
+        self.context, self.folder, self.monitor = context, folder, monitor
+        with context.place.at("estimators").blame():
+            self.estimator_entries = labelled(context.study.estimators)
+        self.known_estimands = known_estimands(context.registry)
+        self.default_estimand: Estimand = context.registry.manager.hook.simstudy_default_estimand()
+        self._key = context.fingerprints.key
+        self._generators = {label: _ByLevels[_Validated]() for label in context.study.generators}
+        self._estimators = {k: _ByLevels[ResolvedEstimator]() for k in self.estimator_entries}
+        self._base_samplers: dict[str, Sampler] = {}
+        self._being_validated: list[str] = []
+        self._being_prepared = ""
 
     def streams(self, *names: object) -> Streams:
-        return Streams().child(self.loaded.study.seed, *names)
+        """Random numbers that depend on the study's seed and these names alone."""
+        return Streams().child(self.context.study.seed, *names)
 
-    def fit(self, recipe: object, train: Callable[[Callable[[float], None]], Fitted]) -> Fitted:
-        key = digest(self.loaded.study.seed, self.fingerprints.key(recipe), environment())
-        folder = self.folder and self.folder / "generators" / key
-        if folder and folder.exists():
+    def fit(self, options: object, train: Callable[[Callable[[float], None]], Fitted]) -> Fitted:
+        """The result of `train`, stored under the content of `options` and reused from there."""
+        key = digest(self.context.study.seed, self._key(options), environment())
+        if self.folder and (self.folder / "generators" / key).exists():
             try:
-                return read_fitted(folder)
+                return read_fitted(self.folder / "generators" / key)
             except InputError as error:
                 self.monitor.warn(f"{error}; fitting it again")
-        with self.monitor.bar(f"fitting {self._preparing}") as report:
+        with self.monitor.bar(f"fitting {self._being_prepared}") as report:
             fitted = train(report)
-        if folder and self.folder:
+        if self.folder:
             mark_ours(self.folder)
-            write_fitted(folder, fitted)
+            write_fitted(self.folder / "generators" / key, fitted)
         return fitted
 
-    def method(
-        self, label: str, level: Mapping[str, Any]
-    ) -> tuple[ResolvedEstimator, dict[str, Any]]:
-        if found := self._methods[label].get(level):
-            return found
-        entry, position = self.estimators[label]
-        builder = Builder(self.loaded.surroundings, level)
-        with self.loaded.place.at("estimators", position).blame(f'estimator "{label}"'):
-            use, options = split_use(builder.substitute(entry), "estimator")
-            handling, estimator = builder.with_shared("estimator", use, options, CommonOptions)
-            if handling.resamples == 1:
-                raise InputError('"resamples" must be at least 2', "resamples")
-            key = self.fingerprints.key((estimator, handling))
-        method = ResolvedEstimator(label, key, estimator, handling)
-        return self._methods[label].put(method, builder.reads)
+    def estimator(self, label: str, levels: Levels) -> ResolvedEstimator:
+        """One of the study's estimators, at these levels of the factors."""
+        if resolved := self._estimators[label].get(levels):
+            return resolved
+        entry, builder = self.estimator_entries[label], Builder(self.context, levels)
+        with self.context.place.at("estimators", entry.position).blame(f'estimator "{label}"'):
+            options, plugin = builder.with_common("estimator", entry.written, CommonOptions)
+            key = self._key((plugin, options))
+        resolved = ResolvedEstimator(label, key, plugin, options, builder.reads)
+        return self._estimators[label].put(resolved, builder.reads)
 
-    def recipe(self, label: str, level: Mapping[str, Any]) -> Recipe:
-        if found := self._recipes[label].get(level):
-            return found[0]
-        if label in self._building:
+    def validate_generator(self, label: str, levels: Levels) -> None:
+        """Raise `InputError` if a generator's options are wrong, without preparing it."""
+        self._validated(label, levels)
+
+    def generator(self, label: str, levels: Levels) -> ResolvedGenerator:
+        """One of the study's generators, prepared, at these levels of the factors and of `n`."""
+        return self._prepared(self._validated(label, levels), levels.get("n"))
+
+    def base_sampler(self, label: str, levels: Levels) -> tuple[str, Sampler]:
+        """A generator's key and sampler before its adjustments, which share one fit."""
+        return self._base(self._validated(label, levels))
+
+    def match(
+        self, estimator: ResolvedEstimator, generator: ResolvedGenerator
+    ) -> tuple[CellEstimands, list[str]]:
+        """An estimator's estimands on a generator, and what it resolved. Raises if they clash."""
+        place = self.context.place.at(
+            "estimators", self.estimator_entries[estimator.label].position
+        )
+        with place.blame(f'estimator "{estimator.label}" on generator "{generator.label}"'):
+            estimands = cell_estimands(estimator, generator, self.default_estimand)
+            facts = estimator.wrapped.describe(generator.sampler.schema, estimands.asked)
+        null_value = self.context.study.test.value
+        for estimand in estimands.scored:
+            if estimand.scale == "log" and null_value is not None and null_value <= 0:
+                cause = (
+                    f'"{estimand.name}" is a ratio, so it cannot be tested against {null_value:g}'
+                )
+                raise InputError(cause, place=self.context.place.at("test", "value"))
+        if estimands.is_open:
+            return estimands, facts
+        return estimands, [f"estimand: {', '.join(estimands.names)}", *facts]
+
+    def _validated(self, label: str, levels: Levels) -> _Validated:
+        if validated := self._generators[label].get(levels):
+            return validated
+        if label in self._being_validated:
             raise InputError(f'generator "{label}" takes its data from itself')
-        builder = Builder(self.loaded.surroundings, level, self._sampled_table)
-        self._building.append(label)
-        with self.loaded.place.at("generators", label).blame(f'generator "{label}"'):
-            use, options = split_use(self.loaded.study.generators[label], "generator")
-            estimands = options.pop("estimands", None) or {}
-            generator = builder.plugin("generator", use, options, shared=["estimands"])
-            data_reads = dict(sorted(builder.reads.items()))
-            builder.special[_Declared] = lambda value: self._declared(value, builder)
-            declared = builder.field("estimands", estimands, dict[str, _Declared | None])
-        self._building.pop()
-        recipe = Recipe(label, generator, self.fingerprints.key(generator), declared, data_reads)
-        return self._recipes[label].put(recipe, builder.reads)[0]
+        builder = Builder(self.context, levels, self._sampled_table)
+        self._being_validated.append(label)
+        with self.context.place.at("generators", label).blame(f'generator "{label}"'):
+            use, options = split_use(self.context.study.generators[label], "generator")
+            common = {"estimands": options.pop("estimands", None)}
+            plugin = builder.plugin("generator", use, options, common=list(common))
+            # The factors that only the truths read, which come next, leave the data as they are.
+            data_levels = dict(sorted(builder.reads.items()))
+            validated = _Validated(label, plugin, self._key(plugin), data_levels)
+            for name, entry in (builder.read(common, GeneratorOptions).estimands or {}).items():
+                with under("estimands", name):
+                    self._declare(validated, name, entry, builder)
+        self._being_validated.pop()
+        return self._generators[label].put(validated, builder.reads)
 
-    def _declared(self, value: Any, builder: Builder) -> Expression | ResolvedEstimator:
-        if not isinstance(value, Mapping):
-            expression: Expression = builder.read(value, Expression)
-            return expression
-        name = builder.read(value, _EstimatorValue).estimator
-        if name in self.estimators:
-            method, reads = self.method(name, builder.level)
-            builder.reads.update(reads)
-            return method
-        estimator = builder.plugin("estimator", name, {})
-        return ResolvedEstimator(name, self.fingerprints.key(estimator), estimator, CommonOptions())
+    def _declare(
+        self,
+        generator: _Validated,
+        name: str,
+        entry: Declaration | Expression | None,
+        builder: Builder,
+    ) -> None:
+        """Record one entry of a generator's `estimands`."""
+        if not isinstance(entry, Declaration):
+            generator.declared[name] = entry
+            return
+        if entry.scale is not None or entry.null_value is not None:
+            known = self.known_estimands.get(name)
+            generator.estimands[name] = declared_estimand(name, entry, known)
+        if entry.truth is not None:
+            generator.declared[name] = entry.truth
+        elif entry.estimator in self.estimator_entries:
+            estimator = generator.declared[name] = self.estimator(entry.estimator, builder.levels)
+            builder.reads.update(estimator.reads)
+        elif entry.estimator is not None:
+            plugin = builder.plugin("estimator", entry.estimator, {})
+            generator.declared[name] = ResolvedEstimator(entry.estimator, self._key(plugin), plugin)
 
-    def _sampled_table(self, wanted: TableSample, builder: Builder) -> Table:
-        labels = self.loaded.study.generators
-        if wanted.generator not in labels:
-            near = suggest(wanted.generator, labels)
-            raise InputError(f'no generator is labelled "{wanted.generator}"{near}', "generator")
-        recipe = self.recipe(wanted.generator, {**builder.level, "n": wanted.n})
-        builder.reads.update({k: v for k, v in recipe.data_reads.items() if k != "n"})
+    def _sampled_table(self, sample: TableSample, builder: Builder) -> Table:
+        labels = self.context.study.generators
+        if sample.generator not in labels:
+            near = suggest(sample.generator, labels)
+            raise InputError(f'no generator is labelled "{sample.generator}"{near}', "generator")
+        validated = self._validated(sample.generator, {**builder.levels, "n": sample.n})
+        builder.reads.update({k: v for k, v in validated.levels.items() if k != "n"})
 
         def draw(purpose: str) -> Batch:
-            law = self.law(recipe, wanted.n)
-            with law.blame():
-                return law.source.draw(wanted.n, law.streams.child("table", purpose, wanted.n))[0]
+            generator = self._prepared(validated, sample.n)
+            streams = generator.streams.child("table", purpose, sample.n)
+            with generator.blame():
+                return generator.sampler.draw(sample.n, streams)[0]
 
-        name = digest(self.loaded.study.seed, recipe.label, self._level_name(recipe), wanted.n)
-        return Table.of_draw(f'the sample of "{recipe.label}"', name + recipe.key, draw)
+        name = digest(
+            self.context.study.seed, validated.label, self._stream_name(validated), sample.n
+        )
+        return Table.of_draw(f'the sample of "{validated.label}"', name + validated.key, draw)
 
-    def _level_name(self, recipe: Recipe) -> Any:
-        return self.fingerprints.describe({k: v for k, v in recipe.data_reads.items() if k != "n"})
+    def _stream_name(self, generator: _Validated) -> object:
+        """The levels that name a generator's random streams, to which a scenario adds its n."""
+        levels = {name: level for name, level in generator.levels.items() if name != "n"}
+        return self.context.fingerprints.describe(levels)
 
-    def base(self, recipe: Recipe) -> tuple[str, Sampler]:
-        """The generator before its adjustments, with its key."""
-        base = recipe.generator.base()
-        key = recipe.key if base is recipe.generator else self.fingerprints.key(base)
-        if key not in self._bases:
-            self._preparing = recipe.label
-            self._bases[key] = base.prepare(self)
-        return key, self._bases[key]
+    def _base(self, generator: _Validated) -> tuple[str, Sampler]:
+        base = generator.plugin.base()
+        key = generator.key if base is generator.plugin else self._key(base)
+        if key not in self._base_samplers:
+            self._being_prepared = generator.label
+            self._base_samplers[key] = base.prepare(self)
+        return key, self._base_samplers[key]
 
-    def law(self, recipe: Recipe, n: int | None) -> Law:
-        if recipe not in self._laws:
-            label, name = recipe.label, self._level_name(recipe)
-            place = self.loaded.place.at("generators", label)
-            with place.blame(f'generator "{label}"'):
-                source = recipe.generator.adapt(self.base(recipe)[1])
-                streams = self.streams("data", label, name)
-                if isinstance(recipe.generator, FunctionGenerator):
-                    _probe(source, n, streams.child(n))
-            key = digest(self.loaded.study.seed, label, name, recipe.key, environment())
-            named = {k: getattr(v, "key", v) for k, v in recipe.declared.items()}
-            truth_key = digest(key, self.fingerprints.key(named)) if named else key
-            self._laws[recipe] = Law(
-                label, key, truth_key, streams, source, recipe.declared, place, recipe.data_reads
-            )
-        return self._laws[recipe]
+    def _prepared(self, generator: _Validated, n: int | None) -> ResolvedGenerator:
+        if generator.prepared:
+            return generator.prepared
+        label, stream_name = generator.label, self._stream_name(generator)
+        place = self.context.place.at("generators", label)
+        streams = self.streams("data", label, stream_name)
+        with place.blame(f'generator "{label}"'):
+            sampler = generator.plugin.adapt(self._base(generator)[1])
+            if isinstance(generator.plugin, FunctionGenerator):
+                _draw_once(sampler, n, streams.child(n))
+        key = truth_key = digest(
+            self.context.study.seed, label, stream_name, generator.key, environment()
+        )
+        estimands = self.known_estimands
+        if generator.estimands:
+            # Intervals and p-values depend on these, so the fits' key must too.
+            tests = [(x.name, x.scale, x.null_value) for x in generator.estimands.values()]
+            key = truth_key = digest(key, tests)
+            estimands = estimands | generator.estimands
+            for name in generator.estimands.keys() - {*sampler.truths(), *sampler.parameters()}:
+                generator.declared.setdefault(name, None)
+        if generator.declared:
+            truths = {
+                name: truth.key if isinstance(truth, ResolvedEstimator) else truth
+                for name, truth in sorted(generator.declared.items())
+            }
+            truth_key = digest(key, self._key(truths))
+        generator.prepared = ResolvedGenerator(
+            label,
+            key,
+            truth_key,
+            streams,
+            sampler,
+            generator.declared,
+            estimands,
+            place,
+            generator.levels,
+        )
+        return generator.prepared
 
 
-class _Declared:
-    """A value under `estimands`: an expression, or `{estimator: label}`."""
-
-
-@attrs.frozen
-class _EstimatorValue:
-    estimator: str
-
-
-def _probe(source: Sampler, n: int | None, streams: Streams) -> None:
-    """Draw once from a function, to learn its columns and truths."""
+def _draw_once(sampler: Sampler, n: int | None, streams: Streams) -> None:
+    """Call a generator that is a function, which states its columns and truths in no other way."""
     if n is None:
         raise InputError('the study needs "sample_sizes"')
-    for replicate in range(1, _PROBES + 1):
+    for replicate in range(1, _FIRST_DRAWS + 1):
         try:
-            source.draw(n, streams.over([replicate]))
+            sampler.draw(n, streams.over([replicate]))
             return
         except InputError:
             raise
         except Exception as error:
             failure = error
-    raise InputError(
-        f"it fails on each of its first {_PROBES} replicates: {failure!r}"
-    ) from failure
+    cause = f"it fails on each of its first {_FIRST_DRAWS} replicates: {failure!r}"
+    raise InputError(cause) from failure

@@ -2,139 +2,226 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import attrs
+import numpy as np
 
-from simstudy.data import Schema
-from simstudy.errors import Place, under
+from simstudy.data import Batch, FitStatus
+from simstudy.errors import InputError, Place, suggest, under
 from simstudy.expressions import Expression
-from simstudy.interfaces import (
-    Between,
-    Criterion,
-    Estimator,
-    LawTruth,
-    Request,
-    Sampler,
-    Score,
-    Truth,
-)
+from simstudy.interfaces import Criterion, Estimand, Estimator, LawTruth, Sampler, Score, Truth
+from simstudy.plan.common_options import CommonOptions
 from simstudy.spec.study import Test
 from simstudy.streams import Streams
 
 
-@attrs.frozen
-class CommonOptions:
-    """The options that every estimator has, which the engine applies."""
-
-    estimand: tuple[str, ...] = ()
-    resamples: Annotated[int, Between(0, 100_000)] = 0
-    missing: Literal["drop"] | None = None
-    data: Literal["observed", "full"] = "observed"
-    clusters: Literal["ignore"] | None = None
-
-    def schema_of(self, schema: Schema) -> Schema:
-        """The schema as the estimator sees it."""
-        if self.clusters is None:
-            return schema
-        return attrs.evolve(schema, roles={k: v for k, v in schema.roles.items() if k != "cluster"})
-
-
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class ResolvedEstimator:
-    """One of the study's estimators, at one level of the factors that it reads."""
+    """One of the study's estimators, at one level of the factors that it reads.
+
+    Attributes:
+        label: Its label in the study.
+        key: Names its code and options by their content.
+        plugin: The estimator itself.
+        options: The options that every estimator has.
+        reads: Those factors, with their levels.
+    """
 
     label: str
     key: str
-    estimator: Estimator
-    handling: CommonOptions
+    plugin: Estimator
+    options: CommonOptions = CommonOptions()
+    reads: Mapping[str, Any] = attrs.field(factory=dict)
+
+    @cached_property
+    def wrapped(self) -> Estimator:
+        """The plugin inside the wrappers that its options call for."""
+        return self.options.wrap(self.plugin)
 
 
 @attrs.frozen(eq=False, slots=False)
-class Law:
-    """One of the study's generators, at one level of the factors that it reads.
+class ResolvedGenerator:
+    """One of the study's generators, prepared, at one level of the factors that it reads.
 
-    `key` names its data, and `truth_key` its data and its declared estimands.
+    Attributes:
+        label: Its label in the study.
+        key: Names its data by their content.
+        truth_key: Names its data and its declared estimands.
+        streams: The root of its random streams.
+        sampler: Draws its data.
+        declared: The truths that the study declares. None is one that is unknown, and an
+            estimator stands for its value on the generator's table.
+        estimands: The estimands whose meaning, scale or null value is known, by name.
+        place: Where it stands in the study.
+        levels: The factors that its data depend on, with their levels.
     """
 
     label: str
     key: str
     truth_key: str
     streams: Streams
-    source: Sampler
+    sampler: Sampler
     declared: Mapping[str, Expression | ResolvedEstimator | None]
+    estimands: Mapping[str, Estimand]
     place: Place
     levels: Mapping[str, Any]
 
-    def blame(self) -> Any:
+    def __getstate__(self) -> dict[str, Any]:
+        # The cached truths are closures, which a worker makes for itself.
+        return attrs.asdict(self, recurse=False)
+
+    def blame(self) -> AbstractContextManager[None]:
+        """Place any `InputError` raised inside at this generator."""
         return self.place.blame(f'generator "{self.label}"')
+
+    def estimand(self, name: str) -> Estimand:
+        """The estimand of this name. One that nobody has described is on the identity scale."""
+        return self.estimands.get(name) or Estimand(name)
 
     @cached_property
     def own_truths(self) -> Mapping[str, Truth]:
-        return self.source.truths()
+        """The truths that the sampler knows by itself."""
+        return self.sampler.truths()
 
     @cached_property
     def truths(self) -> Mapping[str, Truth | ResolvedEstimator | None]:
-        """None is a truth that is declared unknown, and a method stands for its estimate."""
-        truths: dict[str, Truth | ResolvedEstimator | None] = {**self.source.parameters()}
+        """Every truth that an estimand may name. A declared one overrules the sampler's."""
+        truths: dict[str, Truth | ResolvedEstimator | None] = {**self.sampler.parameters()}
         truths |= self.own_truths
         for name, declared in self.declared.items():
             with self.blame(), under("estimands", name):
                 if not isinstance(declared, Expression):
                     truths[name] = declared
                 elif declared.names:
-                    truths[name] = self.source.declare(declared)
+                    truths[name] = self.sampler.declare(declared)
                 else:
                     truths[name] = LawTruth.exactly(declared.constant())
         return truths
 
-    @cached_property
-    def known(self) -> tuple[str, ...] | None:
-        return tuple(self.truths) if self.declared or self.own_truths else None
+    def require_truth(self, name: str) -> None:
+        """Raise `InputError` if the generator knows some truths, but none of this name."""
+        if (self.declared or self.own_truths) and name not in self.truths:
+            raise InputError(
+                f'the generator knows no truth called "{name}"{suggest(name, self.truths)} '
+                '(declare one under its "estimands:")'
+            )
 
-    @cached_property
-    def shape(self) -> str:
-        """All that an estimator's validation looks at."""
-        return repr((self.source.schema, self.known))
+    def describe(self) -> list[str]:
+        """Its columns' roles, and what else it resolved."""
+        roles = [
+            f"{role}: {names if isinstance(names, str) else ', '.join(names)}"
+            for role, names in self.sampler.schema.roles.items()
+            if names
+        ]
+        return [*roles, *self.sampler.describe()]
 
-    def __getstate__(self) -> dict[str, Any]:
-        return attrs.asdict(self, recurse=False)
+    def draw(self, n: int, streams: Streams) -> Iterator[Batch | FailedDraw]:
+        """Blocks of data. If the sampler raises, replicates are drawn one by one to tell which."""
+        try:
+            with self.blame(), np.errstate(all="ignore"):
+                batches = self.sampler.draw(n, streams)
+        except (InputError, KeyboardInterrupt):
+            raise
+        except BaseException as error:
+            if len(streams) == 1:
+                status = FitStatus()
+                status.fail_with(0, error, "the generator failed: ")
+                yield FailedDraw(streams, status)
+                return
+            for position in range(len(streams)):
+                yield from self.draw(n, streams.take([position]))
+        else:
+            yield from batches
+
+
+@attrs.frozen
+class FailedDraw:
+    """One replicate on which the generator raised, with the cause at position 0 of `status`."""
+
+    streams: Streams
+    status: FitStatus
+
+
+@attrs.frozen
+class CellEstimands:
+    """What an estimator is asked for on a generator, and what its answers are scored against.
+
+    Attributes:
+        asked: The estimands of its `Request`.
+        scored_as: For each of their names, the estimands whose rows that answer fills. They are
+            the same, unless the study wrote `estimand: {beta: ate}`.
+        is_open: Whether only a fit can tell its estimands, so that `asked` is just the default.
+    """
+
+    asked: tuple[Estimand, ...]
+    scored_as: Mapping[str, tuple[Estimand, ...]]
+    is_open: bool = False
+
+    @property
+    def scored(self) -> list[Estimand]:
+        """The estimands of its rows."""
+        return [estimand for estimands in self.scored_as.values() for estimand in estimands]
+
+    @property
+    def names(self) -> list[str]:
+        """The names of those. A fit that fails outright holds the first one's truth."""
+        return [estimand.name for estimand in self.scored]
 
 
 @attrs.frozen(eq=False)
 class Cell:
-    """One method on one law at one sample size: the unit that results are keyed by."""
+    """One estimator in one scenario: the unit by whose `key` results are stored."""
 
     key: str
-    method: ResolvedEstimator
-    estimands: tuple[str, ...]
+    estimator: ResolvedEstimator
+    estimands: CellEstimands
 
 
 @attrs.frozen(eq=False)
-class Sample:
-    """One law at one sample size, with the cells that share its data."""
+class Scenario:
+    """One generator at one sample size, with the cells that share its data, by key.
 
-    law: Law
+    Points of the grid that differ only in what the estimators read share one scenario.
+    """
+
+    generator: ResolvedGenerator
     n: int
     streams: Streams
     cells: dict[str, Cell] = attrs.field(factory=dict)
 
-    def law_truths(self, found: Iterable[str] = ()) -> list[str]:
-        """The estimands in use, or `found` in rows, whose truth is one number for the law."""
-        asked = (name for cell in self.cells.values() for name in cell.estimands or ["ate"])
-        names = dict.fromkeys([*self.law.declared, *asked, *found])
+    def draw(self, replicates: Iterable[int]) -> Iterator[Batch | FailedDraw]:
+        """The data of these replicates, which count from 1."""
+        return self.generator.draw(self.n, self.streams.over(replicates))
+
+    def law_truths(self, stored: Iterable[str] = ()) -> list[str]:
+        """The estimands in use, or among `stored` rows, whose truth is one number for the law."""
+        asked = (name for cell in self.cells.values() for name in cell.estimands.names)
+        truths = self.generator.truths
         return [
             name
-            for name in names
-            if isinstance(self.law.truths.get(name), LawTruth | ResolvedEstimator)
+            for name in dict.fromkeys([*self.generator.declared, *asked, *stored])
+            if isinstance(truths.get(name), LawTruth | ResolvedEstimator)
         ]
 
 
 @attrs.frozen(eq=False)
 class CriterionTask:
-    """One criterion on one generator. `size` is the number of synthetic rows."""
+    """One criterion on one generator, before any adjustment.
+
+    Attributes:
+        key: Names the result by its content.
+        generator: The generator's label.
+        setting: Its factors' levels as text, where they give it several fits.
+        label: The criterion's label.
+        criterion: The criterion itself.
+        size: The number of synthetic rows, or None for the default.
+        sampler: Draws those rows, and holds the genuine ones.
+        streams: The random numbers of the draw and of the criterion.
+    """
 
     key: str
     generator: str
@@ -142,26 +229,15 @@ class CriterionTask:
     label: str
     criterion: Criterion
     size: int | None
-    source: Sampler
+    sampler: Sampler
     streams: Streams
 
 
 @attrs.frozen
 class Settings:
-    level: float = 0.95
+    """What holds for every fit: the intervals' level, the test, the scores and the time limit."""
+
+    confidence: float = 0.95
     test: Test = Test()
     scores: Mapping[str, Score] = attrs.field(factory=dict)
     timeout: float | None = None
-
-    def request(self, cell: Cell, streams: Streams, known: tuple[str, ...] | None) -> Request:
-        named = streams.child("estimator", cell.method.label)
-        return Request(cell.estimands, self.level, named, known)
-
-
-@attrs.frozen(eq=False)
-class Program:
-    """All that a worker needs."""
-
-    settings: Settings
-    samples: list[Sample]
-    hearings: list[CriterionTask]

@@ -26,7 +26,7 @@ class ScoreMean(Metric):
     name: str
 
     @property
-    def needs(self) -> tuple[str, ...]:  # type: ignore[override]
+    def needs(self) -> tuple[str, ...]:
         """The score's own column."""
         return (self.name,)
 

@@ -1,1 +1,7 @@
 """Estimators that wrap another, for the options that every estimator has."""
+
+from simstudy.wrappers.bootstrap import Bootstrap
+from simstudy.wrappers.complete_cases import CompleteCases, RefuseIncomplete
+from simstudy.wrappers.views import FullData, IgnoreClusters
+
+__all__ = ["Bootstrap", "CompleteCases", "FullData", "IgnoreClusters", "RefuseIncomplete"]

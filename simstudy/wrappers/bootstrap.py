@@ -7,65 +7,93 @@ from collections.abc import Iterator, Mapping
 import attrs
 import numpy as np
 
-from simstudy.data import Array, Batch, Estimates
+from simstudy.data import Batch, Estimates, FloatArray, Schema
 from simstudy.data.resample import resample_clusters
-from simstudy.interfaces import Estimator, Request
+from simstudy.interfaces import Estimand, EstimatorWrapper, Request
 
 _BLOCK_ROWS = 100_000
 
 
-def bootstrap(
-    estimator: Estimator, batch: Batch, request: Request, found: Mapping[str, Estimates], count: int
-) -> None:
-    """Replace the standard errors and intervals in `found` by those of `count` resamples."""
-    values = {name: np.full((len(batch), count), np.nan) for name in found}
-    for position in range(len(batch)):
-        if all(position in estimates.status.failures for estimates in found.values()):
-            continue
-        streams = request.streams.child("resamples", batch.streams.replicates[position])
-        for block in _resamples(batch.take([position]), count, estimator.takes_weights):
-            numbers = np.array(block.streams.replicates)
-            asked = attrs.evolve(request, streams=streams.over(block.streams.replicates))
-            for name, estimates in estimator.fit(block, asked).items():
-                if name in values:
-                    values[name][position, numbers] = estimates.value
-                    values[name][position, numbers[list(estimates.status.failures)]] = np.nan
-    for name, estimates in found.items():
-        _summarise(estimates, values[name], request.confidence)
+@attrs.frozen
+class Bootstrap(EstimatorWrapper):
+    """The estimator's own estimates, with the standard error and percentile interval of resamples.
+
+    Attributes:
+        resamples: How many are drawn from each data set. Clusters are resampled whole.
+    """
+
+    resamples: int
+
+    def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
+        return [f"resamples: {self.resamples}", *self.estimator.describe(schema, estimands)]
+
+    def fit(self, batch: Batch, request: Request) -> Mapping[str, Estimates]:
+        fit = self.estimator.fit(batch, request)
+        resampled = {name: np.full((len(batch), self.resamples), np.nan) for name in fit}
+        for position in range(len(batch)):
+            if all(position in estimates.status.failures for estimates in fit.values()):
+                continue
+            for name, numbers, values in self._refits(batch.take([position]), request):
+                if name in resampled:
+                    resampled[name][position, numbers] = values
+        return {name: _summarised(fit[name], resampled[name], request.confidence) for name in fit}
+
+    def _refits(self, data: Batch, request: Request) -> Iterator[tuple[str, list[int], FloatArray]]:
+        """For one data set: an estimand, some resamples' numbers, and their estimates or NaN."""
+        streams = request.streams.child("resamples", data.streams.replicates[0])
+        for block in _resamples(data, self.resamples, self.estimator.takes_weights):
+            numbers = list(block.streams.replicates)
+            own_request = attrs.evolve(request, streams=streams.over(numbers))
+            for name, estimates in self.estimator.fit(block, own_request).items():
+                values = np.array(estimates.value, dtype=float)
+                values[list(estimates.status.failures)] = np.nan
+                yield name, numbers, values
 
 
-def _summarise(estimates: Estimates, values: Array, level: float) -> None:
-    values[~np.isfinite(values)] = np.nan
-    failed = np.isnan(values).sum(axis=1)
-    hopeless = (failed > values.shape[1] / 2) | (values.shape[1] - failed < 2)
-    estimates.status.fail(hopeless, "over half of the resamples failed")
-    values[hopeless] = 0
-    ends = [(1 - level) / 2, (1 + level) / 2]
+def _summarised(estimates: Estimates, resampled: FloatArray, confidence: float) -> Estimates:
+    """The estimates, with errors and intervals from `resampled`, `(replicates, resamples)`."""
+    resampled[~np.isfinite(resampled)] = np.nan
+    failed = np.isnan(resampled).sum(axis=1)
+    succeeded = resampled.shape[1] - failed
+    is_hopeless = (failed > succeeded) | (succeeded < 2)
+    status = estimates.status.copy()
+    status.fail(is_hopeless, "over half of the resamples failed")
+    resampled[is_hopeless] = 0
+    tails = [(1 - confidence) / 2, (1 + confidence) / 2]
     # Weibull's plotting position makes the k-th of B values the k / (B + 1) quantile.
     quantile = np.nanquantile if failed.any() else np.quantile
-    estimates.lower, estimates.upper = quantile(values, ends, axis=1, method="weibull")
-    estimates.se = np.nanstd(values, axis=1, ddof=1)
-    estimates.df = estimates.p_value = estimates.seconds = None
-    estimates.wald = True
-    estimates.diagnostics["failed_resamples"] = failed.astype(float)
+    lower, upper = quantile(resampled, tails, axis=1, method="weibull")
+    return attrs.evolve(
+        estimates,
+        se=np.nanstd(resampled, axis=1, ddof=1),
+        df=None,
+        lower=lower,
+        upper=upper,
+        p_value=None,
+        diagnostics=estimates.diagnostics | {"failed_resamples": failed.astype(float)},
+        status=status,
+        wald=True,
+        seconds=None,
+    )
 
 
-def _resamples(one: Batch, count: int, as_weights: bool) -> Iterator[Batch]:
-    streams = one.streams.child("resamples", one.streams.replicates[0])
-    if one.schema.roles.get("cluster"):
+def _resamples(data: Batch, count: int, as_weights: bool) -> Iterator[Batch]:
+    """Blocks of resamples of one data set, whose streams are numbered from 0."""
+    streams = data.streams.child("resamples", data.streams.replicates[0])
+    if "cluster" in data.schema.roles:
         for number in range(count):
-            yield resample_clusters(one, None, streams.over([number]))
+            yield resample_clusters(data, None, streams.over([number]))
         return
-    rng, n = streams.generator(), one.n
-    if one.origins is None:
-        one = attrs.evolve(one, origins=np.arange(n)[None])
+    rng, n = streams.generator(), data.n
+    if data.origins is None:
+        data = attrs.evolve(data, origins=np.arange(n)[None])
     step = max(1, _BLOCK_ROWS // n)
     for start in range(0, count, step):
         block = streams.over(range(start, min(start + step, count)))
-        index = rng.integers(n, size=(len(block), n))
+        rows = rng.integers(n, size=(len(block), n))
         if as_weights:
-            index += np.arange(len(block))[:, None] * n
-            copies = np.bincount(index.ravel(), minlength=index.size).reshape(index.shape)
-            yield attrs.evolve(one, streams=block, weights=copies.astype(float))
+            rows += np.arange(len(block))[:, None] * n
+            copies = np.bincount(rows.ravel(), minlength=rows.size).reshape(rows.shape)
+            yield attrs.evolve(data, streams=block, weights=copies.astype(float))
         else:
-            yield one.rows(index, block)
+            yield data.rows(rows, block)

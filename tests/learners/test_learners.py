@@ -11,9 +11,9 @@ import simstudy
 from simstudy.data import Batch, Column, Schema
 from simstudy.interfaces import Problem, Request
 from simstudy.streams import Streams
-from simstudy_plugins.causal.nuisance import Nuisance
+from simstudy_plugins.causal import ATE, NuisanceOptions
 from simstudy_plugins.estimators.aipw import Aipw
-from simstudy_plugins.estimators.partially_linear import PartiallyLinear
+from simstudy_plugins.estimators.partially_linear import PartiallyLinear, PartiallyLinearOptions
 from simstudy_plugins.learners.glm import Glm
 from simstudy_plugins.learners.rowwise import Mean
 from simstudy_plugins.learners.scikit import External, Lasso, Ridge
@@ -32,19 +32,19 @@ def dataset(n=400):
 def test_cross_fitting_agrees_with_doubleml_on_the_same_folds(flexible):
     data, tree = dataset(), DecisionTreeRegressor(max_depth=3, min_samples_leaf=10, random_state=0)
     batch, outcome = data.as_batch(), tree if flexible else LinearRegression()
-    folds = Nuisance(batch, (), folds=5).fold_of()[0]
+    folds = NuisanceOptions(folds=5).fit(batch).folds[0]
     splits = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(5)]
     table = doubleml.DoubleMLData.from_arrays(data.covariates, data.outcome, data.treatment)
     options = {"outcome_model": External(tree) if flexible else Glm(), "folds": 5}
     for ours, theirs in [
-        (Aipw(**options, clip=0.01), doubleml.DoubleMLIRM),
-        (PartiallyLinear(**options), doubleml.DoubleMLPLR),
+        (Aipw(models=NuisanceOptions(**options, clip=0.01)), doubleml.DoubleMLIRM),
+        (PartiallyLinear(models=PartiallyLinearOptions(**options)), doubleml.DoubleMLPLR),
     ]:
         model = theirs(
             table, outcome, LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12)
         )
         model.set_sample_splitting(splits).fit()
-        found = ours.fit(batch, Request(("ate",)))["ate"]
+        found = ours.fit(batch, Request((ATE,)))["ate"]
         assert (found.value[0], found.se[0]) == pytest.approx(
             (model.coef[0], model.se[0]), abs=1e-9
         )

@@ -15,6 +15,7 @@ from simstudy.interfaces import (
     Array,
     Batch,
     Between,
+    Estimand,
     Estimates,
     Estimator,
     FitStatus,
@@ -29,7 +30,7 @@ from simstudy_plugins.bayes.model import Model
 from simstudy_plugins.bayes.modes import find_modes, starting_points
 from simstudy_plugins.bayes.points import Gaussian
 from simstudy_plugins.bayes.quantities import CAUSAL, SHARES, Quantity, Summary, ranks
-from simstudy_plugins.estimators.causal import CLUSTER_ADVICE
+from simstudy_plugins.numerics.influence import CLUSTER_ADVICE
 
 _SHOWN_OPTIMA = 5
 #: Optima whose means and spreads agree to this share of a standard deviation are one.
@@ -102,7 +103,8 @@ class Bayesian(Model, Estimator):
         if not is_regression(self):
             import torch  # noqa: F401
 
-    def quantities(self, asked: tuple[str, ...]) -> list[Quantity]:
+    def quantities(self, estimands: tuple[Estimand, ...]) -> list[Quantity]:
+        asked = [estimand.name for estimand in estimands]
         own = self.expectations or ({} if asked else {k: Expression(k) for k in self.elements})
         found: dict[str, Expression | None] = dict(own)
         for name in (name for name in asked if name not in own):
@@ -116,13 +118,13 @@ class Bayesian(Model, Estimator):
                 raise InputError(f'define "{name}" under "expectations:"', "estimand")
         return [Quantity(*item) for item in found.items()]
 
-    def estimands(self, schema: Schema, asked: tuple[str, ...]) -> tuple[str, ...]:
+    def estimands(self, schema: Schema, asked: tuple[Estimand, ...]) -> tuple[str, ...]:
         return tuple(quantity.name for quantity in self.quantities(asked))
 
     def columns(self, schema: Schema) -> tuple[str, ...]:
         return self.read_columns(schema, self.expectations)
 
-    def describe(self, schema: Schema, estimands: tuple[str, ...]) -> list[str]:
+    def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
         columns, quantities = self.columns(schema), self.quantities(estimands)
         if schema.roles.get("cluster") not in (*columns, None):
             raise InputError(f"the model does not allow for clusters; {CLUSTER_ADVICE}")

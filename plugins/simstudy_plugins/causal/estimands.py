@@ -130,6 +130,22 @@ CAUSAL_ESTIMANDS = (
 )  # fmt: skip
 
 
+@attrs.frozen
+class ModelRatio(Estimand):
+    """A hazard ratio or a rate ratio, or its logarithm: the treatment's effect within a model.
+
+    It depends on the model's other terms, so the study declares its truth.
+    """
+
+
+MODEL_RATIOS = (
+    ModelRatio("hazard_ratio", "log", 1.0),
+    ModelRatio("rate_ratio", "log", 1.0),
+    ModelRatio("log_hazard_ratio"),
+    ModelRatio("log_rate_ratio"),
+)
+
+
 class Individuals(Protocol):
     """Those whom a causal estimand is computed on. Arrays have a last axis over individuals.
 

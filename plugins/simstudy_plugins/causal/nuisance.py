@@ -1,73 +1,242 @@
-"""Nuisance fits, made once a block and shared by every estimator that asks for the same one."""
+"""Nuisance fits, made once a block and shared by every estimator that asks for the same one.
+
+g(W)    = P(A = 1 | W)        the propensity
+q(a, W) = E[Y | A = a, W]     the outcome's mean in arm a
+"""
 
 from __future__ import annotations
 
-from typing import Any
+import warnings
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Annotated, Literal, overload
 
 import attrs
+import numpy as np
 
-from simstudy.interfaces import Array, Batch, FitStatus, Learner, Prediction, Problem, Schema
+from simstudy.interfaces import (
+    Batch,
+    Between,
+    BoolArray,
+    Dataset,
+    FitStatus,
+    FloatArray,
+    InputError,
+    IntArray,
+    Learner,
+    OptionGroup,
+    Prediction,
+    Problem,
+    Schema,
+    cached_on_batch,
+    under,
+)
+from simstudy_plugins.causal.target import in_arm, row_weights
+from simstudy_plugins.learners.glm import Glm
 from simstudy_plugins.numerics.folds import assign_folds, cross_fit
 
+#: The defaults where any learner is flexible.
 FLEXIBLE_FOLDS, FLEXIBLE_CLIP = 5, 0.01
 
 
-def in_arm(batch: Batch, arm: int) -> Array:
-    treatment = batch.role("treatment")
-    return treatment if arm else batch.shared("untreated", lambda: 1 - treatment)
+def adjustment_set(schema: Schema, covariates: tuple[str, ...] | None) -> tuple[str, ...]:
+    """An estimator's own `covariates`, checked, or else the generator's."""
+    if covariates is None:
+        return schema.covariates
+    with under("covariates"):
+        schema.require(covariates)
+        if schema.role("treatment") in covariates or schema.role("outcome") in covariates:
+            raise InputError("the treatment and outcome cannot be covariates")
+    return covariates
 
 
-def outcome_features(schema: Schema, covariates: tuple[str, ...], pooled: bool) -> tuple[str, ...]:
-    return (*covariates, schema.role("treatment")) if pooled else covariates
+@attrs.frozen(kw_only=True)
+class NuisanceOptions(OptionGroup):
+    """The propensity and outcome models of an estimator.
 
+    Take them as `models: NuisanceOptions`, in a class or a function, and call `models.fit`.
 
-@attrs.frozen
-class Nuisance:
-    """`status` gathers the troubles of each fit that is asked for. `repeat` names the folds.
-
-    With `shares`, each row weighs that much in the fits, and `weighting` names those weights.
+    Attributes:
+        propensity_model: The learner of the propensity g, such as `glm` or `boosting`.
+        outcome_model: The learner of the outcome's mean q, which is fitted in each arm.
+        pooled: Fit one outcome model to both arms, with the treatment among its terms.
+        covariates: The columns to adjust for, in place of the generator's.
+        folds: The number of folds for cross-fitting, stratified by arm. The default is 1, which
+            is none, for `glm` and `oracle`, and 5 with any other learner.
+        repeats: How often to repeat the cross-fitting with new folds, and take medians.
+        clip: Keep the propensity between this and 1 minus this. The default is 0 for `glm` and
+            `oracle`, and 0.01 with any other learner.
+        on_separation: `warn` keeps a fit with separation or a singular design.
     """
 
-    batch: Batch
-    covariates: tuple[str, ...]
-    folds: int = 1
-    repeat: int = 0
+    propensity_model: Learner = Glm()
+    outcome_model: Learner = Glm()
     pooled: bool = False
-    lenient: bool = False
+    covariates: tuple[str, ...] | None = None
+    folds: Annotated[int, Between(1, 1000)] | None = None
+    repeats: Annotated[int, Between(1, 1000)] = 1
+    clip: Annotated[float, Between(0, 0.5)] | None = None
+    on_separation: Literal["fail", "warn"] = "fail"
+
+    def __attrs_post_init__(self) -> None:
+        if self.repeats > 1 and self.fold_count == 1:
+            raise InputError('"repeats" repeats the cross-fitting, so it needs "folds"', "repeats")
+
+    @overload
+    def fit(self, data: Batch, repeat: int | None = None) -> NuisanceFits: ...
+    @overload
+    def fit(self, data: Dataset, repeat: int | None = None) -> ReplicateFits: ...
+    def fit(self, data: Batch | Dataset, repeat: int | None = None) -> NuisanceFits | ReplicateFits:
+        """The fits on a block, or on a function's data set. Each is made when it is first read.
+
+        An estimator that honours `repeats` passes each `repeat` in turn, from 0.
+        """
+        if repeat is None and self.repeats > 1:
+            raise InputError('this estimator does not repeat its cross-fitting; remove "repeats"')
+        if isinstance(data, Dataset):
+            return ReplicateFits(self.fit(data.batch, repeat), data.position)
+        fits = NuisanceFits(self, data, repeat or 0)
+        if any(column.incomplete for column in data.schema.columns.values()):
+            fits.status.fail(_is_incomplete(data, self), 'values are missing; add "missing: drop"')
+        return fits
+
+    @property
+    def learners(self) -> dict[str, Learner]:
+        """The models that the estimator has, by their option's name."""
+        both = {"propensity_model": self.propensity_model, "outcome_model": self.outcome_model}
+        return {name: learner for name, learner in both.items() if name not in self.omitted}
+
+    @property
+    def is_flexible(self) -> bool:
+        """Whether any model is flexible, and so is cross-fitted by default."""
+        return self.propensity_model.flexible or self.outcome_model.flexible
+
+    @property
+    def is_parametric(self) -> bool:
+        """Whether every model has an influence function, and takes weights."""
+        return self.propensity_model.parametric and self.outcome_model.parametric
+
+    @property
+    def fold_count(self) -> int:
+        """`folds`, or its default."""
+        return self.folds or (FLEXIBLE_FOLDS if self.is_flexible else 1)
+
+    @property
+    def clip_at(self) -> float:
+        """`clip`, or its default."""
+        if self.clip is not None:
+            return self.clip
+        return FLEXIBLE_CLIP if self.is_flexible and "clip" not in self.omitted else 0.0
+
+    def outcome_features(self, schema: Schema) -> tuple[str, ...]:
+        """The columns that the outcome model may learn from."""
+        covariates = adjustment_set(schema, self.covariates)
+        return (*covariates, schema.role("treatment")) if self.pooled else covariates
+
+    def columns(self, schema: Schema) -> tuple[str, ...]:
+        """The columns that the models need. Raises `InputError` if they cannot take these data."""
+        treatment, outcome = schema.role("treatment"), schema.role("outcome")
+        covariates = adjustment_set(schema, self.covariates)
+        regressions = {
+            "propensity_model": (covariates, treatment),
+            "outcome_model": (self.outcome_features(schema), outcome),
+        }
+        names = [treatment, outcome]
+        for option, learner in self.learners.items():
+            with under(option):
+                names += learner.columns(schema, *regressions[option])
+        return tuple(names)
+
+    def describe(self) -> list[str]:
+        """What was resolved, for `run` to print."""
+        facts = [f"{option}: {learner.title}" for option, learner in self.learners.items()]
+        facts.append(f"folds: {self.fold_count}")
+        if self.covariates is not None:
+            facts.insert(0, f"covariates: {', '.join(self.covariates)}")
+        if "clip" not in self.omitted:
+            facts.append(f"clip: {self.clip_at:g}")
+        return facts
+
+
+@cached_on_batch
+def _is_incomplete(batch: Batch, options: NuisanceOptions) -> BoolArray:
+    return np.asarray(batch.missing(options.columns(batch.schema)).any(axis=1))
+
+
+@attrs.frozen(slots=False)
+class NuisanceFits:
+    """The nuisance fits on a block. Arrays are `(replicates, n)`, and NaN where a fit failed.
+
+    Attributes:
+        options: The models.
+        batch: The data.
+        repeat: Which repetition of the cross-fitting this is.
+        status: The failures and warnings of the fits that have been read. Pass it to `Estimates`.
+        by_cluster: Whether each row weighs one over the size of its cluster.
+    """
+
+    options: NuisanceOptions
+    batch: Batch
+    repeat: int = 0
     status: FitStatus = attrs.field(factory=FitStatus)
-    shares: Array | None = None
-    weighting: str = ""
+    by_cluster: bool = False
 
-    def fold_of(self) -> Array:
-        batch, schema = self.batch, self.batch.schema
-        name = schema.role("treatment")
-        strata = batch[name] if schema.columns[name].is_binary else None
-        key = "folds", self.folds, self.repeat
-        return batch.shared(
-            key, lambda: assign_folds(batch, self.folds, batch.streams.child(*key), strata)
-        )
+    @cached_property
+    def propensity(self) -> FloatArray:
+        """g, clipped. For a treatment with more than two values, its mean given the covariates."""
+        g, clip = self._means(self.propensity_fit), self.options.clip_at
+        return np.clip(g, clip, 1 - clip) if clip else g
 
-    def propensity(self, learner: Learner) -> Prediction:
-        """The mean of the treatment given the covariates, before any clipping."""
-        return self._fit("propensity model", learner, self.covariates, "treatment")
+    @property
+    def clipped_share(self) -> FloatArray:
+        """The share of the propensities that `clip` has moved, `(replicates,)`."""
+        if not self.options.clip_at:
+            return np.zeros(len(self.batch))
+        return np.asarray((self.propensity != self.propensity_fit.values[0]).mean(axis=1))
 
-    def marginal_outcome(self, learner: Learner) -> Prediction:
-        """The mean of the outcome given the covariates alone."""
-        return self._fit("outcome model", learner, self.covariates, "outcome")
+    def outcome_mean(self, arm: int) -> FloatArray:
+        """q in an arm, 0 or 1, for every row."""
+        return self._means(self.outcome_fit(arm))
 
-    def outcome_mean(self, learner: Learner, arm: int) -> Prediction:
-        treatment = self.batch.schema.role("treatment")
-        if not self.pooled:
+    @cached_property
+    def marginal_outcome_mean(self) -> FloatArray:
+        """E[Y | W], from the covariates alone."""
+        learner = self.options.outcome_model
+        return self._means(self._fit("outcome model", learner, self._covariates, "outcome"))
+
+    @cached_property
+    def propensity_fit(self) -> Prediction:
+        """The learner's own answer: g before clipping, with its influence if it has one."""
+        learner = self.options.propensity_model
+        return self._fit("propensity model", learner, self._covariates, "treatment")
+
+    def outcome_fit(self, arm: int) -> Prediction:
+        """The learner's own answer: q in an arm, with its influence if it has one."""
+        schema, learner = self.batch.schema, self.options.outcome_model
+        if not schema.columns[treatment := schema.role("treatment")].is_binary:
+            cause = f'the treatment "{treatment}" must have two values'
+            self.status.fail(np.ones(len(self.batch), dtype=bool), cause)
+        if not self.options.pooled:
             title = f"outcome model of the {'treated' if arm else 'controls'}"
-            return self._fit(
-                title, learner, self.covariates, "outcome", arm, within={treatment: arm}
-            )
-        features = outcome_features(self.batch.schema, self.covariates, pooled=True)
-        settings = {treatment: 0}, {treatment: 1}
-        both = self._fit("pooled outcome model", learner, features, "outcome", settings=settings)
-        joint = both.influence
-        influence = joint and (lambda slopes: joint([None, *slopes] if arm else [*slopes, None]))
+            return self._fit(title, learner, self._covariates, "outcome", arm)
+        features = self.options.outcome_features(schema)
+        both = self._fit("pooled outcome model", learner, features, "outcome")
+        if (joint := both.influence) is None:
+            return Prediction([both.values[arm]], both.status)
+
+        def influence(slopes: Sequence[FloatArray | None]) -> FloatArray:
+            return joint([None, *slopes] if arm else [*slopes, None])
+
         return Prediction([both.values[arm]], both.status, influence)
+
+    @cached_property
+    def folds(self) -> IntArray:
+        """Each row's fold, from 0."""
+        return _folds(self.batch, self.options.fold_count, self.repeat)
+
+    @property
+    def _covariates(self) -> tuple[str, ...]:
+        return adjustment_set(self.batch.schema, self.options.covariates)
 
     def _fit(
         self,
@@ -76,24 +245,111 @@ class Nuisance:
         features: tuple[str, ...],
         role: str,
         arm: int | None = None,
-        **more: Any,
     ) -> Prediction:
-        batch = self.batch
-        name = title, features, self.folds, self.repeat if self.folds > 1 or learner.flexible else 0
-
-        def compute() -> Prediction:
-            train = self.shares
-            if arm is not None:
-                train = in_arm(batch, arm) if train is None else train * in_arm(batch, arm)
-            streams = batch.streams.child(*name, type(learner).__name__)
-            response = batch.schema.role(role)
-            problem = Problem(
-                batch, features, response, streams, train, lenient=self.lenient, **more
-            )
-            if self.folds == 1:
-                return learner.predict(problem)
-            return cross_fit(learner, problem, self.fold_of(), self.folds)
-
-        prediction = batch.shared((name, repr(learner), self.lenient, self.weighting), compute)
+        options = self.options
+        is_random = options.fold_count > 1 or learner.flexible
+        regression = _Regression(
+            title,
+            learner,
+            features,
+            self.batch.schema.role(role),
+            arm,
+            options.fold_count,
+            self.repeat if is_random else 0,
+            options.on_separation == "warn",
+            self.by_cluster,
+        )
+        prediction = _predict(self.batch, regression)
         self.status.include(prediction.status, f"{title}: ")
         return prediction
+
+    def _means(self, prediction: Prediction) -> FloatArray:
+        """NaN keeps a failed fit from passing for a sound one, should `status` go unread."""
+        means = prediction.values[0]
+        if self.status.failures:
+            means = np.broadcast_to(means, (len(self.batch), self.batch.n)).copy()
+            means[list(self.status.failures)] = np.nan
+        means.flags.writeable = False  # Other estimators read it too.
+        return means
+
+
+@attrs.frozen
+class ReplicateFits:
+    """The nuisance fits on one data set. Arrays are `(n,)`. Reading a fit that failed raises."""
+
+    _fits: NuisanceFits
+    _position: int
+
+    @property
+    def propensity(self) -> FloatArray:
+        """g, clipped."""
+        return self._own(self._fits.propensity)
+
+    def outcome_mean(self, arm: int) -> FloatArray:
+        """q in an arm, 0 or 1, for every row."""
+        return self._own(self._fits.outcome_mean(arm))
+
+    @property
+    def marginal_outcome_mean(self) -> FloatArray:
+        """E[Y | W], from the covariates alone."""
+        return self._own(self._fits.marginal_outcome_mean)
+
+    @property
+    def folds(self) -> IntArray:
+        """Each row's fold, from 0."""
+        return np.array(self._fits.folds[self._position])
+
+    def _own(self, values: FloatArray) -> FloatArray:
+        status = self._fits.status
+        if failure := status.failures.get(self._position):
+            raise ValueError(failure)
+        if warning := status.warnings.get(self._position):
+            warnings.warn(warning, stacklevel=3)
+        return np.array(values[self._position])
+
+
+@attrs.frozen
+class _Regression:
+    """All that a nuisance fit depends on, besides the data. `arm` confines it to one arm's rows."""
+
+    title: str
+    learner: Learner
+    features: tuple[str, ...]
+    response: str
+    arm: int | None
+    folds: int
+    repeat: int
+    lenient: bool
+    by_cluster: bool
+
+
+@cached_on_batch
+def _predict(batch: Batch, regression: _Regression) -> Prediction:
+    learner, folds, repeat = regression.learner, regression.folds, regression.repeat
+    treatment = batch.schema.role("treatment")
+    problem = Problem(
+        batch,
+        regression.features,
+        regression.response,
+        batch.streams.child(
+            regression.title, regression.features, folds, repeat, type(learner).__name__
+        ),
+        row_weights(batch, regression.by_cluster),
+        lenient=regression.lenient,
+    )
+    if regression.arm is not None:
+        rows = in_arm(batch, regression.arm)
+        train = rows if problem.train is None else problem.train * rows
+        problem = attrs.evolve(problem, train=train, within={treatment: regression.arm})
+    elif treatment in regression.features:
+        problem = attrs.evolve(problem, settings=({treatment: 0}, {treatment: 1}))
+    if folds == 1:
+        return learner.predict(problem)
+    return cross_fit(learner, problem, _folds(batch, folds, repeat), folds)
+
+
+@cached_on_batch
+def _folds(batch: Batch, count: int, repeat: int) -> IntArray:
+    is_binary = batch.schema.columns[batch.schema.role("treatment")].is_binary
+    strata = batch.treatment if is_binary else None
+    return assign_folds(batch, count, batch.streams.child("folds", count, repeat), strata)

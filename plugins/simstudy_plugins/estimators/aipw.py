@@ -7,43 +7,65 @@ from typing import Literal
 
 import attrs
 
-from simstudy.interfaces import Array, InputError, Schema
-from simstudy_plugins.estimators.causal import ArmMean, Target, mean
-from simstudy_plugins.estimators.modelled import WithOutcomeModel, WithPropensityModel
-from simstudy_plugins.numerics.influence import standard_error
+from simstudy.interfaces import Estimand, FloatArray, InputError, Schema
+from simstudy_plugins.causal import (
+    ArmMean,
+    CausalEstimator,
+    NuisanceOptions,
+    Target,
+    inverse_probability_weights,
+)
+from simstudy_plugins.causal.estimator import total_influence
+from simstudy_plugins.numerics import StandardError, row_mean, standard_error
 
 
-@attrs.frozen(kw_only=True, slots=False)
-class Aipw(WithPropensityModel, WithOutcomeModel):
-    """Augmented inverse probability weighting: the mean of q + w (Y - q) in each arm.
+@attrs.frozen(kw_only=True)
+class Aipw(CausalEstimator):
+    """Augmented inverse probability weighting (Robins, Rotnitzky and Zhao, 1994).
 
-    The `influence` error treats both models as known. `sandwich` allows for fitting them.
+    With g the propensity and q the outcome's mean among the treated, their mean is that of
+
+        q + A (Y - q) / g
+
+    and likewise for the controls. It is consistent if either model is right.
+
+    Attributes:
+        se: `influence` takes both models as known, and `influence_ddof1` divides by n - 1.
+            `sandwich` allows for fitting them, and needs `glm` for both.
     """
 
+    models: NuisanceOptions = NuisanceOptions()
     se: Literal["influence", "influence_ddof1", "sandwich"] = "influence"
 
-    def describe(self, schema: Schema, estimands: tuple[str, ...]) -> list[str]:
-        if self.se == "sandwich" and not self.is_parametric:
+    def arm_mean(self, target: Target, arm: int) -> ArmMean:
+        if target.is_arm(arm):
+            return target.observed_mean(arm)
+        fits = self.fits(target)  # Shared with every estimator that asks.
+        y, h = target.outcome, target.population  # Each array is (replicates, n).
+        g = fits.propensity
+        weights = inverse_probability_weights(target, g, arm)
+        w = weights.observed  # For the treated arm's mean in everyone, A / g.
+        q = fits.outcome_mean(arm)
+
+        correction = w * (y - q)
+        score = h * q + correction
+        mean = row_mean(score)
+
+        def influence() -> FloatArray:
+            models_known = score - h * mean
+            if self.se != "sandwich":
+                return models_known
+            through_q = fits.outcome_fit(arm).influence
+            assert through_q is not None
+            return models_known + through_q([h - w]) + weights.fit_influence(fits, correction)
+
+        return ArmMean(mean, influence, fitted=q)
+
+    def error(self, target: Target, influences: Mapping[int, FloatArray]) -> StandardError:
+        ddof = 1 if self.se == "influence_ddof1" else 0
+        return standard_error(target.batch, total_influence(influences), ddof)
+
+    def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
+        if self.se == "sandwich" and not self.models.is_parametric:
             raise InputError("a sandwich error needs a glm for both models", "se")
         return [*super().describe(schema, estimands), f"se: {self.se}"]
-
-    def arm_mean(self, target: Target, arm: int) -> ArmMean:
-        if target.estimand == "att" and arm:
-            return target.observed_mean(1)
-        weights, fit = self.weights(target, arm), self.outcome_mean(target, arm)
-        fitted, population = fit.values[0], target.population
-        correction = weights.own * (target.outcome - fitted)
-        terms = population * fitted + correction
-        value = mean(terms)
-
-        def influence() -> Array:
-            own = terms - population * value
-            if self.se != "sandwich":
-                return own
-            assert fit.influence and weights.through_fit
-            return own + fit.influence([population - weights.own]) + weights.through_fit(correction)
-
-        return ArmMean(value, influence, fitted)
-
-    def error(self, target: Target, parts: Mapping[int, Array]) -> tuple[Array, Array | None]:
-        return standard_error(target.batch, sum(parts.values()), self.se == "influence_ddof1")

@@ -1,4 +1,4 @@
-"""The `entropy_balancing` estimator, after Hainmueller (2012)."""
+"""The `entropy_balancing` estimator."""
 
 from __future__ import annotations
 
@@ -6,50 +6,63 @@ import attrs
 import numpy as np
 
 from simstudy.expressions import Expression
-from simstudy.interfaces import Array, Schema
-from simstudy_plugins.estimators.causal import ArmMean, Target
-from simstudy_plugins.estimators.modelled import Adjusting
+from simstudy.interfaces import FloatArray, Schema
+from simstudy_plugins.causal import ArmMean, CausalEstimator, Target
+from simstudy_plugins.causal.nuisance import adjustment_set
+from simstudy_plugins.numerics import Design, columns_of, design_of, fit_glm
 from simstudy_plugins.numerics.design import times
-from simstudy_plugins.numerics.glm import fit_glm
-from simstudy_plugins.numerics.terms import Term, columns_of, design_of
+from simstudy_plugins.numerics.terms import Term
+
+#: The largest difference in a standardised term's mean that counts as balance.
+_BALANCED = 1e-6
 
 
-@attrs.frozen(kw_only=True, slots=False)
-class EntropyBalancing(Adjusting):
-    """Weights exp(x'b) that give each arm exactly the target population's means of `terms`.
+@attrs.frozen(kw_only=True)
+class EntropyBalancing(CausalEstimator):
+    """Weights exp(x'b) that give each arm the target population's means of x (Hainmueller, 2012).
 
     Its sandwich error allows for finding the weights.
+
+    Attributes:
+        covariates: The columns to balance, in place of the generator's.
+        terms: Expressions to balance, in place of the covariates, such as `[W, W**2]`.
     """
 
+    covariates: tuple[str, ...] | None = None
     terms: tuple[Expression, ...] | None = None
 
+    def arm_mean(self, target: Target, arm: int) -> ArmMean:
+        if target.is_arm(arm):
+            return target.observed_mean(arm)
+        design = design_of(self._terms(target.batch.schema), target.batch)
+        y, h = target.outcome, target.population
+        w = _balancing_weights(target, design, arm)
+        target.record_weights(arm, w)
+        mean = target.weighted_mean(w).value
+
+        def influence() -> FloatArray:
+            # Exact balance makes it AIPW, with the weighted linear regression as outcome model.
+            q = fit_glm(design, y, "linear", w).mean()
+            return w * (y - q) + h * (q - mean)
+
+        return ArmMean(mean, influence)
+
     def _terms(self, schema: Schema) -> tuple[Term, ...]:
-        return self.adjusts_for(schema) if self.terms is None else self.terms
+        return adjustment_set(schema, self.covariates) if self.terms is None else self.terms
 
     def columns(self, schema: Schema) -> tuple[str, ...]:
-        roles = super().columns(schema)
-        return roles + columns_of(self._terms(schema), schema, roles[:2])
+        barred = schema.role("treatment"), schema.role("outcome")
+        return super().columns(schema) + columns_of(self._terms(schema), schema, barred)
 
-    def arm_mean(self, target: Target, arm: int) -> ArmMean:
-        if target.estimand == "att" and arm:
-            return target.observed_mean(1)
-        design = design_of(self._terms(target.batch.schema), target.batch)
-        rows, goal = target.weighted(target.in_arm(arm)), design.cross_product(target.population)
-        # The balance equations are the score of a Poisson regression, whose response may be
-        # any weights that balance. Least squares gives some, though they can be negative.
-        linear = design.linear(times(design.inverse_under(rows)[0], goal))
-        weights = rows * fit_glm(design, linear, "poisson", rows, lenient=True).mean()
-        gap = np.abs(design.cross_product(weights) - goal).max(axis=1) / target.batch.n
-        target.status.fail(
-            ~(gap < 1e-6), "no positive weights balance the arms: they do not overlap"
-        )
-        weights = np.where((gap < 1e-6)[:, None], weights, rows)
-        value = target.weighted_mean(weights).value
-        size = weights.sum(axis=1) ** 2 / np.vecdot(weights, weights)
-        target.diagnostics["effective_size"] = target.diagnostics.get("effective_size", 0) + size
 
-        def influence() -> Array:
-            fitted = fit_glm(design, target.outcome, "linear", weights).mean()
-            return weights * (target.outcome - fitted) + target.population * (fitted - value)
-
-        return ArmMean(value, influence)
+def _balancing_weights(target: Target, design: Design, arm: int) -> FloatArray:
+    """w = exp(x'b) in the arm and 0 elsewhere, with sum(w x) = sum(h x), `(replicates, n)`."""
+    rows, goal = target.weighted(target.in_arm(arm)), design.cross_product(target.population)
+    # The balance equations are the score of a Poisson regression, whose response may be any
+    # weights that balance. Least squares gives some, though they can be negative.
+    linear_weights = design.linear(times(design.inverse_under(rows)[0], goal))
+    weights = rows * fit_glm(design, linear_weights, "poisson", rows, lenient=True).mean()
+    imbalance = np.abs(design.cross_product(weights) - goal).max(axis=1) / target.batch.n
+    is_balanced = imbalance < _BALANCED
+    target.status.fail(~is_balanced, "no positive weights balance the arms: they do not overlap")
+    return np.where(is_balanced[:, None], weights, rows)

@@ -4,32 +4,39 @@ from __future__ import annotations
 
 import attrs
 
-from simstudy.interfaces import Array, Schema
-from simstudy_plugins.estimators.causal import ArmMean, Target, mean
-from simstudy_plugins.estimators.modelled import WithOutcomeModel
+from simstudy.interfaces import Estimand, Schema
+from simstudy_plugins.causal import ArmMean, CausalEstimator, NuisanceOptions, Target
+from simstudy_plugins.numerics import row_mean
 
 
-@attrs.frozen(kw_only=True, slots=False)
-class GComputation(WithOutcomeModel):
-    """The mean of the outcome model's predictions over the target population.
+class OutcomeOptions(NuisanceOptions):
+    """The models of an estimator that has no propensity."""
+
+    omitted = ("propensity_model", "clip")
+
+
+@attrs.frozen(kw_only=True)
+class GComputation(CausalEstimator):
+    """The mean of the outcome model's predictions over the target population (Robins, 1986).
 
     Its sandwich error allows for the fitted coefficients and for the sampling of covariates.
     A flexible model has no valid formula, and gets an error only from `resamples`.
     """
 
-    def describe(self, schema: Schema, estimands: tuple[str, ...]) -> list[str]:
-        errors = "sandwich" if self.is_parametric else "only from resamples"
-        return [*super().describe(schema, estimands), f"se: {errors}"]
+    models: OutcomeOptions = OutcomeOptions()
 
     def arm_mean(self, target: Target, arm: int) -> ArmMean:
-        if target.estimand == "att" and arm:
-            return target.observed_mean(1)
-        fit, population = self.outcome_mean(target, arm), target.population
-        fitted = fit.values[0]
-        value = mean(population * fitted)
+        if target.is_arm(arm):
+            return target.observed_mean(arm)
+        fits = self.fits(target)
+        h, q = target.population, fits.outcome_mean(arm)
+        mean = row_mean(h * q)
 
-        def influence() -> Array:
-            assert fit.influence is not None
-            return population * (fitted - value) + fit.influence([population])
+        through_q = fits.outcome_fit(arm).influence
+        if through_q is None:
+            return ArmMean(mean, None, fitted=q)
+        return ArmMean(mean, lambda: h * (q - mean) + through_q([h]), fitted=q)
 
-        return ArmMean(value, influence if fit.influence else None, fitted)
+    def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
+        errors = "sandwich" if self.models.is_parametric else "only from resamples"
+        return [*super().describe(schema, estimands), f"se: {errors}"]

@@ -2,67 +2,106 @@
 
 from __future__ import annotations
 
-from typing import ClassVar, Literal
+from typing import Annotated, Literal
 
 import attrs
 
-from simstudy.interfaces import Array, InputError, Schema
-from simstudy_plugins.causal.contrasts import CONTRASTS
-from simstudy_plugins.estimators.causal import ArmMean, Target, mean
-from simstudy_plugins.estimators.modelled import WithPropensityModel
+from simstudy.interfaces import Between, Estimand, FloatArray, InputError, Schema
+from simstudy_plugins.causal import (
+    ATO,
+    ArmMean,
+    CausalEstimator,
+    NuisanceOptions,
+    Population,
+    Target,
+    inverse_probability_weights,
+)
+from simstudy_plugins.numerics import row_mean
 
 
-@attrs.frozen(kw_only=True, slots=False)
-class Ipw(WithPropensityModel):
-    """Inverse probability weighting: Hajek's, or with `normalize: false` Horvitz and Thompson's.
+class PropensityOptions(NuisanceOptions):
+    """The models of an estimator that has no outcome model."""
 
-    The `sandwich` error allows for the fitted propensity. It is the default where there is one.
+    omitted = ("outcome_model", "pooled")
+
+
+@attrs.frozen(kw_only=True)
+class Ipw(CausalEstimator):
+    """Inverse probability weighting.
+
+    With g the propensity and w = A / g, the treated arm's mean is
+
+        sum(w Y) / sum(w)     (Hajek, 1971)
+        sum(w Y) / n          (Horvitz and Thompson, 1952)
+
+    and likewise for the controls.
+
+    Attributes:
+        normalize: False gives Horvitz and Thompson's estimator in place of Hajek's.
+        se: `sandwich` allows for fitting the propensity, and is the default for a `glm`.
+            `weights_known` does not, and is the default for a flexible model.
     """
 
+    models: PropensityOptions = PropensityOptions()
     normalize: bool = True
     se: Literal["sandwich", "weights_known"] | None = None
 
-    @property
-    def errors(self) -> str:
-        return self.se or ("sandwich" if self.is_parametric else "weights_known")
-
-    def describe(self, schema: Schema, estimands: tuple[str, ...]) -> list[str]:
-        if self.errors == "sandwich" and not self.is_parametric:
-            raise InputError("a sandwich error needs a glm for the propensity", "se")
-        if "ato" in estimands and not self.normalize:
-            raise InputError("overlap weights are always normalised", "normalize")
-        return [*super().describe(schema, estimands), f"se: {self.errors}"]
-
     def arm_mean(self, target: Target, arm: int) -> ArmMean:
-        weights, outcome = self.weights(target, arm), target.outcome
-        total = mean(weights.own) if self.normalize else 1.0
-        value = mean(weights.own * outcome) / total
+        fits = self.fits(target)
+        y, g = target.outcome, fits.propensity
+        weights = inverse_probability_weights(target, g, arm)
+        w = weights.observed
 
-        def influence() -> Array:
-            terms = (
-                weights.own * (outcome - value) / total if self.normalize else weights.own * outcome
-            )
-            own = terms if self.normalize else terms - value * target.population
-            if self.errors == "weights_known" or weights.through_fit is None:
-                return own
-            return own + weights.through_fit(terms)
+        total = row_mean(w) if self.normalize else 1.0
+        mean = row_mean(w * y) / total
 
-        return ArmMean(value, influence)
+        def influence() -> FloatArray:
+            if self.normalize:
+                weighted_terms = weights_known = w * (y - mean) / total
+            else:
+                weighted_terms = w * y
+                weights_known = weighted_terms - target.population * mean
+            if self._error_kind == "weights_known":
+                return weights_known
+            return weights_known + weights.fit_influence(fits, weighted_terms)
+
+        return ArmMean(mean, influence)
+
+    @property
+    def _error_kind(self) -> str:
+        return self.se or ("sandwich" if self.models.is_parametric else "weights_known")
+
+    def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
+        if self._error_kind == "sandwich" and not self.models.is_parametric:
+            raise InputError("a sandwich error needs a glm for the propensity", "se")
+        return [*super().describe(schema, estimands), f"se: {self._error_kind}"]
 
 
-@attrs.frozen(kw_only=True, slots=False)
-class OverlapWeights(Ipw):
-    """Each arm weighted by its chance of the other (Li, Morgan and Zaslavsky), for `ato`.
+@attrs.frozen(kw_only=True)
+class OverlapOptions(PropensityOptions):
+    """The propensity model of overlap weights.
 
-    The weights are bounded, so they are not clipped unless `clip` is given.
+    Attributes:
+        clip: Keep the propensity between this and 1 minus this. The weights need no such bound.
     """
 
-    default_estimand: ClassVar[str] = "ato"
-    unsupported: ClassVar[tuple[str, ...]] = ("att", "cluster_ate", *CONTRASTS)
+    clip: Annotated[float, Between(0, 0.5)] | None = 0.0
 
-    @property
-    def clip_at(self) -> float:
-        return self.clip or 0.0
 
-    def arm_mean(self, target: Target, arm: int) -> ArmMean:
-        return super().arm_mean(attrs.evolve(target, estimand="ato"), arm)
+@attrs.frozen(kw_only=True)
+class OverlapWeights(Ipw):
+    """Each arm weighted by its chance of the other (Li, Morgan and Zaslavsky, 2018), for `ato`.
+
+    Attributes:
+        normalize: Overlap weights are always normalised.
+    """
+
+    default_estimand = ATO
+    populations = frozenset({Population.OVERLAP})
+
+    models: OverlapOptions = OverlapOptions()
+    normalize: bool = True
+
+    def __attrs_post_init__(self) -> None:
+        if not self.normalize:
+            raise InputError("overlap weights are always normalised", "normalize")

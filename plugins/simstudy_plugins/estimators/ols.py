@@ -3,81 +3,115 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import NamedTuple
 
 import attrs
 
 from simstudy.expressions import Expression
-from simstudy.interfaces import Array, FitStatus, InputError, Schema
-from simstudy_plugins.causal.contrasts import CONTRASTS
-from simstudy_plugins.estimators.causal import ArmMean, Target, mean
-from simstudy_plugins.estimators.coefficient import Errors, Inference, resolved_errors
-from simstudy_plugins.estimators.modelled import Adjusting
-from simstudy_plugins.numerics.glm import fit_glm
-from simstudy_plugins.numerics.terms import Term, columns_of, design_of
+from simstudy.interfaces import (
+    Batch,
+    Estimand,
+    FitStatus,
+    FloatArray,
+    InputError,
+    Schema,
+    cached_on_batch,
+)
+from simstudy_plugins.causal import (
+    ArmMean,
+    CausalEstimand,
+    CausalEstimator,
+    Contrast,
+    Population,
+    Target,
+)
+from simstudy_plugins.causal.estimator import total_influence
+from simstudy_plugins.causal.nuisance import adjustment_set
+from simstudy_plugins.numerics import (
+    Coefficient,
+    Inference,
+    StandardError,
+    columns_of,
+    design_of,
+    fit_glm,
+    row_mean,
+)
+from simstudy_plugins.numerics.coefficients import ErrorKind, error_kind
+from simstudy_plugins.numerics.terms import Term
 
 
-@attrs.frozen(kw_only=True, slots=False)
-class Ols(Adjusting):
+@attrs.frozen(kw_only=True)
+class Ols(CausalEstimator):
     """The treatment's coefficient b in a linear regression on it and the covariates.
 
-    An arm's mean is the mean prediction, mean(Y) + b (arm - mean(A)).
+    An arm's mean is the mean prediction, mean(Y) + b (arm - mean(A)). The treatment may be a dose.
+
+    Attributes:
+        covariates: The columns to adjust for, in place of the generator's.
+        terms: Expressions to adjust for, in place of the covariates, such as `[W, W**2]`.
+        se: The default is `hc3` (MacKinnon and White, 1985), or `cluster` with clusters.
     """
 
-    unsupported: ClassVar[tuple[str, ...]] = ("cluster_ate",)
-    takes_doses: ClassVar[bool] = True
+    populations = frozenset(Population) - {Population.CLUSTERS}
+    takes_doses = True
 
+    covariates: tuple[str, ...] | None = None
     terms: tuple[Expression, ...] | None = None
-    se: Errors | None = None
+    se: ErrorKind | None = None
+
+    def arm_mean(self, target: Target, arm: int) -> ArmMean:
+        fit = self._fit(target)
+        a, y, b = target.batch.treatment, target.outcome, fit.slope.value[:, None]
+        distance = arm - row_mean(target.weighted(a))
+        mean = row_mean(target.weighted(y)) + b * distance
+
+        def influence() -> FloatArray:
+            slope_known = y + b * (arm - a) - mean
+            return slope_known + distance * fit.inference.influence(fit.slope)
+
+        return ArmMean(mean, influence)
+
+    def error(self, target: Target, influences: Mapping[int, FloatArray]) -> StandardError:
+        fit = self._fit(target)
+        return fit.inference.error(fit.slope, target.status, total_influence(influences))
+
+    def _fit(self, target: Target) -> _Fit:
+        schema = target.batch.schema
+        fit = _regress(target.batch, self._terms(schema), error_kind(self.se, "hc3", schema))
+        target.status.include(fit.status)
+        return fit
 
     def _terms(self, schema: Schema) -> tuple[Term, ...]:
         if self.terms is None:
-            return self.adjusts_for(schema)
+            return adjustment_set(schema, self.covariates)
         return tuple(term for term in self.terms if term.text != schema.role("treatment"))
 
     def columns(self, schema: Schema) -> tuple[str, ...]:
         roles = super().columns(schema)
-        names = columns_of(self._terms(schema), schema, roles[1:2])
-        if roles[0] in names:
+        names = columns_of(self._terms(schema), schema, [schema.role("outcome")])
+        if schema.role("treatment") in names:
             cause = 'terms in the treatment need g_computation with "pooled: true", or regression'
             raise InputError(cause, "terms")
         return roles + names
 
-    def describe(self, schema: Schema, estimands: tuple[str, ...]) -> list[str]:
-        if self.se == "classical" and CONTRASTS.keys() & estimands:
+    def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
+        contrasts = {each.contrast for each in estimands if isinstance(each, CausalEstimand)}
+        if self.se == "classical" and contrasts != {Contrast.DIFFERENCE}:
             raise InputError("a classical error is for a difference only", "se")
         super().describe(schema, estimands)
-        return [f"se: {resolved_errors(self.se, 'hc3', schema)}"]
+        return [f"se: {error_kind(self.se, 'hc3', schema)}"]
 
-    def _fit(self, target: Target) -> tuple[Inference, Array, Array]:
-        def compute() -> tuple[Inference, Array, Array]:
-            design = design_of((schema.role("treatment"), *self._terms(schema)), batch)
-            fit = fit_glm(design, target.outcome, "linear", batch.weights, lenient=True)
-            errors = resolved_errors(self.se, "hc3", schema)
-            inference = Inference(
-                batch, fit, target.outcome, errors, FitStatus(fit.status.failures)
-            )
-            return inference, *inference.coefficient(1, "the treatment", inference.status)
 
-        batch, schema = target.batch, target.batch.schema
-        found = batch.shared(repr(self), compute)
-        target.status.include(found[0].status)
-        return found
+class _Fit(NamedTuple):
+    inference: Inference
+    slope: Coefficient
+    status: FitStatus
 
-    def arm_mean(self, target: Target, arm: int) -> ArmMean:
-        inference, slope, contrast = self._fit(target)
-        treatment, slope = target.in_arm(1), slope[:, None]
-        gap = arm - mean(target.weighted(treatment))
-        value = mean(target.weighted(target.outcome)) + slope * gap
 
-        def influence() -> Array:
-            adjusted = target.outcome + slope * (arm - treatment)
-            return adjusted - value + gap * inference.influence(contrast)
-
-        return ArmMean(value, influence)
-
-    def error(self, target: Target, parts: Mapping[int, Array]) -> tuple[Array, Array | None]:
-        inference, _, contrast = self._fit(target)
-        found = inference.error(contrast, sum(parts.values()))
-        target.status.include(inference.status)
-        return found
+@cached_on_batch
+def _regress(batch: Batch, terms: tuple[Term, ...], kind: ErrorKind) -> _Fit:
+    design = design_of((batch.schema.role("treatment"), *terms), batch)
+    fit = fit_glm(design, batch.outcome, "linear", batch.weights, lenient=True)
+    # Redundant covariates are harmless, so the fit's warnings are dropped.
+    inference, status = Inference(batch, fit, batch.outcome, kind), FitStatus(fit.status.failures)
+    return _Fit(inference, inference.coefficient(1, "the treatment", status), status)

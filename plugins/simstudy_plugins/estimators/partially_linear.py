@@ -1,42 +1,50 @@
-"""The `partially_linear` estimator: Robinson's (1988), with cross-fitting."""
+"""The `partially_linear` estimator."""
 
 from __future__ import annotations
-
-from typing import ClassVar
 
 import attrs
 import numpy as np
 
-from simstudy.interfaces import Estimates, Learner
-from simstudy_plugins.causal.contrasts import CONTRASTS
-from simstudy_plugins.estimators.causal import Target, mean
-from simstudy_plugins.estimators.modelled import Modelled
-from simstudy_plugins.learners.glm import Glm
-from simstudy_plugins.numerics.influence import standard_error
+from simstudy.interfaces import Estimates
+from simstudy_plugins.causal import CausalEstimator, Contrast, NuisanceOptions, Population, Target
+from simstudy_plugins.numerics import row_mean, standard_error
+
+#: The treatment is determined if under this share of its variance is left in its residuals.
+_LEAST_VARIANCE = 1e-12
 
 
-@attrs.frozen(kw_only=True, slots=False)
-class PartiallyLinear(Modelled):
-    """The slope of Y - E[Y | W] on A - E[A | W], for a binary or a continuous treatment.
+class PartiallyLinearOptions(NuisanceOptions):
+    """The two regressions on the covariates."""
+
+    omitted = ("clip", "pooled")
+
+
+@attrs.frozen(kw_only=True)
+class PartiallyLinear(CausalEstimator):
+    """The slope of Y - E[Y | W] on A - E[A | W] (Robinson, 1988), for a binary treatment or a dose.
 
     It is the ATE where the effect is constant, and otherwise the `ato` of a binary treatment.
+    `outcome_model` is fitted to both arms together, without the treatment.
     """
 
-    unsupported: ClassVar[tuple[str, ...]] = tuple(CONTRASTS)
-    takes_doses: ClassVar[bool] = True
+    populations = frozenset(Population)
+    contrasts = frozenset({Contrast.DIFFERENCE})
+    takes_doses = True
 
-    propensity_model: Learner = Glm()
-    outcome_model: Learner = Glm()
+    models: PartiallyLinearOptions = PartiallyLinearOptions()
 
     def estimate(self, target: Target) -> Estimates:
         self.check_arms(target, (0, 1))
-        nuisance, treatment = self.nuisance(target), target.batch.role("treatment")
-        dose = treatment - nuisance.propensity(self.propensity_model).values[0]
-        response = target.outcome - nuisance.marginal_outcome(self.outcome_model).values[0]
-        instrument = target.weighted(dose)
-        spread = mean(instrument * dose)
-        is_determined = spread[:, 0] <= 1e-12 * np.var(treatment, axis=1)
+        fits, a = self.fits(target), target.batch.treatment
+        a_residual = a - fits.propensity
+        y_residual = target.outcome - fits.marginal_outcome_mean
+
+        instrument = target.weighted(a_residual)
+        variance = row_mean(instrument * a_residual)
+        is_determined = variance[:, 0] <= _LEAST_VARIANCE * np.var(a, axis=1)
         target.status.fail(is_determined, "the covariates determine the treatment")
-        slope = mean(instrument * response) / spread
-        se, df = standard_error(target.batch, instrument * (response - slope * dose) / spread)
+
+        slope = row_mean(instrument * y_residual) / variance
+        influence = instrument * (y_residual - slope * a_residual) / variance
+        se, df = standard_error(target.batch, influence)
         return Estimates(slope[:, 0], se, df, status=target.status)

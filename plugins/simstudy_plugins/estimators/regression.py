@@ -1,8 +1,8 @@
-"""The `regression` and `mean` estimators, for studies that need not be causal."""
+"""The `regression` estimator, for studies that need not be causal."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,171 +11,222 @@ import numpy as np
 
 from simstudy.expressions import Expression
 from simstudy.interfaces import (
-    Array,
     Batch,
     Dataset,
+    Estimand,
     Estimates,
     Estimator,
     FitStatus,
+    FloatArray,
     InputError,
     Request,
     Schema,
     suggest,
     under,
 )
-from simstudy_plugins.estimators.coefficient import Errors, Inference, resolved_errors
-from simstudy_plugins.numerics.glm import Family, GlmFit, fit_glm, inverse_link
-from simstudy_plugins.numerics.influence import standard_error
-from simstudy_plugins.numerics.terms import Term, columns_of, design_of, term_names, term_values
+from simstudy_plugins.causal import CausalEstimand, Contrast, Population
+from simstudy_plugins.causal.estimands import ModelRatio
+from simstudy_plugins.numerics import (
+    Family,
+    GlmFit,
+    Inference,
+    columns_of,
+    design_of,
+    fit_glm,
+    inverse_link,
+)
+from simstudy_plugins.numerics.coefficients import ErrorKind, error_kind
+from simstudy_plugins.numerics.terms import Term, term_names, term_values
+
+INTERCEPT = "intercept"
+#: The family whose coefficient of the treatment is each contrast, or its logarithm.
+_FAMILY_OF: dict[Contrast, Family] = {
+    Contrast.DIFFERENCE: "linear",
+    Contrast.RISK_RATIO: "poisson",
+    Contrast.LOG_RISK_RATIO: "poisson",
+    Contrast.ODDS_RATIO: "logistic",
+    Contrast.LOG_ODDS_RATIO: "logistic",
+}
 
 
 @attrs.frozen(kw_only=True)
 class Regression(Estimator):
     """Coefficients of a linear, logistic or Poisson regression.
 
-    `coefficients` maps estimands to terms, such as `{slope: X, baseline: intercept}`. Without
-    it, `estimand` names the first term's coefficient, and with neither every term has a row.
+    An estimand on the log scale gets the exponential of its coefficient. A known one, such as
+    `ate` or `risk_ratio`, gets the treatment's, if the family is one that estimates it.
+
+    Attributes:
+        response: The column to model. The default is the outcome.
+        terms: Columns or expressions. The default is the treatment and the covariates.
+        family: The default is `logistic` for a binary response, and otherwise `linear`.
+        coefficients: Each estimand's term, as in `{slope: X, baseline: intercept, b: site[north]}`.
+            With neither this nor `estimand`, every term has a row.
+        se: The default is `classical`, or `cluster` with clusters. `robust` is HC3 for a linear
+            model, and otherwise HC0.
     """
 
     response: str | None = None
     terms: tuple[Expression, ...] | None = None
     family: Family | None = None
     coefficients: dict[str, str] | None = None
-    se: Errors | None = None
+    se: ErrorKind | None = None
+
+    def fit(self, batch: Batch, request: Request) -> Mapping[str, Estimates]:
+        schema = batch.schema
+        terms, family, y = self._terms(schema), self._family(schema), batch[self._response(schema)]
+        fit = fit_glm(design_of(terms, batch), y, family, batch.weights)
+        inference = Inference(batch, fit, y, error_kind(self.se, "classical", schema))
+        rows, by_name = self._design_rows(schema), {}
+        for estimand in request.estimands:
+            status = _range_status(y, family, len(batch))
+            row = rows[_plain(self._term_of(estimand, schema))]
+            coefficient = inference.coefficient(row, "this term", status)
+            status.include(fit.status)
+            estimates = Estimates(
+                coefficient.value, extra=partial(_extra, fit, terms), status=status
+            )
+            if batch.weights is None:
+                estimates.se, estimates.df = inference.error(coefficient, status)
+            by_name[estimand.name] = (
+                _exponential(estimates) if estimand.scale == "log" else estimates
+            )
+        return by_name
 
     def _response(self, schema: Schema) -> str:
         with under("response"):
-            schema.require(filter(None, [self.response]))
-            return self.response or schema.role("outcome")
+            response = self.response or schema.role("outcome")
+            schema.require([response])
+        return response
 
     def _terms(self, schema: Schema) -> tuple[Term, ...]:
-        names = *filter(None, [schema.roles.get("treatment")]), *schema.covariates
-        response = self._response(schema)
-        return (
-            tuple(name for name in names if name != response) if self.terms is None else self.terms
-        )
+        if self.terms is not None:
+            return self.terms
+        names = schema.covariates
+        if "treatment" in schema.roles:
+            names = (schema.role("treatment"), *names)
+        return tuple(name for name in names if name != self._response(schema))
 
     def _family(self, schema: Schema) -> Family:
-        return self.family or (
-            "logistic" if schema.columns[self._response(schema)].is_binary else "linear"
-        )
+        is_binary = schema.columns[self._response(schema)].is_binary
+        return self.family or ("logistic" if is_binary else "linear")
 
-    def _rows(self, schema: Schema, asked: tuple[str, ...]) -> dict[str, int]:
-        """Each estimand's row of the design."""
-        names = [name for each in term_names(self._terms(schema), schema) for name in each]
-        rows = {name.replace(" ", ""): row for row, name in enumerate(["intercept", *names])}
-        wanted = self.coefficients or {
-            name: name if name.replace(" ", "") in rows else (*names, "intercept")[0]
-            for name in asked or names or ["intercept"]
-        }
-        for estimand, term in wanted.items():
-            if term.replace(" ", "").replace("`", "") not in {k.replace("`", "") for k in rows}:
-                raise InputError(
-                    f'there is no term "{term}"{suggest(term, rows)}', "coefficients", estimand
-                )
-        plain = {name.replace("`", ""): row for name, row in rows.items()}
+    def _term_names(self, schema: Schema) -> list[str]:
+        """The name of each row of the design, after the intercept."""
+        return [name for names in term_names(self._terms(schema), schema) for name in names]
+
+    def _design_rows(self, schema: Schema) -> dict[str, int]:
         return {
-            name: plain[term.replace(" ", "").replace("`", "")] for name, term in wanted.items()
+            _plain(name): row for row, name in enumerate([INTERCEPT, *self._term_names(schema)])
         }
 
-    def estimands(self, schema: Schema, asked: tuple[str, ...]) -> tuple[str, ...]:
+    def _treatment_term(self, schema: Schema) -> str | None:
+        """The name of the treatment's own row of the design, if it has just one."""
+        if "treatment" not in schema.roles:
+            return None
+        names, rows = schema.terms([schema.role("treatment")]), self._design_rows(schema)
+        spellings = [schema.role("treatment"), *names] if len(names) == 1 else []
+        return next((name for name in spellings if _plain(name) in rows), None)
+
+    def _term_of(self, estimand: Estimand, schema: Schema) -> str:
+        """The term whose coefficient estimates the estimand."""
+        if self.coefficients:
+            return self.coefficients[estimand.name]
+        if _plain(estimand.name) in self._design_rows(schema):
+            return estimand.name
+        if isinstance(estimand, CausalEstimand | ModelRatio):
+            if treatment := self._treatment_term(schema):
+                return treatment
+            raise InputError(f'"{estimand.name}" needs the treatment among the terms', "estimand")
+        names = self._term_names(schema) or [INTERCEPT]
+        if len(names) > 1:
+            mend = f"coefficients: {{{estimand.name}: {names[0]}}}"
+            raise InputError(
+                f'say which term estimates "{estimand.name}", as in {mend}', "estimand"
+            )
+        return names[0]
+
+    def estimands(self, schema: Schema, asked: tuple[Estimand, ...]) -> Sequence[Estimand | str]:
         if asked and self.coefficients:
             raise InputError('"coefficients" names the estimands already', "estimand")
         self.columns(schema)
-        return tuple(self._rows(schema, asked))
+        return asked or list(self.coefficients or self._term_names(schema) or [INTERCEPT])
 
     def columns(self, schema: Schema) -> tuple[str, ...]:
-        response, cluster = self._response(schema), filter(None, [schema.roles.get("cluster")])
-        return (response, *cluster, *columns_of(self._terms(schema), schema, [response]))
-
-    def describe(self, schema: Schema, estimands: tuple[str, ...]) -> list[str]:
         response = self._response(schema)
+        names = (response, *columns_of(self._terms(schema), schema, [response]))
+        return (*names, schema.role("cluster")) if "cluster" in schema.roles else names
+
+    def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
+        response, rows = self._response(schema), self._design_rows(schema)
         if len(schema.columns[response].labels) > 2 or schema.columns[response].width:
             raise InputError(f'the response "{response}" must be one number, or two categories')
-        terms = " + ".join(getattr(term, "text", str(term)) for term in self._terms(schema))
-        errors = resolved_errors(self.se, "classical", schema)
-        return [f"{self._family(schema)}: {response} ~ {terms or 1}", f"se: {errors}"]
+        for estimand in estimands:
+            term = self._term_of(estimand, schema)
+            with under("coefficients", estimand.name) if self.coefficients else under("estimand"):
+                if _plain(term) not in rows:
+                    raise InputError(f'there is no term "{term}"{suggest(term, rows)}')
+                self._check_meaning(estimand, term, schema)
+        terms = [term if isinstance(term, str) else term.text for term in self._terms(schema)]
+        formula = f"{self._family(schema)}: {response} ~ {' + '.join(terms) or 1}"
+        return [formula, f"se: {error_kind(self.se, 'classical', schema)}"]
+
+    def _check_meaning(self, estimand: Estimand, term: str, schema: Schema) -> None:
+        """Refuse an estimand that this coefficient does not estimate."""
+        family, name = self._family(schema), estimand.name
+        declare = 'declare a conditional truth under "estimands:", as in b: {truth: 2, scale: log}'
+        if isinstance(estimand, CausalEstimand):
+            if estimand.population is Population.CLUSTERS or estimand.contrast not in _FAMILY_OF:
+                raise InputError(f'no coefficient estimates "{name}"; use g_computation')
+            if _FAMILY_OF[estimand.contrast] != family:
+                raise InputError(
+                    f'a {family} coefficient does not estimate "{name}"; use g_computation, '
+                    f'or "family: {_FAMILY_OF[estimand.contrast]}"'
+                )
+            if family == "logistic" and len(self._term_names(schema)) > 1:
+                raise InputError(
+                    f'"{name}" is marginal, but beside other terms a logistic coefficient is '
+                    f"conditional; use g_computation, or {declare}"
+                )
+        elif isinstance(estimand, ModelRatio) and family != "poisson":
+            raise InputError(
+                f'a {family} coefficient does not estimate "{name}"; use "family: poisson"'
+            )
 
     @property
     def takes_weights(self) -> bool:
         return True
 
-    def fit(self, batch: Batch, request: Request) -> Mapping[str, Estimates]:
-        schema, found = batch.schema, {}
-        terms = self._terms(schema)
-        family = self._family(schema)
-        response = batch[self._response(schema)]
-        fit = fit_glm(design_of(terms, batch), response, family, batch.weights)
-        if family != "linear":
-            is_outside = (response < 0) | (response > (1 if family == "logistic" else np.inf))
-            refused = FitStatus()
-            refused.fail(
-                is_outside.any(axis=1), f"the response is out of range for a {family} model"
-            )
-            fit.status.failures |= refused.failures
-        inference = Inference(
-            batch, fit, response, resolved_errors(self.se, "classical", schema), fit.status
-        )
-        for estimand, row in self._rows(schema, request.estimands).items():
-            status = FitStatus()
-            value, contrast = inference.coefficient(row, "this term", status)
-            se, df = inference.error(contrast) if batch.weights is None else (None, None)
-            status.include(fit.status)
-            found[estimand] = Estimates(
-                value, se, df, extra=partial(_extra, fit, terms), status=status
-            )
-        return found
+
+def _plain(term: str) -> str:
+    """A term's name, without the spaces and backticks that do not change its meaning."""
+    return term.replace(" ", "").replace("`", "")
+
+
+def _range_status(y: FloatArray, family: Family, count: int) -> FitStatus:
+    """Fails the replicates whose responses the family cannot give."""
+    status = FitStatus()
+    if family != "linear":
+        is_outside = (y < 0) | (y > (1 if family == "logistic" else np.inf))
+        cause = f"the response is out of range for a {family} model"
+        status.fail(np.broadcast_to(is_outside.any(axis=1), count), cause)
+    return status
+
+
+def _exponential(estimates: Estimates) -> Estimates:
+    """exp(b), with its error by the delta method. Its interval is then exp(b +- t se(b))."""
+    ratio = np.exp(estimates.value)
+    se = None if estimates.se is None else ratio * estimates.se
+    return attrs.evolve(estimates, value=ratio, se=se)
 
 
 def _extra(fit: GlmFit, terms: tuple[Term, ...], position: int) -> dict[str, Any]:
-    def predict(data: Dataset) -> Array:
-        values = [np.ones((1, 1, len(data))), *term_values(terms, data.as_batch())]
-        centred = np.concatenate(values)[:, 0] - fit.design.centre[position][:, None]
-        return inverse_link(
-            fit.family, fit.coefficients[position] @ fit.design.transform[position] @ centred
-        )
+    """For scores: a function from a data set to one replicate's predictions, `(n,)`."""
+
+    def predict(data: Dataset) -> FloatArray:
+        values = np.concatenate([np.ones((1, 1, len(data))), *term_values(terms, data.as_batch())])
+        centred = values[:, 0] - fit.design.centre[position][:, None]
+        linear = fit.coefficients[position] @ fit.design.transform[position] @ centred
+        return inverse_link(fit.family, linear)
 
     return {"predict": predict}
-
-
-@attrs.frozen(kw_only=True)
-class Mean(Estimator):
-    """The mean of the outcome, or `of` a column or expression, with a t interval and test."""
-
-    of: Expression | None = None
-
-    def _term(self, schema: Schema) -> Term:
-        if self.of is None and len(schema.columns) == 1:
-            return next(iter(schema.columns))
-        return self.of or schema.role("outcome")
-
-    def estimands(self, schema: Schema, asked: tuple[str, ...]) -> tuple[str, ...]:
-        return asked or ("mean",)
-
-    def columns(self, schema: Schema) -> tuple[str, ...]:
-        return (
-            *columns_of([self._term(schema)], schema),
-            *filter(None, [schema.roles.get("cluster")]),
-        )
-
-    def describe(self, schema: Schema, estimands: tuple[str, ...]) -> list[str]:
-        self.columns(schema)
-        if len(names := term_names([self._term(schema)], schema)[0]) != 1:
-            raise InputError("a mean is of one number, not of a vector or of categories", "of")
-        return [f"of: {names[0]}", *["errors by cluster"] * ("cluster" in schema.roles)]
-
-    @property
-    def takes_weights(self) -> bool:
-        return True
-
-    def fit(self, batch: Batch, request: Request) -> Mapping[str, Estimates]:
-        values = term_values([self._term(batch.schema)], batch)[0][0]
-        if batch.weights is not None:
-            return {
-                name: Estimates(np.vecdot(batch.weights, values) / batch.n)
-                for name in request.estimands
-            }
-        mean = values.sum(axis=1) / batch.n
-        se, df = standard_error(batch, values - mean[:, None], ddof=1)
-        df = np.full(len(batch), batch.n - 1.0) if df is None else df
-        return {name: Estimates(mean, se, df) for name in request.estimands}

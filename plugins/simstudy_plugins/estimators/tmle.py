@@ -3,61 +3,91 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import attrs
 import numpy as np
 
 from simstudy.expressions import logit
-from simstudy.interfaces import Array, FitStatus
-from simstudy_plugins.estimators.causal import ArmMean, Target, mean
-from simstudy_plugins.estimators.modelled import WithOutcomeModel, WithPropensityModel
-from simstudy_plugins.numerics.glm import fluctuate, inverse_link
-from simstudy_plugins.numerics.influence import standard_error
+from simstudy.interfaces import Batch, FitStatus, FloatArray, cached_on_batch
+from simstudy_plugins.causal import (
+    ArmMean,
+    CausalEstimator,
+    NuisanceOptions,
+    Target,
+    inverse_probability_weights,
+)
+from simstudy_plugins.causal.estimator import total_influence
+from simstudy_plugins.numerics import StandardError, inverse_link, row_mean, standard_error
+from simstudy_plugins.numerics.glm import fluctuate
 
+#: How near to 0 or 1 the first prediction may be, as in R's tmle.
 _BOUND = 0.0005
+#: Stands in for an infinite weight in the other arm, so that 0 times it is 0.
+_HUGE = 1e100
 
 
-@attrs.frozen(kw_only=True, slots=False)
-class Tmle(WithPropensityModel, WithOutcomeModel):
-    """Targeted maximum likelihood, with a logistic fluctuation in each arm, as in R's tmle.
+@attrs.frozen(kw_only=True)
+class Tmle(CausalEstimator):
+    """Targeted maximum likelihood (Gruber and van der Laan, 2010), as in R's tmle.
 
-    The outcome is mapped to [0, 1] by its observed range. The inverse propensity enters the
-    fluctuation as its `covariate`, or as the `weight` of an intercept.
+    The outcome is mapped to [0, 1] by its observed range. With g the propensity, a logistic
+    regression among the treated moves their outcome model q to
+
+        logit q* = logit q + epsilon / g
+
+    and their mean is that of q*. Likewise for the controls.
+
+    Attributes:
+        fluctuation: 1 / g is that regression's `covariate`, or the `weight` of its intercept.
     """
 
+    models: NuisanceOptions = NuisanceOptions()
     fluctuation: Literal["covariate", "weight"] = "covariate"
 
     def arm_mean(self, target: Target, arm: int) -> ArmMean:
-        if target.estimand == "att" and arm:
-            return target.observed_mean(1)
-        weights, fit = self.weights(target, arm), self.outcome_mean(target, arm)
-        low, span, scaled = target.batch.shared("unit outcome", lambda: _on_unit_interval(target))
-        offset = logit(np.clip((fit.values[0] - low) / span, _BOUND, 1 - _BOUND))
+        if target.is_arm(arm):
+            return target.observed_mean(arm)
+        fits = self.fits(target)
+        y, h = target.outcome, target.population
+        weights = inverse_probability_weights(target, fits.propensity, arm)
+        q = fits.outcome_mean(arm)
+
+        low, span, unit_y = _on_unit_interval(target.batch)
+        offset = logit(np.clip((q - low) / span, _BOUND, 1 - _BOUND))
+        covariate: FloatArray | float
         if self.fluctuation == "covariate":
-            direction, rows = np.minimum(weights.everyone, 1e100), target.shares
+            covariate, row_weights = np.minimum(weights.potential, _HUGE), target.row_weights
         else:
-            direction, rows = 1.0, weights.own
-        status, column = FitStatus(), direction * target.in_arm(arm)
-        step = fluctuate(column, scaled, rows, offset, status, self.on_separation == "warn")
+            covariate, row_weights = 1.0, weights.observed
+        status, is_lenient = FitStatus(), self.models.on_separation == "warn"
+        column = covariate * target.in_arm(arm)
+        epsilon = fluctuate(column, unit_y, row_weights, offset, status, is_lenient)
         target.status.include(status, "fluctuation: ")
-        fitted = low + span * inverse_link("logistic", offset + step * direction)
-        value = mean(target.population * fitted)
 
-        def influence() -> Array:
-            return target.population * (fitted - value) + weights.own * (target.outcome - fitted)
+        q_star = low + span * inverse_link("logistic", offset + epsilon * covariate)
+        mean = row_mean(h * q_star)
+        return ArmMean(mean, lambda: h * (q_star - mean) + weights.observed * (y - q_star), q_star)
 
-        return ArmMean(value, influence, fitted)
-
-    def error(self, target: Target, parts: Mapping[int, Array]) -> tuple[Array, Array | None]:
-        return standard_error(target.batch, sum(parts.values()), ddof=1)
+    def error(self, target: Target, influences: Mapping[int, FloatArray]) -> StandardError:
+        return standard_error(target.batch, total_influence(influences), ddof=1)
 
 
-def _on_unit_interval(target: Target) -> tuple[Array, Array, Array]:
-    batch, outcome = target.batch, target.outcome
+class _UnitOutcome(NamedTuple):
+    """Y = low + span * values, with the values in [0, 1]."""
+
+    low: FloatArray | float
+    span: FloatArray | float
+    values: FloatArray
+
+
+@cached_on_batch
+def _on_unit_interval(batch: Batch) -> _UnitOutcome:
+    y = batch.outcome
     if batch.schema.columns[batch.schema.role("outcome")].is_binary:
-        return 0.0, 1.0, outcome
-    present = outcome if batch.weights is None else np.where(batch.weights > 0, outcome, np.nan)
-    low, high = (ufunc.reduce(present, axis=1, keepdims=True) for ufunc in (np.fmin, np.fmax))
+        return _UnitOutcome(0.0, 1.0, y)
+    drawn = y if batch.weights is None else np.where(batch.weights > 0, y, np.nan)
+    low = np.fmin.reduce(drawn, axis=1, keepdims=True)
+    high = np.fmax.reduce(drawn, axis=1, keepdims=True)
     span = np.where(high > low, high - low, 1)
-    return low, span, (outcome - low) / span
+    return _UnitOutcome(low, span, (y - low) / span)

@@ -34,8 +34,8 @@ from simstudy_plugins.causal.law import BINARY, COUNTERFACTUALS, LawSampler
 from simstudy_plugins.causal.nuisance import (
     FLEXIBLE_CLIP,
     FLEXIBLE_FOLDS,
-    Nuisance,
-    outcome_features,
+    NuisanceFits,
+    NuisanceOptions,
 )
 from simstudy_plugins.causal.potential_outcomes import Arm, PotentialOutcomes
 from simstudy_plugins.generators.genuine import TableOptions
@@ -90,7 +90,14 @@ class Plasmode(TableOptions, Adjustable):
 
     def _fit(self, table: Batch) -> Fitted:
         """Each row's propensity and conditional means, and each arm's residuals in order."""
-        nuisance = Nuisance(table, table.schema.covariates, pooled=self.pooled, lenient=True)
+        nuisance = NuisanceOptions(
+            propensity_model=self.propensity_model,
+            outcome_model=self.outcome_model,
+            pooled=self.pooled,
+            folds=1,
+            clip=FLEXIBLE_CLIP if self.propensity_model.flexible else 0.0,
+            on_separation="warn",
+        ).fit(table)
         arrays = {"propensity": self._propensity(table, nuisance)}
         for arm in (0, 1):
             mean, held_out_mean = self._outcome_means(table, nuisance, arm)
@@ -101,7 +108,7 @@ class Plasmode(TableOptions, Adjustable):
             raise InputError(f"the models cannot be fitted: {failure}")
         return Fitted(arrays, {"notes": list(nuisance.status.warnings.values())})
 
-    def _propensity(self, table: Batch, nuisance: Nuisance) -> FloatArray:
+    def _propensity(self, table: Batch, nuisance: NuisanceFits) -> FloatArray:
         """Each row's chance of treatment, `(n,)`."""
         schema = table.schema
         if self.propensity:
@@ -111,12 +118,10 @@ class Plasmode(TableOptions, Adjustable):
 
         with under("propensity_model"):
             self.propensity_model.columns(schema, schema.covariates, schema.role("treatment"))
-        propensity: FloatArray = nuisance.propensity(self.propensity_model).values[0][0]
-        clip = FLEXIBLE_CLIP if self.propensity_model.flexible else 0.0
-        return np.clip(propensity, clip, 1 - clip)
+        return np.array(nuisance.propensity[0])
 
     def _outcome_means(
-        self, table: Batch, nuisance: Nuisance, arm: int
+        self, table: Batch, nuisance: NuisanceFits, arm: int
     ) -> tuple[FloatArray, FloatArray]:
         """Each row's conditional mean in an arm, and the one to take its residual from, `(n,)`."""
         schema = table.schema
@@ -130,14 +135,16 @@ class Plasmode(TableOptions, Adjustable):
             return mean, mean
 
         with under("outcome_model"):
-            features = outcome_features(schema, schema.covariates, self.pooled)
+            features = nuisance.options.outcome_features(schema)
             self.outcome_model.columns(schema, features, outcome)
-        mean = nuisance.outcome_mean(self.outcome_model, arm).values[0][0]
+        mean = nuisance.outcome_mean(arm)[0]
         if is_binary or not self.outcome_model.flexible:
             return mean, mean
         # A flexible model's residuals on its own training rows are too small.
-        cross_fitted = attrs.evolve(nuisance, folds=FLEXIBLE_FOLDS)
-        return mean, cross_fitted.outcome_mean(self.outcome_model, arm).values[0][0]
+        cross_fitted = attrs.evolve(
+            nuisance, options=attrs.evolve(nuisance.options, folds=FLEXIBLE_FOLDS)
+        )
+        return mean, cross_fitted.outcome_mean(arm)[0]
 
 
 def _evaluate(

@@ -21,7 +21,6 @@ from simstudy.interfaces import (
     Problem,
     Schema,
 )
-from simstudy_plugins.learners.oracle import Oracle
 from simstudy_plugins.numerics.design import Design, times
 from simstudy_plugins.numerics.glm import SINGULAR, Family, GlmFit, fit_glm, variance_function
 from simstudy_plugins.numerics.terms import (
@@ -32,8 +31,6 @@ from simstudy_plugins.numerics.terms import (
     term_names,
     term_values,
 )
-
-__all__ = ["Glm", "Oracle", "WithTerms"]
 
 _NOT_IDENTIFIED = "the other terms determine the treatment, so its effect is not identified"
 

@@ -1,1 +1,36 @@
-"""Numerical tools that work on whole blocks."""
+"""Numerical tools that work on whole blocks, for any plugin to use.
+
+`design_of` turns terms into a `Design`, `fit_glm` fits it, and `Inference` gives its coefficients'
+errors. `standard_error` does the same for any estimate with an influence function.
+"""
+
+from simstudy_plugins.numerics.coefficients import Coefficient, Inference
+from simstudy_plugins.numerics.design import Design
+from simstudy_plugins.numerics.folds import assign_folds, cross_fit
+from simstudy_plugins.numerics.glm import Family, GlmFit, fit_glm, inverse_link, variance_function
+from simstudy_plugins.numerics.influence import (
+    StandardError,
+    cluster_sizes,
+    row_mean,
+    standard_error,
+)
+from simstudy_plugins.numerics.terms import columns_of, design_of
+
+__all__ = [
+    "Coefficient",
+    "Design",
+    "Family",
+    "GlmFit",
+    "Inference",
+    "StandardError",
+    "assign_folds",
+    "cluster_sizes",
+    "columns_of",
+    "cross_fit",
+    "design_of",
+    "fit_glm",
+    "inverse_link",
+    "row_mean",
+    "standard_error",
+    "variance_function",
+]

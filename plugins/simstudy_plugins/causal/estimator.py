@@ -1,0 +1,228 @@
+"""The base of the treatment-effect estimators.
+
+Each gives the mean of one arm over the target population, with its influence function. The
+contrast, its delta-method error, repeated cross-fitting and the checks are written here, once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import attrs
+import numpy as np
+
+from simstudy.interfaces import (
+    Batch,
+    Estimand,
+    Estimates,
+    Estimator,
+    FloatArray,
+    InputError,
+    Request,
+    Schema,
+    under,
+)
+from simstudy_plugins.causal.estimands import (
+    ATE,
+    CAUSAL_ESTIMANDS,
+    CausalEstimand,
+    Contrast,
+    Population,
+)
+from simstudy_plugins.causal.nuisance import NuisanceFits, NuisanceOptions
+from simstudy_plugins.causal.target import ArmMean, Target
+from simstudy_plugins.causal.weights import inverse_probability_weights
+from simstudy_plugins.numerics.influence import StandardError, standard_error
+
+
+class CausalEstimator(Estimator):
+    """An estimator of `CausalEstimand`s. Subclass it as a frozen attrs class, and write `arm_mean`.
+
+    One that has nuisance models takes them as the field `models`, and reads them through `fits`.
+    """
+
+    default_estimand: ClassVar[CausalEstimand] = ATE
+    #: The populations and the contrasts that it can estimate.
+    populations: ClassVar[frozenset[Population]] = frozenset(Population) - {Population.OVERLAP}
+    contrasts: ClassVar[frozenset[Contrast]] = frozenset(Contrast)
+    #: Whether the treatment may have more than two values. An effect is then of one unit more.
+    takes_doses: ClassVar[bool] = False
+
+    models: NuisanceOptions | None = None
+
+    def arm_mean(self, target: Target, arm: int) -> ArmMean:
+        """The mean outcome of the target population, had all of it been in an arm, 0 or 1."""
+        raise NotImplementedError
+
+    def error(self, target: Target, influences: Mapping[int, FloatArray]) -> StandardError:
+        """The contrast's error, from each arm's part of its influence, `(replicates, n)`."""
+        return standard_error(target.batch, total_influence(influences))
+
+    def fits(self, target: Target) -> NuisanceFits:
+        """The shared nuisance fits, whose failures become the target's."""
+        assert self.models is not None
+        by_cluster = target.estimand.population is Population.CLUSTERS
+        return NuisanceFits(self.models, target.batch, target.repeat, target.status, by_cluster)
+
+    def fit(self, batch: Batch, request: Request) -> Mapping[str, Estimates]:
+        """Each estimand's `estimate`, over the repetitions of any cross-fitting."""
+        repeats = self.models.repeats if self.models else 1
+        by_name = {}
+        for estimand in request.estimands:
+            assert isinstance(estimand, CausalEstimand)
+            each = [self.estimate(Target(batch, estimand, repeat)) for repeat in range(repeats)]
+            by_name[estimand.name] = each[0] if repeats == 1 else _median(each)
+        return by_name
+
+    def estimate(self, target: Target) -> Estimates:
+        """The contrast of the arms' means. Override it where an estimator has no such means."""
+        contrast = target.estimand.contrast
+        self.check_arms(target, contrast.arms)
+        arms = {arm: self.arm_mean(target, arm) for arm in contrast.arms}
+        means = [each.value for each in arms.values()]
+        estimates = Estimates(contrast.of(*means)[:, 0], status=target.status)
+        if not contrast.is_linear:
+            tested = np.log(estimates.value) if target.estimand.scale == "log" else estimates.value
+            cause = f"an arm's mean is out of range for the {contrast.value}"
+            target.status.fail(~np.isfinite(tested), cause)
+        fitted = [each.fitted for each in arms.values() if each.fitted is not None]
+        if len(fitted) == 2:
+            estimates.extra = lambda position: {
+                "effects": fitted[0][position] - fitted[1][position]
+            }
+        if target.batch.weights is not None:  # Only the values of resamples are read.
+            return estimates
+        estimates.diagnostics = self._diagnostics(target)
+        if all(each.influence for each in arms.values()):
+            # By the delta method, each arm's influence counts by the contrast's slope in its mean.
+            influences = {
+                arm: slope * each.influence()
+                for (arm, each), slope in zip(arms.items(), contrast.gradient(*means))
+                if each.influence
+            }
+            estimates.se, estimates.df = self.error(target, influences)
+        return estimates
+
+    def _diagnostics(self, target: Target) -> dict[str, FloatArray]:
+        """For an estimator that weights: the share of clipped propensities, and Kish's size."""
+        if not target.effective_sizes:
+            return {}
+        diagnostics = {}
+        if self.models:
+            fits = self.fits(target)
+            for arm in {0, 1} - target.effective_sizes.keys():
+                unused = attrs.evolve(target, status=target.status.copy())
+                inverse_probability_weights(unused, fits.propensity, arm)
+            diagnostics["clipped_share"] = fits.clipped_share
+        diagnostics["effective_size"] = np.sum(list(target.effective_sizes.values()), axis=0)
+        return diagnostics
+
+    def check_arms(self, target: Target, arms: tuple[int, ...]) -> None:
+        """Fail the replicates in which one of these arms is empty."""
+        batch, name = target.batch, target.batch.schema.role("treatment")
+        if not batch.schema.columns[name].is_binary:
+            is_constant = np.broadcast_to(np.ptp(batch.treatment, axis=1) == 0, len(batch))
+            target.status.fail(is_constant, "an arm is empty: everyone has the same treatment")
+            if not self.takes_doses:
+                target.status.fail(~is_constant, f'the treatment "{name}" has more than two values')
+            return
+        treated_share = target.treated_share[:, 0]
+        if 1 in arms:
+            target.status.fail(treated_share == 0, "the treated arm is empty")
+        if 0 in arms:
+            target.status.fail(np.isclose(treated_share, 1, 0, 1e-12), "the control arm is empty")
+
+    def estimands(self, schema: Schema, asked: tuple[Estimand, ...]) -> Sequence[Estimand | str]:
+        """Those asked for, or its default. It refuses any whose meaning it does not know."""
+        with under("estimand"):
+            for estimand in asked:
+                if not self._can_estimate(estimand):
+                    raise InputError(self._refusal(estimand))
+        return asked or [self.default_estimand.name]
+
+    def _can_estimate(self, estimand: Estimand) -> bool:
+        return (
+            isinstance(estimand, CausalEstimand)
+            and estimand.population in self.populations
+            and estimand.contrast in self.contrasts
+        )
+
+    def _refusal(self, estimand: Estimand) -> str:
+        choices = ", ".join(each.name for each in CAUSAL_ESTIMANDS if self._can_estimate(each))
+        alias = f"{{{estimand.name}: {self.default_estimand.name}}}"
+        return (
+            f'it cannot estimate "{estimand.name}"; choose from {choices}, '
+            f"or score one of those against that truth, as in estimand: {alias}"
+        )
+
+    def columns(self, schema: Schema) -> tuple[str, ...]:
+        """The treatment, the outcome, any cluster, and the columns that its models need."""
+        names = [schema.role("treatment"), schema.role("outcome")]
+        if "cluster" in schema.roles:
+            names.append(schema.role("cluster"))
+        if self.models:
+            names += self.models.columns(schema)
+        return tuple(names)
+
+    def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
+        """Its models. It refuses a treatment or an outcome of the wrong type."""
+        self.columns(schema)
+        treatment = schema.columns[schema.role("treatment")]
+        outcome = schema.columns[schema.role("outcome")]
+        if len(outcome.labels) > 2 or len(treatment.labels) > 2:
+            raise InputError("the treatment and outcome must each be numbers, or two categories")
+        if treatment.kind == "real" and not self.takes_doses:
+            raise InputError(f'the treatment "{schema.role("treatment")}" must have two values')
+        for estimand in estimands:
+            if isinstance(estimand, CausalEstimand):
+                self._check_estimand(estimand, schema)
+        facts = self.models.describe() if self.models else []
+        if "cluster" in schema.roles:
+            facts.append("errors by cluster")
+        return facts
+
+    def _check_estimand(self, estimand: CausalEstimand, schema: Schema) -> None:
+        if estimand.population is not Population.CLUSTERS:
+            return
+        if "cluster" not in schema.roles:
+            raise InputError(f'"{estimand.name}" needs data in clusters', "estimand")
+        if self.models and not self.models.is_parametric:
+            cause = f'"{estimand.name}" needs weighted fits, so its models must be glm'
+            raise InputError(cause, "estimand")
+
+    def load(self) -> None:
+        """Import its learners' libraries."""
+        if self.models:
+            for learner in self.models.learners.values():
+                learner.load()
+
+    @property
+    def takes_weights(self) -> bool:
+        """True, unless a model is cross-fitted or cannot be weighted."""
+        return not self.models or (self.models.is_parametric and self.models.fold_count == 1)
+
+
+def total_influence(influences: Mapping[int, FloatArray]) -> FloatArray:
+    """The sum of the arms' parts of an influence function, `(replicates, n)`."""
+    first, *others = influences.values()
+    return sum(others, start=first)
+
+
+def _median(repeats: list[Estimates]) -> Estimates:
+    """Repeated cross-fitting, combined by medians as in Chernozhukov et al. (2018).
+
+    The variance is the median of se^2 + (estimate - median estimate)^2.
+    """
+    first, values = repeats[0], np.array([each.value for each in repeats])
+    value, se = np.median(values, axis=0), None
+    if first.se is not None:
+        variances = np.array([each.se for each in repeats]) ** 2 + (values - value) ** 2
+        se = np.sqrt(np.median(variances, axis=0))
+    for each in repeats[1:]:
+        first.status.include(each.status)
+    diagnostics = {
+        name: np.mean([each.diagnostics[name] for each in repeats], axis=0)
+        for name in first.diagnostics
+    }
+    return attrs.evolve(first, value=value, se=se, diagnostics=diagnostics)

@@ -1,0 +1,122 @@
+"""The population that an estimand averages over, as weights on the rows of a block."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+
+import attrs
+import numpy as np
+
+from simstudy.interfaces import Batch, FitStatus, FloatArray, cached_on_batch
+from simstudy_plugins.causal.estimands import CausalEstimand, Population
+from simstudy_plugins.numerics.influence import cluster_sizes, row_mean
+
+
+@cached_on_batch
+def in_arm(batch: Batch, arm: int) -> FloatArray:
+    """1 for the rows of an arm, 0 or 1, and 0 for the others, `(replicates, n)`."""
+    return batch.treatment if arm else 1 - batch.treatment
+
+
+def row_weights(batch: Batch, by_cluster: bool) -> FloatArray | None:
+    """Weights with mean 1, `(replicates, n)`, or None if every row weighs the same.
+
+    A row weighs its copies in a resample, or `by_cluster` one over the size of its cluster.
+    """
+    if not by_cluster:
+        return batch.weights
+    weights: FloatArray = 1 / cluster_sizes(batch).astype(float)
+    return weights / row_mean(weights)
+
+
+@cached_on_batch
+def _ones(batch: Batch) -> FloatArray:
+    return np.ones(batch.shape)
+
+
+@attrs.frozen
+class ArmMean:
+    """An estimate of one arm's mean outcome in the target population.
+
+    Attributes:
+        value: The estimate, `(replicates, 1)`.
+        influence: Computes its influence function, `(replicates, n)`, which resamples do not
+            need. None if there is no valid formula.
+        fitted: The outcome's conditional means, `(replicates, n)`, if the estimator has them.
+    """
+
+    value: FloatArray
+    influence: Callable[[], FloatArray] | None
+    fitted: FloatArray | None = None
+
+
+@attrs.frozen(slots=False)
+class Target:
+    """One estimand on one block. Arrays are `(replicates, n)`.
+
+    Attributes:
+        batch: The data.
+        estimand: The contrast and the population.
+        repeat: Which repetition of the cross-fitting this is.
+        status: Gathers the failures and warnings of the estimate.
+        effective_sizes: Gathers the effective size of each weighted arm, `(replicates,)`.
+    """
+
+    batch: Batch
+    estimand: CausalEstimand
+    repeat: int = 0
+    status: FitStatus = attrs.field(factory=FitStatus)
+    effective_sizes: dict[int, FloatArray] = attrs.field(factory=dict)
+
+    @property
+    def outcome(self) -> FloatArray:
+        """Y."""
+        return self.batch.outcome
+
+    def in_arm(self, arm: int) -> FloatArray:
+        """1(A = arm)."""
+        return in_arm(self.batch, arm)
+
+    def is_arm(self, arm: int) -> bool:
+        """Whether the population is this arm itself, whose mean then needs no adjusting."""
+        return arm == 1 and self.estimand.population is Population.TREATED
+
+    @cached_property
+    def row_weights(self) -> FloatArray | None:
+        """Each row's copies in a resample, or one over its cluster's size; None if all are 1."""
+        return row_weights(self.batch, self.estimand.population is Population.CLUSTERS)
+
+    def weighted(self, values: FloatArray) -> FloatArray:
+        """The values times `row_weights`."""
+        return values if self.row_weights is None else values * self.row_weights
+
+    @cached_property
+    def treated_share(self) -> FloatArray:
+        """P(A = 1), `(replicates, 1)`."""
+        return row_mean(self.weighted(self.in_arm(1)))
+
+    @cached_property
+    def population(self) -> FloatArray:
+        """h, with mean 1: A / P(A = 1) for the treated, and otherwise 1, times `row_weights`.
+
+        The overlap's weights come from a fitted propensity, so they are not here.
+        """
+        if self.estimand.population is Population.TREATED:
+            return self.weighted(self.in_arm(1)) / self.treated_share
+        return self.weighted(_ones(self.batch))
+
+    def record_weights(self, arm: int, weights: FloatArray) -> None:
+        """Keep Kish's effective size of an arm, sum(w)^2 / sum(w^2), for the diagnostics."""
+        if self.batch.weights is None:
+            self.effective_sizes[arm] = weights.sum(axis=1) ** 2 / np.vecdot(weights, weights)
+
+    def weighted_mean(self, weights: FloatArray) -> ArmMean:
+        """The outcome's mean under weights that are taken as fixed."""
+        weights = weights / row_mean(weights)
+        value = np.vecdot(weights, self.outcome)[:, None] / self.batch.n
+        return ArmMean(value, lambda: weights * (self.outcome - value))
+
+    def observed_mean(self, arm: int) -> ArmMean:
+        """The outcome's mean among the rows of an arm."""
+        return self.weighted_mean(self.weighted(self.in_arm(arm)))

@@ -1,0 +1,79 @@
+"""Inverse probability weights, which carry an arm over to the target population.
+
+With g the propensity, a row of each arm weighs
+
+                      treated         controls
+    everyone          1 / g           1 / (1 - g)
+    the treated       1 / P(A = 1)    g / (1 - g) / P(A = 1)
+    the overlap       1 - g           g
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import attrs
+import numpy as np
+
+from simstudy.interfaces import FloatArray
+from simstudy_plugins.causal.estimands import Population
+from simstudy_plugins.causal.nuisance import NuisanceFits
+from simstudy_plugins.causal.target import Target
+
+
+@attrs.frozen(slots=False)
+class Weights:
+    """One arm's weights for a target, from the propensity g. Arrays are `(replicates, n)`."""
+
+    target: Target
+    g: FloatArray
+    arm: int
+
+    @cached_property
+    def potential(self) -> FloatArray:
+        """The weight that each row would have if it were in the arm."""
+        g, treated_share = self.g, self.target.treated_share
+        match self.target.estimand.population:
+            case Population.TREATED:
+                return np.ones_like(g) / treated_share if self.arm else g / (1 - g) / treated_share
+            case Population.OVERLAP:
+                return 1 - g if self.arm else g
+        return 1 / g if self.arm else 1 / (1 - g)
+
+    @cached_property
+    def observed(self) -> FloatArray:
+        """The weights of the arm's own rows, and 0 for the others."""
+        weights = self.potential * self.target.in_arm(self.arm)
+        if not np.isfinite(weights.sum()):  # A row of the other arm may have had 0 times infinity.
+            weights = np.where(self.target.in_arm(self.arm), self.potential, 0)
+        return self.target.weighted(weights)
+
+    def fit_influence(self, fits: NuisanceFits, terms: FloatArray) -> FloatArray:
+        """Each row's effect on the sum of `terms` through a parametric propensity model.
+
+        The terms are proportional to the weights, so their derivative in g is terms d log(w) / dg.
+        """
+        fit = fits.propensity_fit
+        assert fit.influence is not None
+        slopes = terms * self._log_derivative()
+        if fits.options.clip_at:
+            return fit.influence([slopes * (self.g == fit.values[0])])
+        return fit.influence([np.where(terms == 0, 0, slopes)])
+
+    def _log_derivative(self) -> FloatArray:
+        g = self.g
+        match self.target.estimand.population:
+            case Population.TREATED:
+                return np.zeros_like(g) if self.arm else 1 / (g * (1 - g))
+            case Population.OVERLAP:
+                return -1 / (1 - g) if self.arm else 1 / g
+        return -self.potential if self.arm else self.potential
+
+
+def inverse_probability_weights(target: Target, g: FloatArray, arm: int) -> Weights:
+    """An arm's weights, from the propensity g. A replicate fails where one is infinite."""
+    weights = Weights(target, g, arm)
+    cause = 'a propensity is 0 or 1, so a weight is infinite; set "clip"'
+    target.status.fail(~np.isfinite(weights.observed.sum(axis=1)), cause)
+    target.record_weights(arm, weights.observed)
+    return weights

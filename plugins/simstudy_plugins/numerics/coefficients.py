@@ -1,0 +1,112 @@
+"""A fitted regression's coefficients, with classical, robust or cluster-robust errors."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import attrs
+import numpy as np
+
+from simstudy.interfaces import Batch, FitStatus, FloatArray, InputError, Schema
+from simstudy_plugins.numerics.design import quadratic, times
+from simstudy_plugins.numerics.glm import GlmFit, variance_function
+from simstudy_plugins.numerics.influence import CLUSTER_ADVICE, StandardError, standard_error
+
+ErrorKind = Literal["classical", "robust", "hc0", "hc1", "hc2", "hc3", "cluster"]
+
+#: A row whose leverage is this near to 1 has a term to itself, and says nothing of the others.
+_FULL_LEVERAGE = 1e-9
+
+
+def error_kind(asked: ErrorKind | None, default: ErrorKind, schema: Schema) -> ErrorKind:
+    """The kind of error to use on these data. With clusters, any robust one is cluster-robust."""
+    if "cluster" not in schema.roles:
+        if asked == "cluster":
+            raise InputError('"se: cluster" needs data in clusters', "se")
+        return asked or default
+    if asked == "classical":
+        raise InputError(f"a classical error does not allow for clusters; {CLUSTER_ADVICE}", "se")
+    return "cluster"
+
+
+class Coefficient(NamedTuple):
+    """A term's coefficient, `(replicates,)`, which is `contrast` times the fit's own ones."""
+
+    value: FloatArray
+    contrast: FloatArray
+
+
+@attrs.frozen(slots=False)
+class Inference:
+    """The errors of a GLM's coefficients.
+
+    With X the design, e the residuals and B the inverse information, the classical variance is
+    the dispersion times B, and a robust one is B X' diag(e^2) X B with e adjusted for its kind.
+
+    Attributes:
+        batch: The data.
+        fit: The fitted model.
+        response: Its response, `(replicates, n)`.
+        kind: `robust` is HC3 for a linear model and HC0 otherwise. `cluster` is Stata's CR1.
+    """
+
+    batch: Batch
+    fit: GlmFit
+    response: FloatArray
+    kind: ErrorKind
+
+    def coefficient(self, index: int, name: str, status: FitStatus) -> Coefficient:
+        """That of a row of the design, where 0 is the intercept. It fails where it is aliased."""
+        contrast, is_aliased = self.fit.design.coefficient(index)
+        cause = f"singular design: the other terms determine {name}"
+        status.fail(np.broadcast_to(is_aliased, len(self.batch)), cause)
+        return Coefficient(np.vecdot(contrast, self.fit.coefficients), contrast)
+
+    def influence(self, coefficient: Coefficient) -> FloatArray:
+        """Each row's influence on the coefficient, n c' B x e, `(replicates, n)`."""
+        direction = self.batch.n * times(self.fit.inverse, coefficient.contrast)
+        return self.fit.design.linear(direction) * self._residuals
+
+    def error(
+        self, coefficient: Coefficient, status: FitStatus, influence: FloatArray | None = None
+    ) -> StandardError:
+        """The coefficient's error, or that of an estimate with another `influence`.
+
+        A linear model has its residual degrees of freedom.
+        """
+        status.fail(self._residual_df < 1, "singular design: there are no more rows than terms")
+        is_linear = self.fit.family == "linear"
+        df = self._residual_df if is_linear else None
+        if self.kind == "classical":
+            variance = quadratic(self.fit.inverse, coefficient.contrast)
+            if is_linear:
+                variance = (
+                    variance * np.vecdot(self._residuals, self._residuals) / self._residual_df
+                )
+            return StandardError(np.sqrt(variance), df)
+        if influence is None:
+            influence = self.influence(coefficient)
+        robust = standard_error(self.batch, influence)
+        return StandardError(robust.se, df) if robust.df is None else robust
+
+    @cached_property
+    def _residual_df(self) -> FloatArray:
+        return np.broadcast_to(self.batch.n - self.fit.design.rank, len(self.batch)).astype(float)
+
+    @cached_property
+    def _residuals(self) -> FloatArray:
+        """With the small-sample correction of this kind of error."""
+        fit, n, mean = self.fit, self.batch.n, self.fit.mean()
+        residuals, is_linear = self.response - mean, fit.family == "linear"
+        kind = "hc3" if self.kind == "robust" and is_linear else self.kind
+        if kind == "hc1":
+            return residuals * np.sqrt(n / self._residual_df)[:, None]
+        if kind == "cluster" and is_linear:
+            return residuals * np.sqrt((n - 1) / self._residual_df)[:, None]
+        if kind in ("hc2", "hc3"):
+            leverage = fit.design.leverage(fit.inverse) * variance_function(fit.family, mean)
+            unexplained = 1 - leverage
+            divisor = np.sqrt(unexplained) if kind == "hc2" else unexplained
+            return np.where(unexplained > _FULL_LEVERAGE, residuals / divisor, 0)
+        return residuals

@@ -1,0 +1,78 @@
+"""From the names in a study to estimands."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import attrs
+
+from simstudy.errors import InputError, under
+from simstudy.interfaces import Estimand
+from simstudy.plan.common_options import Declaration
+from simstudy.plan.scenario import CellEstimands, ResolvedEstimator, ResolvedGenerator
+from simstudy.plugins.registry import Registry
+
+
+def known_estimands(registry: Registry) -> dict[str, Estimand]:
+    """The estimands that installed packages offer, by name."""
+    return {name: registry.find("estimand", name).load() for name in registry.names("estimand")}
+
+
+def declared_estimand(name: str, declaration: Declaration, known: Estimand | None) -> Estimand:
+    """The estimand with the scale and null value that the study gives it."""
+    if known is None:
+        scale = declaration.scale or "identity"
+        estimand = Estimand(name, scale, null_value=1.0 if scale == "log" else 0.0)
+    elif declaration.scale in (None, known.scale):
+        estimand = known
+    else:
+        raise InputError(f'"{name}" is on the {known.scale} scale; use another name', "scale")
+    if declaration.null_value is None:
+        return estimand
+    if estimand.scale == "log" and declaration.null_value <= 0:
+        raise InputError('on the log scale, "null_value" must be above 0', "null_value")
+    return attrs.evolve(estimand, null_value=declaration.null_value)
+
+
+def cell_estimands(
+    estimator: ResolvedEstimator, generator: ResolvedGenerator, default: Estimand
+) -> CellEstimands:
+    """What an estimator gives on a generator. Raises if the generator has no truth for it."""
+    asked: dict[str, Estimand] = {}
+    scored_as: dict[str, tuple[Estimand, ...]] = {}
+    with under("estimand"):
+        for truth, answer in estimator.options.asked.items():
+            scored = _scored(truth, answer, generator.estimands)
+            asked.setdefault(answer, attrs.evolve(scored, name=answer))
+            scored_as[answer] = (*scored_as.get(answer, ()), scored)
+    offered = estimator.wrapped.estimands(generator.sampler.schema, tuple(asked.values()))
+    if not offered:
+        default = generator.estimands.get(default.name, default)
+        return CellEstimands((default,), {default.name: (default,)}, is_open=True)
+    given = tuple(
+        asked.get(each) or generator.estimand(each) if isinstance(each, str) else each
+        for each in offered
+    )
+    estimands = CellEstimands(
+        given, {x.name: scored_as.get(x.name, (generator.estimands.get(x.name, x),)) for x in given}
+    )
+    with under("estimand"):
+        for name in estimands.names:
+            generator.require_truth(name)
+    return estimands
+
+
+def _scored(truth: str, answer: str, described: Mapping[str, Estimand]) -> Estimand:
+    """The estimand of the rows in which the estimator's `answer` is scored against `truth`."""
+    meaning, target = described.get(answer), described.get(truth)
+    if meaning is None:
+        if target is None or truth == answer:
+            return Estimand(truth)
+        return Estimand(truth, target.scale, target.null_value)
+    if target is None:
+        return attrs.evolve(meaning, name=truth)
+    if target.scale != meaning.scale:
+        raise InputError(
+            f'"{truth}" is on the {target.scale} scale, and "{answer}" on the {meaning.scale} scale'
+        )
+    return attrs.evolve(meaning, name=truth, null_value=target.null_value)

@@ -1,0 +1,120 @@
+"""An estimator written as a plain function, lifted to whole blocks."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from simstudy.data import Batch, Dataset, Estimate, Estimates, FitStatus, FloatArray, Schema
+from simstudy.data.cache import Stopwatch
+from simstudy.data.columns import ANY_ESTIMAND
+from simstudy.data.estimates import FIELDS
+from simstudy.data.status import warning_text
+from simstudy.interfaces import Estimand, Estimator, Request
+from simstudy.streams import seed_globals
+
+
+@attrs.frozen
+class FunctionEstimator(Estimator):
+    """`function(data, **options)`, called once a replicate. Each call fails alone."""
+
+    function: Callable[..., Any]
+    options: Mapping[str, Any]
+
+    def estimands(self, schema: Schema, asked: tuple[Estimand, ...]) -> Sequence[Estimand | str]:
+        own = getattr(self.function, "simstudy_settings", {}).get("estimand")
+        return [own] if own and not asked else asked
+
+    def fit(self, batch: Batch, request: Request) -> Mapping[str, Estimates]:
+        status, seconds = FitStatus(), np.zeros(len(batch))
+        by_estimand: dict[str, dict[int, Estimate]] = {}
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            assert caught is not None
+            for position in range(len(batch)):
+                data = Dataset.view(batch, position, request.streams, request.confidence)
+                seed_globals(request.streams.seed(position))
+                start = Stopwatch.own_clock()
+                try:
+                    with np.errstate(all="warn", under="ignore"):
+                        answer = self.function(data, **self.options)
+                    seconds[position] = Stopwatch.own_clock() - start
+                    estimates = _by_estimand(answer, request)
+                except KeyboardInterrupt:
+                    raise
+                except BaseException as error:
+                    seconds[position] = Stopwatch.own_clock() - start
+                    status.fail_with(position, error)
+                    estimates = {ANY_ESTIMAND: Estimate(math.nan)}
+                for name, estimate in estimates.items():
+                    by_estimand.setdefault(name, {})[position] = estimate
+                if caught:
+                    status.warnings[position] = warning_text(caught)
+                    caught.clear()
+        return {name: _stacked(each, status, seconds) for name, each in by_estimand.items()}
+
+
+def _by_estimand(answer: Any, request: Request) -> dict[str, Estimate]:
+    """A lone answer stands for each estimand that was asked for."""
+    if not isinstance(answer, dict):
+        answer = {estimand.name: answer for estimand in request.estimands}
+    if not answer or not all(isinstance(name, str) and name for name in answer):
+        raise TypeError("the estimator's dictionary needs estimands' names as its keys")
+    return {name: _checked(estimate) for name, estimate in answer.items()}
+
+
+def _checked(answer: Any) -> Estimate:
+    """A new `Estimate`, whose numbers are floats."""
+    if isinstance(answer, numbers.Real) and not isinstance(answer, bool):
+        return Estimate(float(answer))
+    if not isinstance(answer, Estimate):
+        raise TypeError(f"the estimator returned a {type(answer).__name__}, not an Estimate")
+    return Estimate(
+        _number(answer.value, "value"),
+        _number(answer.se, "se"),
+        _number(answer.df, "df"),
+        _number(answer.lower, "lower"),
+        _number(answer.upper, "upper"),
+        _number(answer.p_value, "p_value"),
+        {str(name): _number(x, name) for name, x in (answer.diagnostics or {}).items()},
+        answer.extra,
+    )
+
+
+def _number(value: Any, name: str) -> float:
+    if value is None:
+        return math.nan
+    if isinstance(value, float):
+        return value
+    array = np.asarray(value)
+    if array.size != 1 or array.dtype.kind not in "biuf":
+        raise TypeError(f'the estimate\'s "{name}" must be one number, not {value!r:.60}')
+    return float(array.item())
+
+
+def _stacked(
+    by_position: Mapping[int, Estimate], status: FitStatus, seconds: FloatArray
+) -> Estimates:
+    """One estimand's estimates for the block, from the replicates that gave one."""
+    positions, fits = list(by_position), by_position.values()
+
+    def column(values: list[float | None]) -> FloatArray:
+        whole = np.full(len(seconds), np.nan)
+        whole[positions] = np.array(values, dtype=float)
+        return whole
+
+    names = dict.fromkeys(name for fit in fits for name in fit.diagnostics or ())
+    fields: dict[str, Any] = {x: column([getattr(fit, x) for fit in fits]) for x in FIELDS}
+    return Estimates(
+        **fields,
+        diagnostics={x: column([(fit.diagnostics or {}).get(x) for fit in fits]) for x in names},
+        extra=lambda position: by_position[position].extra,
+        status=status,
+        given=np.isin(np.arange(len(seconds)), positions),
+        seconds=seconds,
+    )
