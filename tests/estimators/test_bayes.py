@@ -4,10 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import special, stats
 
 import simstudy
-from simstudy_plugins.bayes import pareto
+from simstudy.expressions import NUMPY
+from simstudy_plugins.bayes import modes, pareto
+from simstudy_plugins.bayes.ascent import maximise
+from simstudy_plugins.bayes.parameters import Parameter
 from tests.studies import assert_near, assert_same_rows, law, measure, on_table, run, study
 
 COUNTS = pd.DataFrame({"count": [1, 0, 3, 2, 1]})
@@ -222,6 +227,7 @@ def test_bayesian_g_computation_is_near_the_frequentist_one_in_any_block():
         ({"likelihood": {"count": "rate + 1"}}, "one distribution"),
         ({"expectations": {"x": "rate * count"}}, "one number"),
         ({"priors": {"rate": "gamma(2, rate=1, size=4)"}}, "at most 3"),
+        ({"estimand": "ratte"}, 'no "ratte".*did you mean "rate"'),
     ],
 )
 def test_bad_models_are_refused(change, message):
@@ -242,3 +248,97 @@ def test_a_regressions_closed_forms_agree_with_automatic_derivatives(outcome):
             for text in (linear, f"({linear})**1")
         )
         assert closed == pytest.approx(automatic, abs=1e-6)
+
+
+@pytest.fixture(scope="module")
+def trial():
+    variables = {"W": "normal(0, 1)", "A": "bernoulli(expit(W))", "Y": "normal(3 + A + A * W, 1)"}
+    return simstudy.sample(study(law(variables)), 80)
+
+
+INTERACTION = {
+    "priors": {"b": "flat(size=4)"},
+    "likelihood": {"Y": "normal(dot(b, [1, A, W, A * W]), 1)"},
+}
+
+
+@pytest.mark.parametrize("estimand", ["ate", "att", "conditional_ate", "mean_control"])
+def test_g_computation_matches_its_closed_form_in_a_linear_model(trial, estimand):
+    def design(a):
+        return np.column_stack([np.ones(len(trial)), a, trial.W, a * trial.W])
+
+    x, ones = design(trial.A), np.ones(len(trial))
+    covariance = np.linalg.inv(x.T @ x)
+    b = covariance @ x.T @ trial.Y
+    rows = design(0 * ones) if estimand == "mean_control" else design(ones) - design(0 * ones)
+    if estimand == "att":
+        rows = rows[trial.A == 1]
+    average = rows.mean(axis=0)
+    variance = average @ covariance @ average
+    if estimand != "conditional_ate":  # The Bayesian bootstrap's variance, averaged over b.
+        spread = np.cov(rows.T, ddof=0)
+        variance += np.sum(spread * (covariance + np.outer(b, b))) / (len(rows) + 1)
+
+    mode = fit(trial, "modal", **INTERACTION, estimand=estimand).estimate.item()
+    assert mode == pytest.approx(average @ b, abs=1e-9)
+    # The bootstrap's 512 fixed draws have a chance correlation of about 0.04 with the posterior's.
+    row = fit(trial, "laplace", **INTERACTION, estimand=estimand).iloc[0]
+    assert row.se == pytest.approx(np.sqrt(variance), rel=0.06)
+
+
+def test_a_causal_estimand_is_known_by_its_meaning_and_not_by_its_name(trial):
+    def estimate(**options):
+        return fit(trial, "modal", **INTERACTION | options).estimate.to_dict()
+
+    att = estimate(estimand="att")["att"]
+    assert estimate(estimand={"effect": "att"}) == {"effect": att}
+    assert estimate(estimand={"b[0]": "att"}) == {"b[0]": att}
+    assert estimate(expectations={"ate": "b[1]"}) == {"ate": estimate()["b[1]"]}
+
+
+def test_an_estimand_that_the_outcome_model_cannot_give_is_refused(trial):
+    one_parameter = {"priors": {"b": "flat()"}, "likelihood": {"Y": "normal(b * A, 1)"}}
+    with pytest.raises(simstudy.InputError, match='cannot estimate "ato"'):
+        fit(trial, "laplace", **one_parameter, estimand="ato")
+    with pytest.raises(simstudy.InputError, match="two values"):
+        fit(trial.assign(A=trial.A + trial.W), "laplace", **one_parameter, estimand="att")
+
+
+def test_estimators_share_the_modes_of_the_same_model_only(monkeypatch):
+    searches, newton = [], modes._newton
+
+    def counted(posterior, *arguments):
+        searches.append(posterior.model.priors["rate"].text)
+        return newton(posterior, *arguments)
+
+    monkeypatch.setattr(modes, "_newton", counted)
+    estimators = {use: {"use": use, **GAMMA} for use in ("variational", "modal", "laplace")}
+    estimators["other"] = {"use": "modal", **GAMMA, "priors": {"rate": "gamma(3, rate=1)"}}
+    rows = on_table(COUNTS, estimators)
+    assert searches == ["gamma(2, rate=1)", "gamma(3, rate=1)"]
+    assert rows.estimate[["modal", "other"]].tolist() == pytest.approx([A / B, (A + 1) / B])
+
+
+@given(st.sampled_from(["log", "logit"]), st.floats(-3, 3), st.floats(0.1, 5), st.floats(-5, 5))
+def test_a_representation_has_its_inverse_and_its_jacobian(representation, low, length, x):
+    high = low + length if representation == "logit" else np.inf
+    parameter, x = Parameter("p", slice(0, 1), False, low, high, representation), np.array(x)
+    assert parameter.coordinates_of(parameter.value_at(x)) == pytest.approx(x, abs=1e-9)
+    slope = (parameter.value_at(x + 1e-4) - parameter.value_at(x - 1e-4)) / 2e-4
+    assert parameter.log_jacobian(x, NUMPY) == pytest.approx(np.log(slope), abs=1e-6)
+
+
+@given(st.integers(0, 1000), st.integers(1, 6))
+def test_lbfgs_finds_the_top_of_each_quadratic(seed, size):
+    rng = np.random.default_rng(seed)
+    tops, roots = rng.normal(size=(3, size)), rng.normal(size=(3, size, size))
+    curvatures = roots @ roots.mT + np.eye(size)
+
+    def objective(points, problems):
+        gradients = np.einsum("rij,rj->ri", curvatures[problems], tops[problems] - points)
+        return np.vecdot(gradients, points - tops[problems]) / 2, gradients
+
+    points = np.zeros((3, size))
+    with np.errstate(all="ignore"):
+        assert maximise(objective, points, *objective(points, np.arange(3))).all()
+    assert points == pytest.approx(tops, abs=1e-5)

@@ -1,1 +1,15 @@
-"""Deterministic approximations to a posterior: modal, Laplace, variational and quadrature."""
+"""Deterministic approximations to a posterior: modal, Laplace, variational and quadrature.
+
+A fit goes through these modules, in this order:
+
+    model, parameters       the declared model, and each parameter's coordinates
+    density, linear         its log posterior on a block, with derivatives
+    modes, divergences      Gaussians at the modes, or nearest to the posterior
+    quantities, effects     the functions of the parameters that are estimated
+    importance, summaries   their means, standard deviations and quantiles
+
+`base.Bayesian.fit` joins the steps. The estimators are in `approximations` and `quadrature`.
+
+Throughout, a point is a vector of `dimension` coordinates, and `positions` gives the place in the
+block of the replicate that each row of an array belongs to.
+"""

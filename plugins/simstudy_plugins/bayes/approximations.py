@@ -2,127 +2,116 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Literal
 
 import attrs
 import numpy as np
 
-from simstudy.interfaces import Array, Between, FitStatus
-from simstudy_plugins.bayes import pareto
-from simstudy_plugins.bayes.base import Answer, Bayesian, Optima, Question
-from simstudy_plugins.bayes.density import Density
-from simstudy_plugins.bayes.divergences import forward_kl, reverse_kl
-from simstudy_plugins.bayes.modes import starting_points
-from simstudy_plugins.bayes.points import Gaussian, draw_count, normal_points
-from simstudy_plugins.bayes.quantities import (
-    Summary,
-    in_pieces,
-    weighted_summary,
+from simstudy.interfaces import FitStatus, FloatArray
+from simstudy_plugins.bayes.base import Approximation, Bayesian, PosteriorFits
+from simstudy_plugins.bayes.density import LogPosterior
+from simstudy_plugins.bayes.divergences import (
+    minimise_forward_kl,
+    minimise_reverse_kl,
+    mixture_moments,
 )
+from simstudy_plugins.bayes.gaussian import Gaussians, Optima
+from simstudy_plugins.bayes.importance import Draws, ImportanceSampling
+from simstudy_plugins.bayes.modes import starting_points
+from simstudy_plugins.bayes.quantities import Quantity
+from simstudy_plugins.bayes.summaries import Summary
 
-Draws = Annotated[int, Between(16, 2**20)]
-_FIRST_DRAWS, _ALL_DRAWS = 128, 4096
-#: Log weights that spread less than this, with a good k-hat, need no more draws.
-_EVEN = 0.35
 
-
-@attrs.frozen(kw_only=True, slots=False)
+@attrs.frozen(kw_only=True)
 class Modal(Bayesian):
     """Each expression at the posterior's mode. A point mass has no spread, so none is given."""
 
-    def answer(self, question: Question) -> Answer:
-        density, rows, _, _, quantities, shares = attrs.astuple(question, recurse=False)
-        q = question.best
-        empty = np.full((len(rows), len(shares)), np.nan)
-        values = (each.values(density, q.mean[:, None], rows)[:, 0] for each in quantities)
-        return Answer([Summary(value, empty[:, 0], empty) for value in values])
+    def approximate(
+        self, fits: PosteriorFits, quantities: Mapping[str, Quantity], probabilities: FloatArray
+    ) -> Approximation:
+        """Each quantity at the highest mode."""
+        modes = fits.best.mean[:, None]
+        no_sd = np.full(len(modes), np.nan)
+        no_quantiles = np.full((len(modes), len(probabilities)), np.nan)
+        summaries = {}
+        for name, quantity in quantities.items():
+            value = quantity.at(fits.posterior, modes, fits.positions)[:, 0]
+            summaries[name] = Summary(value, no_sd, no_quantiles)
+        return Approximation(summaries)
 
 
-@attrs.frozen(kw_only=True, slots=False)
+@attrs.frozen(kw_only=True)
 class Laplace(Bayesian):
     """The Gaussian at the mode whose precision is the Hessian of minus the log posterior.
 
-    Rows carry `pareto_k`. `correct` applies Pareto-smoothed importance weights.
+    Rows carry `pareto_k`, which says how far it can be trusted (Vehtari et al., 2024).
+
+    Attributes:
+        importance: How the Gaussian is checked, and whether it is corrected.
     """
 
-    correct: bool = False
-    importance_draws: Draws | None = None
+    importance: ImportanceSampling = ImportanceSampling()
 
-    def answer(self, question: Question) -> Answer:
-        density, rows, _, _, quantities, shares = attrs.astuple(question, recurse=False)
-        q = question.best
-        size = self.dimension
-        most = draw_count(self.importance_draws or _ALL_DRAWS, size)
-        first = most if self.correct or self.importance_draws else draw_count(_FIRST_DRAWS, size)
-
-        def log_weights(draws: int, which: Array) -> Array:
-            normal, part, at = normal_points(draws, size, False), q.take(which), rows[which]
-            logs = in_pieces(
-                lambda i: density.log(part.take(i).at(normal), at[i]), len(at), normal.size
-            )
-            return logs + 0.5 * np.vecdot(normal, normal)
-
-        logs = log_weights(first, slice(None))
-        (weights, shape), draws = pareto.smooth(logs), np.full(len(rows), first)
-        doubtful = np.flatnonzero(~(logs.std(axis=1) < _EVEN) | (shape > 0.7))
-        if first < most and len(doubtful):
-            shape[doubtful], draws[doubtful] = pareto.smooth(log_weights(most, doubtful))[1], most
-        status, limit = FitStatus(), pareto.reliable_below(most)
-        status.warn(
-            shape > limit, f"Pareto k-hat is over {limit:.2g}: the approximation is unreliable"
-        )
-        if self.correct:
-            points = q.at(normal_points(most, size, False))
-            summaries = [
-                weighted_summary(x.values(density, points, rows), weights, shares)
-                for x in quantities
-            ]
-        else:
-            summaries = [each.under(density, q, rows, shares) for each in quantities]
-        return Answer(summaries, status, {"pareto_k": shape, "importance_draws": draws})
+    def approximate(
+        self, fits: PosteriorFits, quantities: Mapping[str, Quantity], probabilities: FloatArray
+    ) -> Approximation:
+        """Each quantity under the Gaussian at the highest mode."""
+        return self.importance.approximate(fits, quantities, probabilities)
 
 
-@attrs.frozen(kw_only=True, slots=False)
-class Variational(Laplace):
+@attrs.frozen(kw_only=True)
+class Variational(Bayesian):
     """The Gaussian of a `family` that minimises a `divergence` from the posterior.
 
-    It uses fixed, antithetic, whitened draws, and stops on the size of its gradient.
+    It is fitted on fixed, antithetic draws until it stops moving. Rows carry `pareto_k`, which says
+    how far it can be trusted (Yao, Vehtari, Simpson and Gelman, 2018).
+
+    Attributes:
+        importance: How the Gaussian is checked, and whether it is corrected.
+        family: Independent coordinates (`mean_field`), or any covariance (`full_rank`).
+        divergence: `reverse_kl` is KL(q || p), whose minimum maximises the evidence lower bound.
+            `forward_kl` is KL(p || q), whose minimum matches the posterior's moments.
+        draws: The number of fixed draws, rounded up to a power of two. The default is 128 for
+            `reverse_kl` (256 for up to three parameters), and 2048 for `forward_kl`.
     """
 
+    importance: ImportanceSampling = ImportanceSampling()
     family: Literal["mean_field", "full_rank"] = "mean_field"
     divergence: Literal["reverse_kl", "forward_kl"] = "reverse_kl"
     draws: Draws | None = None
 
-    def optimise(self, density: Density, modes: Optima) -> Optima:
-        start, rows, status = (
-            modes.gaussians.take(np.arange(len(modes.rows))),
-            modes.rows,
-            FitStatus(),
-        )
-        # A posterior needs no mode to have a variational optimum.
-        if lost := list(modes.status.failures):
-            start.mean[lost] = starting_points(self, self.starts)[np.array(lost) % self.starts]
-            start.factor[lost] = np.eye(self.dimension)
-        is_full = self.family == "full_rank"
+    def optimise(self, posterior: LogPosterior, modes: Optima) -> Optima:
+        """Minimise the divergence, from Laplace's Gaussians."""
+        start, positions = self._first_gaussians(modes), modes.positions
+        is_full_rank = self.family == "full_rank"
         if self.divergence == "reverse_kl":
-            found, scores, is_settled = reverse_kl(density, rows, start, is_full, self.draws)
-        else:  # It has one optimum, which must cover every mode that the starts found.
-            found, is_settled = forward_kl(
-                density, rows[:: self.starts], _covering(start, self.starts), is_full, self.draws
+            q, scores, has_converged = minimise_reverse_kl(
+                posterior, positions, start, is_full_rank, self.draws
             )
-            found, is_settled, scores = found.take(rows), is_settled[rows], np.zeros(len(rows))
-        status.fail(~is_settled, "the variational optimisation did not converge")
-        return Optima(found, scores, status, rows)
+        else:
+            # There is one optimum, which must cover every mode that the starts found.
+            covering = mixture_moments(start, self.starts)
+            q, has_converged = minimise_forward_kl(
+                posterior, np.arange(len(posterior.batch)), covering, is_full_rank, self.draws
+            )
+            q, has_converged = q.take(positions), has_converged[positions]
+            scores = np.zeros(len(positions))
+        status = FitStatus()
+        status.fail(~has_converged, "the variational optimisation did not converge")
+        return Optima(q, scores, status, self.starts)
 
+    def _first_gaussians(self, modes: Optima) -> Gaussians:
+        """Laplace's, or a standard one at the start: a variational optimum needs no mode."""
+        gaussians = modes.gaussians.copy()
+        if modes.status.failures:
+            failed = np.array(list(modes.status.failures))
+            gaussians.mean[failed] = starting_points(self.model, self.starts)[failed % self.starts]
+            gaussians.factor[failed] = np.eye(self.model.dimension)
+        return gaussians
 
-def _covering(parts: Gaussian, count: int) -> Gaussian:
-    """The moments of an even mixture of each replicate's Gaussians."""
-    size = parts.mean.shape[1]
-    means = parts.mean.reshape(-1, count, size)
-    factors = parts.factor.reshape(-1, count, size, size)
-    centre = means.mean(axis=1)
-    roots = np.concatenate(
-        [means - centre[:, None], factors.mT.reshape(len(means), -1, size)], axis=1
-    )
-    triangle: Array = np.linalg.qr(roots, mode="r")
-    return Gaussian(centre, triangle.mT / np.sqrt(count))
+    def approximate(
+        self, fits: PosteriorFits, quantities: Mapping[str, Quantity], probabilities: FloatArray
+    ) -> Approximation:
+        """Each quantity under the Gaussian with the least divergence."""
+        return self.importance.approximate(fits, quantities, probabilities)

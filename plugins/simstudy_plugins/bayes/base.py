@@ -1,9 +1,9 @@
-"""What the four Bayesian estimators share: their options, their starts, and their rows."""
+"""What the Bayesian estimators share: the steps from a block of data to their estimates."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Annotated
 
@@ -12,226 +12,235 @@ import numpy as np
 
 from simstudy.expressions import Expression
 from simstudy.interfaces import (
-    Array,
     Batch,
     Between,
     Estimand,
     Estimates,
     Estimator,
     FitStatus,
+    FloatArray,
     InputError,
+    IntArray,
     Request,
     Schema,
+    suggest,
     under,
 )
-from simstudy_plugins.bayes.density import Density
-from simstudy_plugins.bayes.linear import RegressionDensity, is_regression
+from simstudy_plugins.bayes.density import LogPosterior
+from simstudy_plugins.bayes.effects import CausalEffect
+from simstudy_plugins.bayes.gaussian import Gaussians, Optima
+from simstudy_plugins.bayes.linear import is_regression, log_posterior_of
 from simstudy_plugins.bayes.model import Model
-from simstudy_plugins.bayes.modes import find_modes, starting_points
-from simstudy_plugins.bayes.points import Gaussian
-from simstudy_plugins.bayes.quantities import CAUSAL, SHARES, Quantity, Summary, ranks
+from simstudy_plugins.bayes.modes import posterior_modes, starting_points
+from simstudy_plugins.bayes.quantities import Quantity, quantity_of
+from simstudy_plugins.bayes.summaries import RANK_PROBABILITIES, Summary, ranks
+from simstudy_plugins.causal.estimands import CAUSAL_ESTIMANDS, CausalEstimand
 from simstudy_plugins.numerics.influence import CLUSTER_ADVICE
 
-_SHOWN_OPTIMA = 5
-#: Optima whose means and spreads agree to this share of a standard deviation are one.
-_SAME = 0.02
+Starts = Annotated[int, Between(1, 1000)]
+_REPORTED_OPTIMA = 5
 
 
-@attrs.define
-class Optima:
-    """One for each start of each replicate, in that order. A failed one scores minus infinity."""
+@attrs.frozen(eq=False)
+class PosteriorFits:
+    """The replicates of a block that have an optimum.
 
-    gaussians: Gaussian
-    scores: Array
-    status: FitStatus
-    rows: Array
+    Attributes:
+        posterior: The log posterior on the whole block.
+        positions: These replicates' places in the block, `(replicates,)`.
+        optima: Every search of the block.
+        ranking: These replicates' rows of `optima.ranking()`, `(replicates, starts)`.
+    """
 
-    def ranked(self, starts: int) -> Array:
-        """For each replicate, its distinct optima from the best down, and then -1."""
-        self.scores[list(self.status.failures)] = -np.inf
-        order = np.argsort(-self.scores.reshape(-1, starts).round(9), axis=1, kind="stable")
-        order += np.arange(len(order))[:, None] * starts
-        mean, sd = self.gaussians.mean[order], self.gaussians.sd[order]
-        is_new = np.isfinite(self.scores[order])
-        for k in range(1, starts):
-            gap = np.abs(mean[:, :k] - mean[:, k, None]) + np.abs(sd[:, :k] - sd[:, k, None])
-            is_new[:, k] &= ~(gap < _SAME * sd[:, :k]).all(axis=2).any(axis=1)
-        return np.take_along_axis(
-            np.where(is_new, order, -1), np.argsort(~is_new, axis=1, kind="stable"), 1
-        )
-
-
-@attrs.frozen
-class Question:
-    """For the replicates at `rows`, whose optima are `ranked`: summaries, with these quantiles."""
-
-    density: Density
-    rows: Array
+    posterior: LogPosterior
+    positions: IntArray
     optima: Optima
-    ranked: Array
-    quantities: list[Quantity]
-    shares: Array
+    ranking: IntArray
 
     @property
-    def best(self) -> Gaussian:
-        return self.optima.gaussians.take(self.ranked[:, 0])
+    def best(self) -> Gaussians:
+        """The Gaussian at each replicate's best optimum."""
+        return self.optima.gaussians.take(self.ranking[:, 0])
 
 
 @attrs.define
-class Answer:
-    summaries: list[Summary]
+class Approximation:
+    """What an estimator makes of `PosteriorFits`. Replicates are numbered as they are there.
+
+    Attributes:
+        summaries: Each quantity's approximate posterior, by name.
+        status: The replicates that failed or warned at this step.
+        diagnostics: Numbers that become columns of the results, each `(replicates,)`.
+    """
+
+    summaries: dict[str, Summary]
     status: FitStatus = attrs.field(factory=FitStatus)
-    diagnostics: dict[str, Array] = attrs.field(factory=dict)
+    diagnostics: dict[str, FloatArray] = attrs.field(factory=dict)
 
 
-@attrs.frozen(kw_only=True, slots=False)
-class Bayesian(Model, Estimator):
-    """`expectations` default to every parameter. A causal `estimand` is by g-computation."""
+@attrs.frozen(kw_only=True)
+class Bayesian(Estimator):
+    """Posterior means, standard deviations and equal-tailed credible intervals.
 
+    A subclass says how it approximates the posterior, in `optimise` and `approximate`. An estimand
+    is one of `expectations`, a parameter, or a causal one, which is found by g-computation.
+
+    Attributes:
+        model: The priors and the likelihood.
+        expectations: Expressions of the parameters to estimate, by name. With neither these nor
+            `estimand`, every parameter has a row.
+        starts: How many points the search starts from: a central one, and then fixed draws from
+            the prior. The best optimum is used, and rows carry the number found.
+    """
+
+    model: Model
     expectations: dict[str, Expression] = attrs.field(factory=dict)
-    starts: Annotated[int, Between(1, 1000)] = 1
+    starts: Starts = 1
 
-    def optimise(self, density: Density, modes: Optima) -> Optima:
+    def fit(self, batch: Batch, request: Request) -> Mapping[str, Estimates]:
+        """Find the optima, approximate the posterior around them, and summarise each quantity."""
+        quantities = self.quantities(request.estimands)
+        posterior = log_posterior_of(self.model, batch)
+        status = posterior.check_data()
+
+        modes = posterior_modes(batch, self.model, self.starts)
+        fits = _usable_fits(posterior, self.optimise(posterior, modes), status)
+        if not len(fits.positions):
+            nothing = np.full(len(batch), np.nan)
+            return {name: Estimates(nothing.copy(), status=status.copy()) for name in quantities}
+
+        interval = [(1 - request.confidence) / 2, (1 + request.confidence) / 2]
+        probabilities = np.concatenate([interval, RANK_PROBABILITIES])
+        approximation = self.approximate(fits, quantities, probabilities)
+        status.include(approximation.status.at(fits.positions))
+
+        estimates = {}
+        for name, quantity in quantities.items():
+            diagnostics = approximation.diagnostics | _optima_diagnostics(fits, quantity)
+            summary = approximation.summaries[name]
+            estimates[name] = _estimates(fits, summary, diagnostics, status.copy())
+        return estimates
+
+    def optimise(self, posterior: LogPosterior, modes: Optima) -> Optima:
+        """This estimator's optima, from the modes. Other estimators share `modes`: change none."""
         return modes
 
     @abstractmethod
-    def answer(self, question: Question) -> Answer: ...
+    def approximate(
+        self, fits: PosteriorFits, quantities: Mapping[str, Quantity], probabilities: FloatArray
+    ) -> Approximation:
+        """Each quantity's approximate posterior, with its quantiles at `probabilities`."""
 
-    def load(self) -> None:
-        import scipy.stats  # noqa: F401
+    def quantities(self, asked: tuple[Estimand, ...]) -> dict[str, Quantity]:
+        """What is estimated, by name: `expectations`, and then the rest of `asked`."""
+        model, expressions = self.model, self.expectations
+        if not expressions and not asked:
+            expressions = {label: Expression(label) for label in model.elements}
+        quantities = {name: quantity_of(formula, model) for name, formula in expressions.items()}
+        for estimand in asked:
+            quantities[estimand.name] = self._quantity(estimand)
+        return quantities
 
-        if not is_regression(self):
-            import torch  # noqa: F401
+    def _quantity(self, estimand: Estimand) -> Quantity:
+        name = estimand.name
+        # The model's own "ate" wins over the known one, but `estimand: {beta: ate}` is causal.
+        if isinstance(estimand, CausalEstimand) and estimand not in CAUSAL_ESTIMANDS:
+            return CausalEffect(estimand)
+        if name in self.expectations:
+            return quantity_of(self.expectations[name], self.model)
+        if name in self.model.elements:
+            return quantity_of(Expression(name), self.model)
+        if isinstance(estimand, CausalEstimand):
+            return CausalEffect(estimand)
+        hint = suggest(name, [*self.expectations, *self.model.elements])
+        cause = f'the model has no "{name}"{hint} (define it under "expectations:")'
+        raise InputError(cause, "estimand")
 
-    def quantities(self, estimands: tuple[Estimand, ...]) -> list[Quantity]:
-        asked = [estimand.name for estimand in estimands]
-        own = self.expectations or ({} if asked else {k: Expression(k) for k in self.elements})
-        found: dict[str, Expression | None] = dict(own)
-        for name in (name for name in asked if name not in own):
-            if name in self.elements or (name not in CAUSAL and self.dimension == 1):
-                found[name] = Expression(
-                    name if name in self.elements else next(iter(self.elements))
-                )
-            elif name in CAUSAL:
-                found[name] = None
-            else:
-                raise InputError(f'define "{name}" under "expectations:"', "estimand")
-        return [Quantity(*item) for item in found.items()]
-
-    def estimands(self, schema: Schema, asked: tuple[Estimand, ...]) -> tuple[str, ...]:
-        return tuple(quantity.name for quantity in self.quantities(asked))
+    def estimands(self, schema: Schema, asked: tuple[Estimand, ...]) -> Sequence[Estimand | str]:
+        """One for each quantity."""
+        by_name = {estimand.name: estimand for estimand in asked}
+        return [by_name.get(name, name) for name in self.quantities(asked)]
 
     def columns(self, schema: Schema) -> tuple[str, ...]:
-        return self.read_columns(schema, self.expectations)
+        """Those that the model and the expectations read."""
+        return self.model.columns(schema, self.expectations)
 
     def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
-        columns, quantities = self.columns(schema), self.quantities(estimands)
-        if schema.roles.get("cluster") not in (*columns, None):
+        """Each parameter's representation. Raises if a quantity cannot be had from such data."""
+        columns = self.columns(schema)
+        if "cluster" in schema.roles and schema.role("cluster") not in columns:
             raise InputError(f"the model does not allow for clusters; {CLUSTER_ADVICE}")
-        if any(quantity.expression is None for quantity in quantities):
-            outcome = self.likelihood.get(schema.role("outcome"))
-            if outcome is None or schema.role("treatment") not in self.sources(outcome):
-                raise InputError(
-                    "g-computation needs an outcome's likelihood that uses the treatment",
-                    "estimand",
-                )
-            if mediators := self.sources(outcome) & self.likelihood.keys() - {
-                schema.role("treatment"),
-                *schema.covariates,
-            }:
-                raise InputError(f'g-computation cannot hold "{min(mediators)}" fixed', "estimand")
-        shapes = {k: (*filter(None, [column.width]), 1, 2) for k, column in schema.columns.items()}
-        density = Density(
-            self, Batch(schema, {name: np.zeros(shape) for name, shape in shapes.items()})
-        )
-        points, rows = starting_points(self, 1)[None], np.zeros(1, dtype=int)
-        for quantity in quantities:
-            with under("expectations", quantity.name), np.errstate(all="ignore"):
-                quantity.values(density, points, rows)
-        scales = ", ".join(f"{each.name} ({each.scale})" for each in self.parameters)
-        return [f"parameters: {scales}"]
+        posterior = LogPosterior(self.model, _placeholder_batch(schema))
+        points = starting_points(self.model, 1)[None]
+        for name, quantity in self.quantities(estimands).items():
+            if isinstance(quantity, CausalEffect):
+                quantity.check(self.model, schema)
+            with under("expectations", name), np.errstate(all="ignore"):
+                quantity.at(posterior, points, np.zeros(1, dtype=int))
+        scales = [f"{x.name} ({x.representation})" for x in self.model.parameters]
+        return [f"parameters: {', '.join(scales)}"]
 
-    def fit(self, batch: Batch, request: Request) -> Mapping[str, Estimates]:
-        are_scalars = not any(batch.schema.columns[name].width for name in self.likelihood)
-        kind = RegressionDensity if are_scalars and is_regression(self) else Density
-        density, count, status = kind(self, batch), len(batch), FitStatus()
-        density.check_data(status)
-        optima = self.optimise(density, self._modes(density))
-        ranked = optima.ranked(self.starts)
-        for row in np.flatnonzero(ranked[:, 0] < 0).tolist():
-            status.failures.setdefault(
-                row, optima.status.failures.get(row * self.starts, "no optimum was found")
-            )
-        quantities = self.quantities(request.estimands)
-        shares = np.r_[(1 - request.confidence) / 2, (1 + request.confidence) / 2, SHARES]
-        rows = np.setdiff1d(np.arange(count), list(status.failures))
-        if not len(rows):
-            return {
-                each.name: Estimates(np.full(count, np.nan), status=status) for each in quantities
-            }
+    def load(self) -> None:
+        """Import Sobol's points, and PyTorch if the derivatives have no closed form."""
+        import scipy.stats  # noqa: F401
 
-        def spread(values: Array, where: Array = rows) -> Array:
-            whole = np.full((count, *np.shape(values)[1:]), np.nan)
-            whole[where] = values
-            return whole
+        if not is_regression(self.model):
+            import torch  # noqa: F401
 
-        answer = self.answer(Question(density, rows, optima, ranked[rows], quantities, shares))
-        status.include(
-            FitStatus(
-                *(
-                    {int(rows[i]): x for i, x in each.items()}
-                    for each in (answer.status.failures, answer.status.warnings)
-                )
-            )
-        )
-        found = {}
-        for quantity, summary in zip(quantities, answer.summaries):
-            mean, sd, quantiles = map(spread, summary)
-            diagnostics = {name: spread(values) for name, values in answer.diagnostics.items()}
-            own = attrs.evolve(status, failures=dict(status.failures))
-            found[quantity.name] = Estimates(
-                mean,
-                sd,
-                None,
-                quantiles[:, 0],
-                quantiles[:, 1],
-                diagnostics=diagnostics,
-                status=own,
-                wald=False,
-            )
-            if not np.isnan(sd).all():
-                found[quantity.name].rank = partial(ranks, quantiles)
-        for k in range(min(self.starts, _SHOWN_OPTIMA) if self.starts > 1 else 0):
-            where = rows[ranked[rows, k] >= 0]
-            for quantity in quantities if len(where) else ():
-                centre = optima.gaussians.mean[ranked[where, k], None]
-                found[quantity.name].diagnostics |= {
-                    "optima": (ranked >= 0).sum(axis=1),
-                    f"optimum_{k + 1}": spread(
-                        quantity.values(density, centre, where)[:, 0], where
-                    ),
-                }
-        return found
 
-    def _modes(self, density: Density) -> Optima:
-        """Shared among the estimators that have the same model."""
+def _usable_fits(posterior: LogPosterior, optima: Optima, status: FitStatus) -> PosteriorFits:
+    """Fail each replicate that has no optimum, by its first start's cause, and keep the rest."""
+    ranking = optima.ranking()
+    for position in np.flatnonzero(ranking[:, 0] < 0).tolist():
+        cause = optima.status.failures.get(position * optima.starts, "no optimum was found")
+        status.failures.setdefault(position, cause)
+    positions = np.setdiff1d(np.arange(len(ranking)), list(status.failures))
+    return PosteriorFits(posterior, positions, optima, ranking[positions])
 
-        def compute() -> tuple[Gaussian, Array, FitStatus]:
-            return find_modes(
-                density, np.tile(starting_points(self, self.starts), (count, 1)), rows
-            )
 
-        count = len(density.batch)
-        rows = np.repeat(np.arange(count), self.starts)
-        key = repr(
-            [
-                self.priors,
-                self.likelihood,
-                self.definitions,
-                self.log_density,
-                self.parameters,
-                self.starts,
-            ]
-        )
-        gaussians, scores, status = density.batch.shared(key, compute)
-        return Optima(gaussians, scores.copy(), FitStatus(dict(status.failures)), rows)
+def _optima_diagnostics(fits: PosteriorFits, quantity: Quantity) -> dict[str, FloatArray]:
+    """With several starts: the number of distinct optima, and the quantity at the best few."""
+    if fits.optima.starts == 1:
+        return {}
+    counts = (fits.ranking >= 0).sum(axis=1)
+    diagnostics = {"optima": counts.astype(float)}
+    for k in range(min(counts.max(), _REPORTED_OPTIMA)):
+        has_optimum = counts > k
+        centres = fits.optima.gaussians.mean[fits.ranking[has_optimum, k], None]
+        values = quantity.at(fits.posterior, centres, fits.positions[has_optimum])[:, 0]
+        diagnostics[f"optimum_{k + 1}"] = np.full(len(counts), np.nan)
+        diagnostics[f"optimum_{k + 1}"][has_optimum] = values
+    return diagnostics
+
+
+def _estimates(
+    fits: PosteriorFits, summary: Summary, diagnostics: Mapping[str, FloatArray], status: FitStatus
+) -> Estimates:
+    """For the whole block. The interval's ends are the summary's first two quantiles."""
+
+    def for_block(values: FloatArray) -> FloatArray:
+        padded = np.full((len(fits.posterior.batch), *values.shape[1:]), np.nan)
+        padded[fits.positions] = values
+        return padded
+
+    quantiles = for_block(summary.quantiles)
+    is_point_mass = np.isnan(summary.sd).all()
+    return Estimates(
+        for_block(summary.mean),
+        se=for_block(summary.sd),
+        lower=quantiles[:, 0],
+        upper=quantiles[:, 1],
+        diagnostics={name: for_block(values) for name, values in diagnostics.items()},
+        status=status,
+        wald=False,
+        rank=None if is_point_mass else partial(ranks, quantiles[:, 2:]),
+    )
+
+
+def _placeholder_batch(schema: Schema) -> Batch:
+    """One replicate of zeros, with two rows so that a value for each row shows as such."""
+    columns = {
+        name: np.zeros((column.width, 1, 2) if column.width else (1, 2))
+        for name, column in schema.columns.items()
+    }
+    return Batch(schema, columns)

@@ -1,28 +1,40 @@
-"""A model's log posterior on a block of data, with its derivatives by PyTorch.
-
-Points are `(replicates, draws, dimension)`, and `rows` gives each replicate's place in the
-block. Expressions see `(replicates, draws, n)`. Plain values are computed in NumPy, which is
-the quicker of the two here.
-"""
+"""A model's log posterior on a block of data, with its derivatives by PyTorch."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 import numpy as np
 
-from simstudy.expressions import NUMPY, REAL, Call, Expression, Name, Node, Scope, column_value
-from simstudy.interfaces import Array, Batch, FitStatus
-from simstudy_plugins.bayes.model import ROW, Model, arguments_of, distribution_of
+from simstudy.expressions import (
+    NUMPY,
+    REAL,
+    ArrayOrTensor,
+    Backend,
+    Call,
+    Expression,
+    Name,
+    Node,
+    Scope,
+    column_value,
+    tensor_backend,
+)
+from simstudy.interfaces import Batch, BoolArray, FitStatus, FloatArray, Function, IntArray
+from simstudy_plugins.bayes.model import RANK, ROW, Model, arguments_of, distribution_of, draw_of
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 #: Numbers in one evaluation: what stays in cache, and more where torch's overhead matters.
-_NUMPY_CHUNK, _TORCH_CHUNK = 60_000, 250_000
-#: Links under which a density has a form that cannot overflow, with the cumulant of each.
-_CANONICAL = {("bernoulli", "expit"): "softplus", ("poisson", "exp"): "exp"}
-_HOLDS: dict[str, Callable[[Array], Array]] = {
+_NUMPY_CHUNK = 60_000
+_TORCH_CHUNK = 250_000
+#: Up to this dimension, a backward pass for each row of a Hessian is the quicker way.
+_FEW_PARAMETERS = 8
+_CUMULANTS = {("bernoulli", "expit"): "softplus", ("poisson", "exp"): "exp"}
+_IS_IN_SUPPORT: dict[str, Callable[[FloatArray], BoolArray]] = {
     "binary": lambda x: (x == 0) | (x == 1),
     "count": lambda x: (x >= 0) & (x % 1 == 0),
     "positive": lambda x: x >= 0,
@@ -30,155 +42,204 @@ _HOLDS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def _total(terms: Array) -> Array:
-    return (terms.sum(0) if terms.ndim == 4 else terms).sum(-1)
+class CanonicalForm(NamedTuple):
+    """A log density y eta - b(eta): the linear predictor eta, and the name of the function b."""
+
+    predictor: Node
+    cumulant: str
 
 
-def canonical_link(expression: Expression) -> tuple[Node, str] | None:
-    """The linear predictor and the name of the cumulant, if the density is in canonical form."""
-    tree = distribution_of(expression)[0]
-    link = tree.children[0] if tree.children else None
-    if isinstance(link, Call) and (cumulant := _CANONICAL.get((tree.distribution, link.function))):
-        return link.children[0], cumulant
+def canonical_form(expression: Expression) -> CanonicalForm | None:
+    """That of `bernoulli(expit(eta))` or `poisson(exp(eta))`, and otherwise None."""
+    draw = draw_of(expression)
+    mean = draw.children[0] if draw.children else None
+    if isinstance(mean, Call) and (draw.distribution, mean.function) in _CUMULANTS:
+        return CanonicalForm(mean.children[0], _CUMULANTS[draw.distribution, mean.function])
     return None
 
 
-def _log_density(expression: Expression, x: Array, scope: Scope) -> Array:
-    distribution, xp = distribution_of(expression)[1], scope.backend
-    if link := canonical_link(expression):
-        linear = expression.evaluate(scope, link[0])
-        return _total(x * linear - getattr(xp, link[1])(linear))
-    given = arguments_of(expression, scope)
-    assert distribution.log_density is not None
-    terms = distribution.log_density(xp, x, **distribution.complete(given, xp))
-    for key, value in given.items():
-        limit = distribution.limits.get(key, REAL)
-        if limit is not REAL and not (holds := limit[1](value)).all():
-            terms = xp.where(holds, terms, -math.inf)
-    return _total(terms)
+@attrs.frozen(eq=False)
+class LogPosterior:
+    """The log density of a model's coordinates, up to a constant, for each data set of a block.
 
+    `points` are `(replicates, draws, dimension)`, and `positions`, `(replicates,)`, say which data
+    set each row of them goes with. Outside the support the value is minus infinity.
+    """
 
-@attrs.frozen(eq=False, slots=False)
-class Density:
     model: Model
     batch: Batch
 
-    def check_data(self, status: FitStatus) -> None:
+    def check_data(self) -> FitStatus:
+        """Fail the replicates that hold a value which the likelihood cannot give."""
+        status = FitStatus()
         for name, expression in self.model.likelihood.items():
-            tree, distribution = distribution_of(expression)
-            if holds := _HOLDS.get(distribution.support):
-                is_wrong = ~holds(self.batch.terms(name)).all(axis=(0, 2))
-                status.fail(is_wrong, f'"{name}" has values that {tree.distribution}() cannot give')
+            is_in_support = _IS_IN_SUPPORT.get(distribution_of(expression).support)
+            if is_in_support:
+                is_possible = is_in_support(self.batch.terms(name)).all(axis=(0, 2))
+                distribution = draw_of(expression).distribution
+                status.fail(~is_possible, f'"{name}" has values that {distribution}() cannot give')
+        return status
 
-    def scope(
-        self,
-        points: Array,
-        rows: Array,
-        xp: Any = NUMPY,
-        setting: Mapping[str, float] | None = None,
-    ) -> Scope:
-        values: dict[str, Any] = {name: xp.number(x) for name, x in (setting or {}).items()}
-        for each in self.model.parameters:
-            value = xp.moveaxis(each.natural(points[..., each.span], xp), -1, 0)[..., None]
-            values[each.name] = value if each.is_vector else value[0]
+    def at(self, points: FloatArray, positions: IntArray) -> FloatArray:
+        """Its values, `(replicates, draws)`."""
+        # NumPy is the quicker of the two, but a user's function is written for PyTorch.
+        xp: Backend = tensor_backend() if self.model.log_density else NUMPY
+        values = np.empty(points.shape[:2])
+        for replicates, draws in self.chunks(points.shape):
+            x = xp.number(points[replicates, draws])
+            values[replicates, draws] = self._evaluate(x, positions[replicates], xp)
+        return finite_or_impossible(values)
 
-        def lookup(name: str) -> Any:
-            if name in values:
-                return values[name]
-            if name in self.model.definitions:
-                value = self.model.definitions[name].evaluate(scope)
-            elif name == ROW and name not in self.batch.columns:
-                value = xp.number(np.arange(self.batch.n)[None, None])
-            else:
-                value = column_value(self.batch.schema, name, self.batch[name][..., rows, None, :])
-                value = xp.number(value) if isinstance(value, np.ndarray) else value
-            return values.setdefault(name, value)
+    def value_and_gradient(
+        self, points: FloatArray, positions: IntArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """Its values, `(replicates, draws)`, and its gradients, in the shape of `points`."""
+        xp = tensor_backend()
+        values, gradients = np.empty(points.shape[:2]), np.empty(points.shape)
+        for replicates, draws in self.chunks(points.shape, _TORCH_CHUNK):
+            x = xp.number(points[replicates, draws]).requires_grad_()
+            value = self._evaluate(x, positions[replicates], xp)
+            values[replicates, draws] = value.detach()
+            gradients[replicates, draws] = xp.autograd.grad(value.sum(), x)[0]
+        return finite_or_impossible(values), gradients
 
-        scope = Scope(lookup, 3, xp, average=lambda x: x.mean(-1, keepdims=True) if x.ndim else x)
-        return scope
-
-    def _log(self, points: Array, rows: Array, xp: Any) -> Array:
-        model, scope = self.model, self.scope(points, rows, xp)
-        total = 0 * points[..., 0]
-        for each in model.parameters:
-            value = scope.lookup(each.name)
-            total = total + _log_density(model.priors[each.name], value, scope)
-            if each.scale != "identity":
-                total = total + each.log_jacobian(points[..., each.span], xp).sum(-1)
-            if each.scale != "logit" and (each.low, each.high) != (-math.inf, math.inf):
-                total = xp.where(
-                    _total((value <= each.low) | (value >= each.high)) > 0, -math.inf, total
+    def gradient_and_precision(
+        self, points: FloatArray, positions: IntArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """The gradient and minus the Hessian, at one point each: `(replicates, dimension)`."""
+        xp = tensor_backend()
+        count, dimension = points.shape
+        gradients, precision = np.empty(points.shape), np.zeros((count, dimension, dimension))
+        identity = np.eye(dimension)
+        # With a copy of the point for each row of the Hessian, one backward pass gives them all.
+        copies = dimension if dimension > _FEW_PARAMETERS else 1
+        for replicates, rows in self.chunks((count, copies), _TORCH_CHUNK):
+            passes = [rows] if copies > 1 else [slice(row, row + 1) for row in range(dimension)]
+            copied = np.repeat(points[replicates, None], len(identity[passes[0]]), axis=1)
+            x = xp.number(copied).requires_grad_()
+            value = self._evaluate(x, positions[replicates], xp)
+            (gradient,) = xp.autograd.grad(value.sum(), x, create_graph=True)
+            gradients[replicates] = gradient.detach()[:, 0]
+            if not gradient.requires_grad:  # The density is linear, so its Hessian is 0.
+                continue
+            for hessian_rows in passes:
+                directions = xp.number(identity[hessian_rows]).expand_as(x)
+                (hessian,) = xp.autograd.grad(
+                    gradient, x, directions, retain_graph=True, materialize_grads=True
                 )
-        for name, expression in model.likelihood.items():
-            total = total + _log_density(expression, scope.number(Name(name), {}), scope)
-        return total + self._own(scope, rows, xp) if model.log_density else total
-
-    def _own(self, scope: Scope, rows: Array, xp: Any) -> Array:
-        """The user's function of one point and one data set, mapped over all of them."""
-        import torch
-
-        def last(values: Array, is_vector: bool) -> Array:
-            return xp.moveaxis(values, 0, -1) if is_vector else values
-
-        assert self.model.log_density is not None
-        point = {
-            x.name: last(scope.lookup(x.name)[..., 0], x.is_vector) for x in self.model.parameters
-        }
-        data = {
-            k: last(xp.number(x[..., rows, :]), x.ndim == 3) for k, x in self.batch.columns.items()
-        }
-        over_draws = torch.vmap(self.model.log_density.call, in_dims=(0, None))
-        return torch.vmap(over_draws)(point, data)
+                precision[replicates, hessian_rows] = -hessian.numpy()
+        return gradients, precision
 
     def chunks(
         self, shape: tuple[int, ...], numbers: int = _NUMPY_CHUNK
     ) -> Iterator[tuple[slice, slice]]:
-        """Slices of the replicates and of the draws, so that memory stays bounded."""
-        size = max(self.batch.n, self.model.dimension)
-        draws = max(1, min(shape[1], numbers // size))
-        replicates = max(1, numbers // (size * draws))
-        for first in range(0, shape[0], replicates):
-            for start in range(0, shape[1], draws):
-                yield slice(first, first + replicates), slice(start, start + draws)
+        """Slices of `(replicates, draws, ...)` on which an evaluation holds about `numbers`."""
+        numbers_per_draw = max(self.batch.n, self.model.dimension)
+        draws = max(1, min(shape[1], numbers // numbers_per_draw))
+        replicates = max(1, numbers // (numbers_per_draw * draws))
+        for replicate in range(0, shape[0], replicates):
+            for draw in range(0, shape[1], draws):
+                yield slice(replicate, replicate + replicates), slice(draw, draw + draws)
 
-    def log(self, points: Array, rows: Array) -> Array:
-        """Up to a constant, and minus infinity outside the support."""
-        found, xp = np.empty(points.shape[:2]), _torch() if self.model.log_density else NUMPY
-        for which, draws in self.chunks(points.shape):
-            found[which, draws] = self._log(xp.number(points[which, draws]), rows[which], xp)
-        return np.where(np.isfinite(found), found, -np.inf)
+    def scope(
+        self,
+        points: ArrayOrTensor,
+        positions: IntArray,
+        xp: Backend = NUMPY,
+        intervention: Mapping[str, float] | None = None,
+    ) -> Scope:
+        """What expressions see, as `(replicates, draws, n)`. An `intervention` sets columns."""
+        values: dict[str, Any] = {name: xp.number(x) for name, x in (intervention or {}).items()}
+        for parameter in self.model.parameters:
+            value = parameter.value_at(points[..., parameter.span], xp)
+            vector = xp.moveaxis(value, -1, 0)[..., None]
+            values[parameter.name] = vector if parameter.is_vector else vector[0]
 
-    def gradient(self, points: Array, rows: Array) -> tuple[Array, Array]:
-        found, slopes, xp = np.empty(points.shape[:2]), np.empty(points.shape), _torch()
-        for which, draws in self.chunks(points.shape, _TORCH_CHUNK):
-            x = xp.number(points[which, draws]).requires_grad_()
-            value = self._log(x, rows[which], xp)
-            found[which, draws] = value.detach()
-            slopes[which, draws] = xp.autograd.grad(value.sum(), x)[0]
-        return np.where(np.isfinite(found), found, -np.inf), slopes
+        def compute(name: str) -> Any:
+            if name in self.model.definitions:
+                return self.model.definitions[name].evaluate(scope)
+            if name == ROW and name not in self.batch.columns:
+                return xp.number(np.arange(self.batch.n)[None, None])
+            column = column_value(
+                self.batch.schema, name, self.batch[name][..., positions, None, :]
+            )
+            return xp.number(column) if isinstance(column, np.ndarray) else column
 
-    def curvature(self, points: Array, rows: Array) -> tuple[Array, Array]:
-        """At one point each, `(replicates, dimension)`: the gradient, and minus the Hessian."""
-        count, size = points.shape
-        slopes, precision, xp = np.empty(points.shape), np.zeros((count, size, size)), _torch()
-        # Many parameters go along the axis of the draws, and take one pass and not one each.
-        width = size if size > 8 else 1
-        for which, draws in self.chunks((count, width), _TORCH_CHUNK):
-            directions = np.eye(size)[draws] if width > 1 else np.eye(size)[:, None]
-            copies = np.repeat(points[which, None], directions.shape[-2], axis=1)
-            x = xp.number(copies).requires_grad_()
-            (slope,) = xp.autograd.grad(self._log(x, rows[which], xp).sum(), x, create_graph=True)
-            slopes[which] = slope.detach()[:, 0]
-            for j, direction in enumerate([directions] if width > 1 else directions):
-                if slope.requires_grad:
-                    (second,) = xp.autograd.grad(
-                        slope, x, xp.number(direction).expand_as(x), True, materialize_grads=True
-                    )
-                    precision[which, draws if width > 1 else slice(j, j + 1)] = -second.numpy()
-        return slopes, precision
+        def lookup(name: str) -> Any:
+            if name not in values:
+                values[name] = compute(name)
+            return values[name]
+
+        scope = Scope(lookup, RANK, xp, average=_mean_over_rows)
+        return scope
+
+    def _evaluate(self, points: ArrayOrTensor, positions: IntArray, xp: Backend) -> ArrayOrTensor:
+        """log prior + log Jacobian + log likelihood, `(replicates, draws)`."""
+        model, scope = self.model, self.scope(points, positions, xp)
+        # Unlike fresh zeros, these have a derivative even where every prior is flat.
+        total = 0 * points[..., 0]
+        for parameter in model.parameters:
+            value = scope.lookup(parameter.name)
+            total = total + _log_density(model.priors[parameter.name], value, scope)
+            if parameter.representation != "identity":
+                total = total + parameter.log_jacobian(points[..., parameter.span], xp).sum(-1)
+            if parameter.is_bounded and parameter.representation != "logit":
+                is_outside = (value <= parameter.low) | (value >= parameter.high)
+                total = xp.where(_sum_terms(is_outside) > 0, -math.inf, total)
+        for name, expression in model.likelihood.items():
+            total = total + _log_density(expression, scope.number(Name(name), {}), scope)
+        if model.log_density:
+            total = total + self._user_log_density(model.log_density, scope, positions)
+        return total
+
+    def _user_log_density(self, function: Function, scope: Scope, positions: IntArray) -> Tensor:
+        """A function of one point and one data set, mapped over all of them."""
+        import torch
+
+        xp = scope.backend
+        parameters, data = {}, {}
+        # Mapping takes the first axes, so a vector's own goes last.
+        for parameter in self.model.parameters:
+            value = scope.lookup(parameter.name)[..., 0]
+            parameters[parameter.name] = xp.moveaxis(value, 0, -1) if parameter.is_vector else value
+        for name, column in self.batch.columns.items():
+            value = xp.number(column[..., positions, :])
+            data[name] = xp.moveaxis(value, 0, -1) if column.ndim == 3 else value
+        over_draws = torch.vmap(function.call, in_dims=(0, None))
+        values: Tensor = torch.vmap(over_draws)(parameters, data)
+        return values
 
 
-def _torch() -> Any:
-    from simstudy.expressions import tensor_backend
+def finite_or_impossible(log_densities: FloatArray) -> FloatArray:
+    """The same, with minus infinity for whatever is not finite, so that searches avoid it."""
+    return np.where(np.isfinite(log_densities), log_densities, -np.inf)
 
-    return tensor_backend()
+
+def _log_density(expression: Expression, x: ArrayOrTensor, scope: Scope) -> ArrayOrTensor:
+    """Of `x` under a prior or a likelihood, summed over rows: `(replicates, draws)`."""
+    xp = scope.backend
+    if form := canonical_form(expression):  # This form cannot overflow in the link.
+        eta = expression.evaluate(scope, form.predictor)
+        return _sum_terms(x * eta - getattr(xp, form.cumulant)(eta))
+    distribution, arguments = distribution_of(expression), arguments_of(expression, scope)
+    assert distribution.log_density is not None
+    terms = distribution.log_density(xp, x, **distribution.complete(arguments, xp))
+    for keyword, value in arguments.items():
+        limit = distribution.limits.get(keyword, REAL)
+        if limit is REAL:
+            continue
+        is_allowed = limit.holds(value)
+        if not is_allowed.all():
+            terms = xp.where(is_allowed, terms, -math.inf)
+    return _sum_terms(terms)
+
+
+def _sum_terms(terms: ArrayOrTensor) -> ArrayOrTensor:
+    """The sum over rows, and over a vector's elements."""
+    if terms.ndim > RANK:
+        terms = terms.sum(0)
+    return terms.sum(-1)
+
+
+def _mean_over_rows(values: ArrayOrTensor) -> ArrayOrTensor:
+    return values.mean(-1, keepdims=True) if values.ndim else values

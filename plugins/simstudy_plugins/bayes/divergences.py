@@ -1,4 +1,8 @@
-"""The Gaussian nearest to a posterior, in either direction of the Kullback-Leibler divergence."""
+"""The Gaussian q nearest to a posterior p, in either direction of the Kullback-Leibler divergence.
+
+Both searches use fixed draws, so each solves a deterministic problem and can tell when it is done
+(Giordano, Ingram and Broderick, 2024).
+"""
 
 from __future__ import annotations
 
@@ -7,163 +11,194 @@ import math
 import attrs
 import numpy as np
 
-from simstudy.interfaces import Array
-from simstudy_plugins.bayes.density import Density
-from simstudy_plugins.bayes.modes import backtrack
-from simstudy_plugins.bayes.points import Gaussian, draw_count, normal_points, normalised
+from simstudy.interfaces import BoolArray, FloatArray, IntArray
+from simstudy_plugins.bayes.ascent import maximise
+from simstudy_plugins.bayes.density import LogPosterior
+from simstudy_plugins.bayes.gaussian import Gaussians
+from simstudy_plugins.bayes.points import draw_count, normal_points, normalised, whitened_points
 
-_MOST_STEPS, _MEMORY = 1000, 8
-#: On the gradient, in units of the approximation's own standard deviations.
-_CONVERGED = 1e-6
-_WIDE = 2.5
+#: Draws for the evidence bound. A small model can afford more.
+_BOUND_DRAWS = 128
+_SMALL_MODEL_BOUND_DRAWS = 256
+_SMALL_MODEL = 3
+_MAX_NARROWINGS = 30
+
+_MOMENT_DRAWS = 2048
+#: Half of the proposal is this many times as wide as q, to reach the posterior's tails.
+_WIDENING = 2.5
+_MAX_MOMENT_STEPS = 200
+#: In units of q's own standard deviations.
+_MOMENT_TOLERANCE = 1e-5
+#: Steps shorten after each run of this many, which ends any cycle.
+_STEPS_PER_PACE = 20
+#: One step shrinks a variance to no less than this fraction, so that it stays positive.
+_LEAST_SHRINKAGE = 0.1
 
 
-@attrs.frozen
-class _Bound:
-    """The evidence lower bound on fixed draws, in coordinates whitened by a `start`.
+@attrs.frozen(eq=False)
+class _EvidenceBound:
+    """The mean of log p(m + L z) over fixed z, plus log |L|, for q = N(m, L L').
 
-    A point holds the mean's shift, the logarithms of the scales, and any terms under them.
+    It is a function of variational parameters (shift, log scales, terms under the diagonal), which
+    are all 0 at the start and of order 1 at the optimum. With m0 and L0 the start's,
+
+        m = m0 + L0 shift
+        L = L0 (diag(exp(log scales)) + terms)      for the full rank
+        L = diag(conditional_sd * exp(log scales))  for a mean field
     """
 
-    density: Density
-    rows: Array
-    start: Gaussian
-    scales: Array | None
-    normal: Array
+    posterior: LogPosterior
+    positions: IntArray
+    start: Gaussians
+    is_full_rank: bool
+    normal: FloatArray
+    #: Each coordinate's standard deviation given the others. It is the mean-field optimum for a
+    #: Gaussian posterior.
+    conditional_sd: FloatArray = attrs.field(init=False)
 
-    def gaussian(self, points: Array, which: Array) -> Gaussian:
-        size, outer = self.normal.shape[1], self.start.factor[which]
-        inner = np.exp(points[:, size : 2 * size, None]) * np.eye(size)
-        mean = self.start.mean[which] + np.einsum("rij,rj->ri", outer, points[:, :size])
-        if self.scales is not None:
-            return Gaussian(mean, inner * self.scales[which][:, :, None])
-        inner[:, *np.tril_indices(size, -1)] = points[:, 2 * size :]
-        return Gaussian(mean, outer @ inner)
+    @conditional_sd.default
+    def _conditional_sd(self) -> FloatArray:
+        root_precision: FloatArray = np.linalg.norm(np.linalg.inv(self.start.factor), axis=1)
+        return 1 / root_precision
 
-    def evaluate(self, points: Array, which: Array) -> tuple[Array, Array]:
-        count, size = self.normal.shape
-        values, slopes = self.density.gradient(
-            self.gaussian(points, which).at(self.normal), self.rows[which]
-        )
-        whitened, logs = slopes @ self.start.factor[which], points[:, size : 2 * size]
-        pieces = [whitened.mean(axis=1)]
-        if self.scales is not None:
-            pieces.append(
-                1 + (slopes * self.normal).mean(axis=1) * self.scales[which] * np.exp(logs)
-            )
+    def origin(self) -> FloatArray:
+        """The variational parameters of each search's start."""
+        count, dimension = self.start.mean.shape
+        terms = dimension * (dimension - 1) // 2 if self.is_full_rank else 0
+        return np.zeros((count, 2 * dimension + terms))
+
+    def split(self, variational: FloatArray) -> list[FloatArray]:
+        """Views of the shifts, the log scales and the terms under the diagonal."""
+        dimension = self.normal.shape[1]
+        return np.split(variational, [dimension, 2 * dimension], axis=1)
+
+    def gaussians(self, variational: FloatArray, searches: IntArray) -> Gaussians:
+        """The q that these variational parameters stand for."""
+        shift, log_scales, terms = self.split(variational)
+        start, dimension = self.start.take(searches), shift.shape[1]
+        mean = start.mean + np.einsum("rij,rj->ri", start.factor, shift)
+        triangle = np.exp(log_scales[:, :, None]) * np.eye(dimension)
+        if not self.is_full_rank:
+            return Gaussians(mean, triangle * self.conditional_sd[searches][:, :, None])
+        rows, columns = np.tril_indices(dimension, -1)
+        triangle[:, rows, columns] = terms
+        return Gaussians(mean, start.factor @ triangle)
+
+    def value_and_gradient(
+        self, variational: FloatArray, searches: IntArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """The bound, less the start's log |L|, and its gradient in the variational parameters."""
+        _, log_scales, _ = self.split(variational)
+        draws, dimension = self.normal.shape
+        points = self.gaussians(variational, searches).transform(self.normal)
+        log_p, scores = self.posterior.value_and_gradient(points, self.positions[searches])
+
+        whitened = scores @ self.start.factor[searches]
+        by_shift = whitened.mean(axis=1)
+        if self.is_full_rank:
+            by_triangle = whitened.mT @ self.normal / draws
+            by_log_scale = 1 + np.einsum("rii->ri", by_triangle) * np.exp(log_scales)
+            rows, columns = np.tril_indices(dimension, -1)
+            gradient = np.hstack([by_shift, by_log_scale, by_triangle[:, rows, columns]])
         else:
-            moments = whitened.mT @ self.normal / count
-            pieces += [
-                1 + np.einsum("rii->ri", moments) * np.exp(logs),
-                moments[:, *np.tril_indices(size, -1)],
-            ]
-        gradient = np.concatenate(pieces, axis=1)
-        return np.where(
-            np.isfinite(gradient).all(axis=1), values.mean(axis=1) + logs.sum(axis=1), -np.inf
-        ), gradient
+            by_sd = (scores * self.normal).mean(axis=1)
+            by_log_scale = 1 + by_sd * self.conditional_sd[searches] * np.exp(log_scales)
+            gradient = np.hstack([by_shift, by_log_scale])
+
+        bound = log_p.mean(axis=1) + log_scales.sum(axis=1)
+        return np.where(np.isfinite(gradient).all(axis=1), bound, -np.inf), gradient
 
 
-def reverse_kl(
-    density: Density, rows: Array, start: Gaussian, full_rank: bool, draws: int | None
-) -> tuple[Gaussian, Array, Array]:
-    """Minimise KL(q || p) by L-BFGS. Gives q, its evidence bound, and whether it converged."""
-    count, size = start.mean.shape
-    conditional = 1 / np.linalg.norm(np.linalg.inv(start.factor), axis=1)
-    normal = normal_points(draw_count(draws or (256 if size <= 3 else 128), size), size)
-    bound = _Bound(density, rows, start, None if full_rank else conditional, normal)
-    points = np.zeros((count, 2 * size + full_rank * size * (size - 1) // 2))
-    everyone = np.arange(count)
-    values, gradients = bound.evaluate(points, everyone)
-    for _ in range(30):  # Narrow any start whose draws leave the support.
-        if not len(outside := np.flatnonzero(values == -np.inf)):
+def minimise_reverse_kl(
+    posterior: LogPosterior,
+    positions: IntArray,
+    start: Gaussians,
+    is_full_rank: bool,
+    draws: int | None,
+) -> tuple[Gaussians, FloatArray, BoolArray]:
+    """Minimise KL(q || p) from each start. Gives q, its evidence bound, and if it converged."""
+    count, dimension = start.mean.shape
+    default_draws = _SMALL_MODEL_BOUND_DRAWS if dimension <= _SMALL_MODEL else _BOUND_DRAWS
+    normal = whitened_points(draw_count(draws or default_draws, dimension), dimension)
+    bound = _EvidenceBound(posterior, positions, start, is_full_rank, normal)
+
+    variational, searches = bound.origin(), np.arange(count)
+    _, log_scales, _ = bound.split(variational)
+    values, gradients = bound.value_and_gradient(variational, searches)
+    # The bound has no gradient while any draw lies outside the support.
+    for _ in range(_MAX_NARROWINGS):
+        too_wide = np.flatnonzero(values == -np.inf)
+        if not len(too_wide):
             break
-        points[outside, size : 2 * size] -= 1
-        values[outside], gradients[outside] = bound.evaluate(points[outside], outside)
-    is_settled = _maximise(bound, points, values, gradients)
-    found = bound.gaussian(points, everyone)
-    return (
-        found,
-        values - points[:, size : 2 * size].sum(axis=1) + np.linalg.slogdet(found.factor)[1],
-        is_settled,
-    )
+        log_scales[too_wide] -= 1
+        values[too_wide], gradients[too_wide] = bound.value_and_gradient(
+            variational[too_wide], too_wide
+        )
+
+    has_converged = maximise(bound.value_and_gradient, variational, values, gradients)
+    q = bound.gaussians(variational, searches)
+    mean_log_p = values - log_scales.sum(axis=1)
+    return q, mean_log_p + q.log_volume, has_converged
 
 
-def _maximise(bound: _Bound, points: Array, values: Array, gradients: Array) -> Array:
-    """In place. Each replicate has its own memory, and leaves the block when it is done."""
-    history: list[tuple[Array, Array]] = []
-    active = np.flatnonzero(values > -np.inf)
-    for _ in range(_MOST_STEPS):
-        active = active[np.abs(gradients[active]).max(axis=1) >= _CONVERGED]
+def minimise_forward_kl(
+    posterior: LogPosterior,
+    positions: IntArray,
+    start: Gaussians,
+    is_full_rank: bool,
+    draws: int | None,
+) -> tuple[Gaussians, BoolArray]:
+    """Minimise KL(p || q), by matching p's mean and covariance. Gives q, and if it converged.
+
+    The moments come from importance sampling around the latest q, until q stops moving. The same
+    estimate of q's own moments is subtracted, so a Gaussian posterior is matched exactly.
+    """
+    count, dimension = start.mean.shape
+    narrow = normal_points(draw_count(draws or _MOMENT_DRAWS, dimension), dimension)
+    normal = np.vstack([narrow, _WIDENING * narrow])
+    log_q = -0.5 * np.vecdot(normal, normal)
+    log_proposal = np.logaddexp(log_q, log_q / _WIDENING**2 - dimension * math.log(_WIDENING))
+    q_weights = normalised(log_q - log_proposal)
+
+    q = start.copy()
+    has_converged = np.zeros(count, dtype=bool)
+    active = np.arange(count)
+    for step in range(_MAX_MOMENT_STEPS):
+        latest = q.take(active)
+        log_p = posterior.at(latest.transform(normal), positions[active])
+        weights = normalised(log_p - log_proposal) - q_weights
+        shift, excess = _moment_differences(np.nan_to_num(weights), normal)
+
+        pace = 1 / (1 + step // _STEPS_PER_PACE)
+        eigenvalues, eigenvectors = np.linalg.eigh(np.eye(dimension) + pace * excess)
+        stretches = np.sqrt(eigenvalues.clip(min=_LEAST_SHRINKAGE))
+        q.mean[active] += pace * np.einsum("rij,rj->ri", latest.factor, shift)
+        q.factor[active] = latest.factor @ (eigenvectors * stretches[:, None]) @ eigenvectors.mT
+
+        change = np.maximum(np.abs(shift).max(axis=1), np.abs(excess).max(axis=(1, 2)))
+        has_converged[active] = (change < _MOMENT_TOLERANCE) & ~np.isnan(weights[:, 0])
+        active = active[change >= _MOMENT_TOLERANCE]
         if not len(active):
             break
-        steps = _direction(gradients[active], [(s[active], y[active]) for s, y in history])
-        before = points.copy(), gradients.copy()
-
-        def value_at(x: Array, which: Array, among: Array = active) -> Array:
-            found, gradients[among[which]] = bound.evaluate(x, among[which])
-            return found
-
-        shares, values[active] = backtrack(value_at, points[active], values[active], steps)
-        points[active] += shares[:, None] * steps
-        stuck, active = active[shares == 0], active[shares > 0]
-        gradients[stuck] = before[1][stuck]
-        history = [*history[1 - _MEMORY :], (points - before[0], before[1] - gradients)]
-    return (values > -np.inf) & (np.abs(gradients).max(axis=1) < 100 * _CONVERGED)
+    if not is_full_rank:
+        q = Gaussians(q.mean, q.sd[:, :, None] * np.eye(dimension))
+    return q, has_converged
 
 
-def _direction(gradient: Array, history: list[tuple[Array, Array]]) -> Array:
-    """The two-loop recursion. A pair without positive curvature is passed over."""
-    step, scale = gradient.copy(), np.full(len(gradient), 0.7)
-    passes: list[tuple[Array, ...]] = []
-    for s, y in reversed(history):
-        curvature = np.vecdot(s, y)
-        inverse = np.where(curvature > 1e-300, 1 / curvature, 0)
-        if not passes:
-            scale = np.where(inverse > 0, curvature / np.vecdot(y, y), scale)
-        share = inverse * np.vecdot(s, step)
-        step -= share[:, None] * y
-        passes.append((s, y, inverse, share))
-    step *= scale[:, None]
-    for s, y, inverse, share in reversed(passes):
-        step += (share - inverse * np.vecdot(y, step))[:, None] * s
-    return step / np.maximum(np.abs(step).max(axis=1, keepdims=True) / 3, 1)
+def _moment_differences(weights: FloatArray, normal: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """By how much p's mean and covariance exceed q's, in coordinates where q is standard."""
+    shift = weights @ normal
+    second_moment = (weights[:, None] * normal.T) @ normal
+    return shift, second_moment - shift[:, :, None] * shift[:, None]
 
 
-def forward_kl(
-    density: Density, rows: Array, start: Gaussian, full_rank: bool, draws: int | None
-) -> tuple[Gaussian, Array]:
-    """Minimise KL(p || q), which matches the posterior's mean and covariance.
-
-    They come from importance sampling on fixed draws, half of them widened, around the latest q,
-    until q stops moving. The same estimate of q's own moments is subtracted, so a Gaussian
-    posterior is matched exactly.
-    """
-    count, size = start.mean.shape
-    narrow = normal_points(draw_count(draws or 2048, size), size, False)
-    normal = np.vstack([narrow, _WIDE * narrow])
-    own = -0.5 * np.vecdot(normal, normal)
-    proposal = np.logaddexp(own, own / _WIDE**2 - size * math.log(_WIDE))
-    found, active = Gaussian(start.mean.copy(), start.factor.copy()), np.arange(count)
-    is_settled = np.zeros(count, dtype=bool)
-    for step in range(200):
-        q = found.take(active)
-        weights = normalised(density.log(q.at(normal), rows[active]) - proposal) - normalised(
-            own - proposal
-        )
-        shift = np.nan_to_num(weights) @ normal
-        excess = (np.nan_to_num(weights)[:, None] * normal.T) @ normal - shift[:, :, None] * shift[
-            :, None
-        ]
-        pace = 1 / (1 + step // 20)  # Shorter steps end any cycle.
-        values, vectors = np.linalg.eigh(np.eye(size) + pace * excess)
-        found.mean[active] += pace * np.einsum("rij,rj->ri", q.factor, shift)
-        found.factor[active] = (
-            q.factor @ (vectors * np.sqrt(values.clip(0.1))[:, None]) @ vectors.mT
-        )
-        change = np.maximum(np.abs(shift).max(axis=1), np.abs(excess).max(axis=(1, 2)))
-        is_settled[active] = (change < 10 * _CONVERGED) & ~np.isnan(weights[:, 0])
-        if not len(active := active[change >= 10 * _CONVERGED]):
-            break
-    return found if full_rank else Gaussian(
-        found.mean, found.sd[:, :, None] * np.eye(size)
-    ), is_settled
+def mixture_moments(components: Gaussians, count: int) -> Gaussians:
+    """For each run of `count` Gaussians, the one with the moments of their even mixture."""
+    dimension = components.mean.shape[1]
+    means = components.mean.reshape(-1, count, dimension)
+    mean = means.mean(axis=1)
+    between = means - mean[:, None]
+    within = components.factor.mT.reshape(len(mean), -1, dimension)
+    # The covariance is S'S / count, for S the two stacked, and QR factors it without squaring.
+    triangle = np.linalg.qr(np.concatenate([between, within], axis=1)).R
+    return Gaussians(mean, triangle.mT / np.sqrt(count))

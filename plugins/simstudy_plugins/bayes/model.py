@@ -1,18 +1,17 @@
-"""A Bayesian model as a study declares it, and the scale that each parameter is fitted on."""
+"""A Bayesian model as a study declares it."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
-from typing import Any, Literal
 
 import attrs
 import numpy as np
 
 from simstudy.expressions import (
     DISTRIBUTIONS,
-    NUMPY,
+    ArrayOrTensor,
     Distribution,
     Draw,
     Expression,
@@ -20,186 +19,189 @@ from simstudy.expressions import (
     Scope,
     whole_number,
 )
-from simstudy.interfaces import Array, Function, InputError, Schema, suggest, under
+from simstudy.interfaces import (
+    FloatArray,
+    Function,
+    InputError,
+    OptionGroup,
+    Schema,
+    suggest,
+    under,
+)
+from simstudy_plugins.bayes.parameters import (
+    Parameter,
+    Representation,
+    default_representation,
+)
 
-Scale = Literal["identity", "log", "logit"]
+#: The name under which expressions see each row's number.
 ROW = "row"
+#: Expressions see arrays of `(replicates, draws, n)`. A vector has one more axis in front.
+RANK = 3
 MAX_PARAMETERS = 2000
 _BOUNDS = {"real": (-math.inf, math.inf), "positive": (0, math.inf), "unit": (0, 1)}
 
 
-@attrs.frozen
-class Parameter:
-    """It fills `span` of the coordinates, and lies between `low` and `high`."""
+@attrs.frozen(kw_only=True)
+class Model(OptionGroup):
+    """Priors and a likelihood.
 
-    name: str
-    span: slice
-    is_vector: bool
-    low: float
-    high: float
-    scale: Scale
-
-    @property
-    def labels(self) -> list[str]:
-        count = self.span.stop - self.span.start
-        return [f"{self.name}[{i}]" for i in range(count)] if self.is_vector else [self.name]
-
-    @property
-    def floor(self) -> float:
-        return self.low if self.low > -math.inf else 0.0
-
-    @property
-    def room(self) -> float:
-        return (self.high if self.high < math.inf else 1.0) - self.floor
-
-    def natural(self, x: Array, xp: Any = NUMPY) -> Array:
-        if self.scale == "identity":
-            return x
-        return self.floor + (xp.exp(x) if self.scale == "log" else self.room * xp.expit(x))
-
-    def log_jacobian(self, x: Array, xp: Any) -> Array:
-        return x if self.scale == "log" else math.log(self.room) - xp.softplus(x) - xp.softplus(-x)
-
-    def coordinate(self, value: Array) -> Array:
-        if self.scale == "identity":
-            return value
-        above = value - self.floor
-        return np.log(above) if self.scale == "log" else NUMPY.logit(above / self.room)
-
-    @property
-    def start(self) -> float:
-        """A point inside the support, a little off centre so that it is no point of symmetry."""
-        if self.high < math.inf or self.scale == "logit":
-            return float(self.coordinate(np.float64(self.floor + 0.51 * self.room)))
-        is_free = self.low == -math.inf and self.scale == "identity"
-        return 0.01 if is_free else float(self.coordinate(np.float64(self.floor + 1.01)))
-
-
-@lru_cache(maxsize=1024)
-def distribution_of(expression: Expression) -> tuple[Draw, Distribution]:
-    tree = expression.tree
-    if not isinstance(tree, Draw) or any(child.is_random for child in tree.children):
-        raise InputError(f'"{expression.text}" must be one distribution, such as normal(0, 1)')
-    if DISTRIBUTIONS[tree.distribution].log_density is None:
-        mend = "; write a vector as normal(0, 1, size=3)" * (tree.distribution == "mvnormal")
-        raise InputError(f"{tree.distribution}() has no density here{mend}")
-    return tree, DISTRIBUTIONS[tree.distribution]
-
-
-def arguments_of(expression: Expression, scope: Scope) -> dict[str, Array]:
-    tree = distribution_of(expression)[0]
-    return {key: expression.evaluate(scope, x) for key, x in zip(tree.keywords, tree.children)}
-
-
-@attrs.frozen(kw_only=True, slots=False)
-class Model:
-    """`definitions` name expressions. `log_density` is a PyTorch function that is added in."""
+    Attributes:
+        priors: A continuous distribution for each parameter, which may use earlier parameters.
+            `size=3` makes a vector.
+        likelihood: A distribution for each modelled column. Expressions see the parameters, the
+            columns, and `row`, which counts from 0.
+        definitions: Named expressions, for the likelihood and the expectations to use.
+        log_density: A PyTorch function `f(parameters, data)` in a plugin file, which is added to
+            the log posterior. It gets dictionaries of tensors for one point and one data set.
+        representation: The scale on which a parameter is fitted, with its Jacobian. The default
+            maps the prior's support to the real line.
+    """
 
     priors: dict[str, Expression]
     likelihood: dict[str, Expression] = attrs.field(factory=dict)
     definitions: dict[str, Expression] = attrs.field(factory=dict)
     log_density: Function | None = None
-    representation: dict[str, Scale] = attrs.field(factory=dict)
+    representation: dict[str, Representation] = attrs.field(factory=dict)
 
     def __attrs_post_init__(self) -> None:
         for name in self.representation:
             if name not in self.priors:
-                raise InputError(
-                    f'there is no parameter "{name}"{suggest(name, self.priors)}',
-                    "representation",
-                    name,
-                )
+                cause = f'there is no parameter "{name}"{suggest(name, self.priors)}'
+                raise InputError(cause, "representation", name)
         if not 0 < self.dimension <= MAX_PARAMETERS:
             raise InputError(f"a model has from 1 to {MAX_PARAMETERS} parameters", "priors")
 
     @cached_property
     def parameters(self) -> list[Parameter]:
-        found: list[Parameter] = []
-        trial: dict[str, Array] = {}
+        """The parameters in the order of `priors`, which is that of their coordinates."""
+        parameters: list[Parameter] = []
+        # A prior's length can follow from earlier parameters', so it is given values of theirs.
+        placeholders: dict[str, FloatArray] = {}
+        first = 0
         for name, prior in self.priors.items():
             with under("priors", name):
-                prior.reads(trial)
-                given = arguments_of(prior, Scope(trial.__getitem__, rank=3))
-                widths = [len(value) for value in given.values() if value.ndim == 4]
-                width = (
-                    whole_number(given["size"]) if "size" in given else max(widths, default=None)
-                )
-                low, high = self._bounds(prior, given)
-            usual: Scale = "logit" if high < math.inf else "log" if low > -math.inf else "identity"
-            scale, start = self.scale_of(name, usual), found[-1].span.stop if found else 0
-            if scale == "logit" and usual == "log":
-                raise InputError(
-                    f'"{name}" has no upper bound, so it has no logit', "representation", name
-                )
-            found.append(
-                Parameter(name, slice(start, start + (width or 1)), bool(width), low, high, scale)
-            )
-            trial[name] = np.full((*filter(None, [width]), 1, 1, 1), 0.5)
-        return found
+                prior.reads(placeholders)
+                arguments = arguments_of(prior, Scope(placeholders.__getitem__, RANK))
+                width = _vector_length(arguments)
+                low, high = _support(prior, arguments)
+            span = slice(first, first + (width or 1))
+            representation = self._representation_of(name, low, high)
+            parameters.append(Parameter(name, span, width is not None, low, high, representation))
+            placeholders[name] = np.full((width, 1, 1, 1) if width else (1, 1, 1), 0.5)
+            first = span.stop
+        return parameters
 
-    def scale_of(self, name: str, usual: Scale) -> Scale:
-        return self.representation.get(name, usual)
-
-    @staticmethod
-    def _bounds(prior: Expression, given: Mapping[str, Array]) -> tuple[float, float]:
-        tree, distribution = distribution_of(prior)
-        if not prior.names:
-            distribution.check(tree.distribution, given)
-        if distribution.support in _BOUNDS:
-            return _BOUNDS[distribution.support]
-        if distribution.support != "interval":
-            raise InputError("a parameter must be continuous")
-        if prior.names or any(value.ndim for value in given.values()):
-            raise InputError("a uniform prior needs two numbers as its bounds")
-        return float(given.get("low", 0)), float(given.get("high", 1))
+    def _representation_of(self, name: str, low: float, high: float) -> Representation:
+        default = default_representation(low, high)
+        chosen = self.representation.get(name, default)
+        if chosen == "logit" and default == "log":
+            cause = f'"{name}" has no upper bound, so it has no logit'
+            raise InputError(cause, "representation", name)
+        return chosen
 
     @property
     def dimension(self) -> int:
+        """The number of coordinates in a point."""
         return self.parameters[-1].span.stop if self.parameters else 0
-
-    def sources(self, expression: Expression) -> set[str]:
-        """The parameters and columns that an expression reads, through any definitions."""
-        defined = [self.definitions[name] for name in expression.names if name in self.definitions]
-        return set(expression.names).union(*map(self.sources, defined)) - set(self.definitions)
-
-    def read_columns(
-        self, schema: Schema, expectations: Mapping[str, Expression]
-    ) -> tuple[str, ...]:
-        """The columns that the model reads. Raises if it does not fit these data."""
-        known, names = [*self.priors, ROW], set(self.likelihood)
-        for section in ("priors", "definitions"):
-            if clash := getattr(self, section).keys() & schema.columns.keys():
-                raise InputError(
-                    f'"{min(clash)}" is a column of the data; rename it', section, min(clash)
-                )
-        sections = {
-            "definitions": self.definitions,
-            "likelihood": self.likelihood,
-            "expectations": expectations,
-        }
-        for section, expressions in sections.items():
-            for name, expression in expressions.items():
-                with under(section, name):
-                    names.update(expression.reads([*known, *schema.columns]))
-                    if section == "likelihood":
-                        schema.require([name])
-                        distribution_of(expression)
-                known += [name] * (section == "definitions")
-        return tuple(name for name in schema.columns if name in names or self.log_density)
-
-    def element(self, expression: Expression) -> tuple[Parameter, int] | None:
-        """The parameter and coordinate, if the expression is just one of them."""
-        label = (
-            expression.tree.name
-            if isinstance(expression.tree, Name)
-            else expression.text.replace(" ", "")
-        )
-        return self.elements.get(label)
 
     @cached_property
     def elements(self) -> dict[str, tuple[Parameter, int]]:
+        """From each label, such as `b[0]`, to its parameter and its coordinate."""
         return {
-            k: (each, each.span.start + i)
-            for each in self.parameters
-            for i, k in enumerate(each.labels)
+            label: (parameter, coordinate)
+            for parameter in self.parameters
+            for coordinate, label in enumerate(parameter.labels, parameter.span.start)
         }
+
+    def element(self, expression: Expression) -> tuple[Parameter, int] | None:
+        """The parameter and the coordinate, if the expression is just one of `elements`."""
+        if isinstance(expression.tree, Name):
+            return self.elements.get(expression.tree.name)
+        return self.elements.get(expression.text.replace(" ", ""))
+
+    def inputs_of(self, expression: Expression) -> set[str]:
+        """The parameters and columns that an expression reads, through any definitions."""
+        inputs: set[str] = set()
+        for name in expression.names:
+            if name in self.definitions:
+                inputs |= self.inputs_of(self.definitions[name])
+            else:
+                inputs.add(name)
+        return inputs
+
+    def columns(self, schema: Schema, expectations: Mapping[str, Expression]) -> tuple[str, ...]:
+        """The columns that the model and `expectations` read. An unknown name is an error."""
+        for option, names in (("priors", self.priors), ("definitions", self.definitions)):
+            if clashes := names.keys() & schema.columns.keys():
+                name = min(clashes)
+                raise InputError(f'"{name}" is a column of the data; rename it', option, name)
+        known = [*self.priors, ROW, *schema.columns]
+        used = set(self.likelihood)
+        for name, expression in self.definitions.items():
+            with under("definitions", name):
+                used.update(expression.reads(known))
+            known.append(name)
+        for name, expression in self.likelihood.items():
+            with under("likelihood", name):
+                used.update(expression.reads(known))
+                schema.require([name])
+                distribution_of(expression)
+        for name, expression in expectations.items():
+            with under("expectations", name):
+                used.update(expression.reads(known))
+        if self.log_density:
+            return tuple(schema.columns)
+        return tuple(name for name in schema.columns if name in used)
+
+
+@lru_cache(maxsize=1024)
+def draw_of(expression: Expression) -> Draw:
+    """The call, such as `normal(0, 1)`, that a prior or a likelihood must consist of."""
+    draw = expression.tree
+    if not isinstance(draw, Draw) or any(child.is_random for child in draw.children):
+        raise InputError(f'"{expression.text}" must be one distribution, such as normal(0, 1)')
+    if DISTRIBUTIONS[draw.distribution].log_density is None:
+        cause = f"{draw.distribution}() has no density here"
+        if draw.distribution == "mvnormal":
+            cause += "; write a vector as normal(0, 1, size=3)"
+        raise InputError(cause)
+    return draw
+
+
+def distribution_of(expression: Expression) -> Distribution:
+    """The distribution that a prior or a likelihood names."""
+    return DISTRIBUTIONS[draw_of(expression).distribution]
+
+
+def arguments_of(expression: Expression, scope: Scope) -> dict[str, ArrayOrTensor]:
+    """The values of the arguments that a prior or a likelihood gives its distribution."""
+    draw = draw_of(expression)
+    return {
+        keyword: expression.evaluate(scope, argument)
+        for keyword, argument in zip(draw.keywords, draw.children)
+    }
+
+
+def all_arguments_of(expression: Expression, scope: Scope) -> dict[str, ArrayOrTensor]:
+    """The same, with the distribution's defaults filled in."""
+    return distribution_of(expression).complete(arguments_of(expression, scope), scope.backend)
+
+
+def _vector_length(arguments: Mapping[str, FloatArray]) -> int | None:
+    if "size" in arguments:
+        return whole_number(arguments["size"])
+    return max((len(value) for value in arguments.values() if value.ndim > RANK), default=None)
+
+
+def _support(prior: Expression, arguments: Mapping[str, FloatArray]) -> tuple[float, float]:
+    distribution = distribution_of(prior)
+    if not prior.names:
+        distribution.check(draw_of(prior).distribution, arguments)
+    if distribution.support in _BOUNDS:
+        return _BOUNDS[distribution.support]
+    if distribution.support != "interval":
+        raise InputError("a parameter must be continuous")
+    if prior.names or any(value.ndim for value in arguments.values()):
+        raise InputError("a uniform prior needs two numbers as its bounds")
+    return float(arguments.get("low", 0)), float(arguments.get("high", 1))
