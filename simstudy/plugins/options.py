@@ -69,13 +69,19 @@ class Option:
 
     Attributes:
         hint: Its annotation.
-        default: Its default, an `attrs.Factory` that makes the default, or `REQUIRED`.
+        default: Its default, or `REQUIRED`. It is None if the default has to be made.
         group: The parameter and the class of the `OptionGroup` that it comes from, if any.
+        factory: The function of no arguments that makes its default, if any.
     """
 
     hint: Hint
     default: object
     group: tuple[str, type] | None = None
+    factory: Callable[[], object] | None = None
+
+    def default_value(self) -> object:
+        """Its value if the study leaves it out, or `REQUIRED`."""
+        return self.factory() if self.factory else self.default
 
 
 def options_of(target: Callable[..., object], skip: int = 0) -> dict[str, Option]:
@@ -89,22 +95,16 @@ def options_of(target: Callable[..., object], skip: int = 0) -> dict[str, Option
 @lru_cache(maxsize=256)
 def _cached_options(target: Callable[..., object], skip: int) -> dict[str, Option]:
     hints = _annotations(target)
-    fields = attrs.fields(target) if is_attrs_class(target) else ()
-    # A signature does not show the default that a factory makes.
-    factories = {
-        field.alias: field.default for field in fields if field.default is not attrs.NOTHING
-    }
-
     options = {}
     for name, parameter in list(inspect.signature(target).parameters.items())[skip:]:
         default = parameter.default
-        if default is attrs.NOTHING:
-            default = factories.get(name)
         hint = hints.get(name, _HINT_BY_DEFAULT.get(type(default), Any))
         if parameter.kind is parameter.VAR_KEYWORD:
             options[ANY_KEYWORD] = Option(Any, None)
         elif isinstance(hint, type) and issubclass(hint, OptionGroup):
             options |= _options_of_group(name, hint)
+        elif default is attrs.NOTHING:  # This is how a signature shows an `attrs.Factory`.
+            options[name] = Option(hint, None, factory=_factory(target, name))
         elif parameter.kind is not parameter.VAR_POSITIONAL:
             options[name] = Option(hint, default)
     return options
@@ -117,6 +117,12 @@ def _annotations(target: Any) -> dict[str, Hint]:
         return typing.get_type_hints(annotated, include_extras=True)
     except (NameError, TypeError):  # They may name a type that is imported only for checking.
         return {}
+
+
+def _factory(cls: Any, parameter: str) -> Callable[[], object] | None:
+    """What makes the default of an attrs class's parameter, unless that needs the other fields."""
+    default = next(field.default for field in attrs.fields(cls) if field.alias == parameter)
+    return None if default.takes_self else default.factory
 
 
 def _options_of_group(parameter: str, group: type[OptionGroup]) -> dict[str, Option]:

@@ -78,7 +78,7 @@ def test_the_checks_catch_faults():
 def test_the_schema_accepts_every_study_and_rejects_a_misspelt_option():
     validator = jsonschema.Draft7Validator(json.loads(json.dumps(study_schema())))
     validator.check_schema(validator.schema)
-    for path in [*ROOT.glob("studies/*.yaml"), ROOT / "simstudy/api/starter_files/study.yaml"]:
+    for path in [*ROOT.glob("studies/*.yaml"), ROOT / "simstudy/commands/starter_files/study.yaml"]:
         validator.validate(read_yaml(path)[0])
     assert not validator.is_valid(study(estimators={"a": {"use": "aipw", "fold": 2}}))
     assert not validator.is_valid(
