@@ -9,12 +9,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from simstudy.commands.external import assess, summarize
+    from simstudy.commands.assess import assess
     from simstudy.commands.inspection import check, estimate, sample, save
     from simstudy.commands.replaying import replay
     from simstudy.commands.results import Results
     from simstudy.commands.running import rebuild, run
     from simstudy.commands.solving import solve
+    from simstudy.commands.summarize import summarize
     from simstudy.data import Dataset, Estimate
     from simstudy.errors import InputError
     from simstudy.plugins.decorators import criterion, estimator, generator, learner, metric, score
@@ -45,7 +46,8 @@ __all__ = [
     "summarize",
 ]
 _HOMES = {
-    "commands.external": ("assess", "summarize"),
+    "commands.assess": ("assess",),
+    "commands.summarize": ("summarize",),
     "commands.inspection": ("check", "estimate", "sample", "save"),
     "commands.replaying": ("replay",),
     "commands.solving": ("solve",),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -56,11 +57,18 @@ def refuse_totals(table: Table, numbers: Mapping[str, FloatArray]) -> None:
         present = [x[: row + 1] for x in numbers.values() if not np.isnan(x[row])]
         columns = [(x[-1], x[:-1][np.isfinite(x[:-1])]) for x in present]
         summaries = [(value, above) for value, above in columns if _summarises(value, above)]
-        is_called_so = any(_TOTAL.fullmatch(str(cells[row])) for cells in table.grid.columns)
-        stands_out = any(_is_unlike(value, above) for value, above in summaries)
-        if len(summaries) > len(columns) / 2 and (is_called_so or stands_out):
+        if len(summaries) <= len(columns) / 2:
+            continue
+        is_called_so = any(_is_called_total(cells, row) for cells in table.grid.columns)
+        if is_called_so or any(_is_unlike(value, above) for value, above in summaries):
             cause = "this row holds the sums or means of those above; delete it, or move it up"
             raise InputError(f"{cause} if it is data", place=table.place(row))
+
+
+def _is_called_total(cells: Any, row: int) -> bool:
+    """A word that other rows have too, such as a method called "mean", is a label."""
+    word = str(cells[row])
+    return _TOTAL.fullmatch(word) is not None and [str(x) for x in cells].count(word) == 1
 
 
 def _decimals(value: float) -> int:
