@@ -71,17 +71,18 @@ class Layout:
             numeric.append(self.truth)
         numbers = {name: table.numbers(name) for name in numeric}
         refuse_totals(table, numbers)
-        notes = reading_notes(table, {name: table.column(name) for name in numeric})
+        labelling = [name for name in (self.method, *self.by) if name]
+        used = {name: table.column(name, name in labelling) for name in (*numeric, *labelling)}
+        notes = reading_notes(table, used)
 
         # Only where a table has nothing but results does a failed fit leave its row empty.
-        unread = set(table.names) - {table.own_name(name) for name in numeric}
-        if table.grid.empty_rows and not unread:
+        spare = set(table.names) - {table.own_name(name) for name in used}
+        if table.grid.empty_rows and not spare and not labelling:
             notes.append(f"rows of empty cells that count as failed fits: {table.grid.empty_rows}")
             failures = np.full(table.grid.empty_rows, np.nan)
             numbers = {name: np.append(values, failures) for name, values in numbers.items()}
 
         groups = _group_rows(table, len(numbers[numeric[0]]), self.method, self.by)
-        spare = unread - {table.own_name(name) for name in (self.method, *self.by) if name}
         replicate = self.replicate or _find_replicate_column(table, groups, spare)
         scenarios = {levels: _number(table, rows, replicate) for levels, rows in groups.items()}
         paired = f'by "{replicate}"' if replicate else "in the order of their rows"
@@ -128,7 +129,7 @@ def _group_rows(table: Table, count: int, method: str | None, by: Sequence[str])
 def _labels(table: Table, name: str) -> list[Label]:
     """Each row's label as it is written. A factor that does not apply to a scenario is "NA"."""
     column, codes = table.column(name, categorical=True)
-    labels = [*column.labels, "NA"]
+    labels = [*map(label_text, column.labels), "NA"] if column.incomplete else column.labels
     return [labels[code] for code in np.nan_to_num(codes, nan=-1).astype(int).tolist()]
 
 
@@ -174,7 +175,7 @@ def _repeats_replicates(name: str, codes: FloatArray) -> bool:
     counts = np.unique(codes, return_counts=True)[1]
     if _REPLICATE.fullmatch(name):
         return 1 < len(counts) < len(codes)
-    usual = np.bincount(counts).argmax()
+    usual = int(np.bincount(counts).argmax())
     is_even = np.mean(counts == usual) >= _EVENLY
     return bool(usual > 1 and is_even and len(counts) >= max(_FEWEST_REPLICATES, usual))
 

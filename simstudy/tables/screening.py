@@ -99,8 +99,9 @@ def reading_notes(table: Table, columns: Mapping[str, tuple[Column, FloatArray]]
     for reason, lines in grid.skipped.items():
         if len(lines):
             notes.append(f"skipped in {table.name} ({reason}): {_line_ranges(sorted(lines))}")
-    if grid.lines is not None and not grid.names[0].strip() and str(grid.columns[0][0]):
-        notes.append(f"the first column of {table.name} has no name, and is taken for row names")
+    for number, (name, cells) in enumerate(zip(grid.names, grid.columns), start=1):
+        if not name.strip() and any(str(cell) for cell in cells[:_FEW_ROWS]):
+            notes.append(f"column {number} of {table.name} has no name, and is left out")
     for name, (column, values) in columns.items():
         for code in _likely_missing_codes(column, values, grid.value_labels.get(name, {})):
             notes.append(

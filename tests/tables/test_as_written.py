@@ -80,6 +80,11 @@ def test_row_numbers_are_left_out_in_any_order(load):
     assert "identifiers or empty: x" in notes
 
 
+def test_a_column_with_no_name_is_listed(load):
+    assert "column 2 of t.csv has no name" in load("x,,y,\n1,7,2,\n3,8,4,\n")[1]
+    assert "column 4" not in load("x,,y,\n1,7,2,\n3,8,4,\n")[1]
+
+
 def test_a_column_that_is_not_used_never_stops_the_study(load):
     ids = [*range(100, 129), "129b"]
     assert list(load(with_column(ids).replace("x,", "patient_id,"))[0]) == ["y"]

@@ -19,6 +19,7 @@ WRITERS = {
     "t.xlsx": lambda frame, path: frame.to_excel(path, index=False),
     "t.dta": pyreadstat.write_dta,
     "t.sav": pyreadstat.write_sav,
+    "t.zsav": lambda frame, path: pyreadstat.write_sav(frame, path, compress=True),
     "t.xpt": pyreadstat.write_xport,
     "t.rds": lambda frame, path: rdata.write_rds(path, frame.astype({"site": object})),
     "t.RData": lambda frame, path: rdata.write_rda(path, {"d": frame.astype({"site": object})}),

@@ -3,11 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
 
 import simstudy
 from simstudy import InputError
-from simstudy.cli import app
+from tests.studies import cli
 
 
 def long_table(replicates=20):
@@ -63,7 +62,7 @@ def test_the_command_takes_a_repeated_estimate_and_the_options_of_a_file(tmp_pat
         "-99",
     ]
     files = [str(tmp_path / "r.csv"), "--out", str(tmp_path / "s.csv")]
-    assert CliRunner().invoke(app, ["summarize", *files, *options]).exit_code == 0
+    assert cli("summarize", *files, *options).returncode == 0
     bias = pd.read_csv(tmp_path / "s.csv").query("metric == 'bias'")
     assert bias[["estimator", "value", "failed"]].to_numpy().tolist() == [
         ["α", 1.5, 0],
