@@ -12,12 +12,12 @@ from simstudy.commands.results import Results, results_folder
 from simstudy.errors import InputError
 from simstudy.fit.criteria import judge
 from simstudy.monitor import Monitor
-from simstudy.plan.plan import default_entries
-from simstudy.plugins.builder import Builder, Surroundings
-from simstudy.plugins.registry import Registry
+from simstudy.plan.builder import Builder
+from simstudy.plan.measures import default_entries
 from simstudy.results.folder import PARTS, claimed
 from simstudy.results.manifest import Manifest
 from simstudy.results.store import Store
+from simstudy.spec.context import StudyContext
 from simstudy.streams import Streams
 from simstudy.tables import Roles
 
@@ -61,8 +61,8 @@ def assess(
         quiet: Whether to keep from printing progress and how the tables were read.
     """
     monitor = Monitor(quiet)
-    builder = Builder(Surroundings(Registry()))
-    names = criteria or default_entries(builder.surroundings, "criterion")
+    builder = Builder(StudyContext())
+    names = criteria or default_entries(builder.context, "criterion")
     plugins = {name: builder.plugin("criterion", name, {}) for name in names}
 
     roles = Roles(

@@ -18,18 +18,17 @@ from simstudy.data.columns import ERROR, OK, RESERVED
 from simstudy.data.schema import Label
 from simstudy.errors import InputError, suggest
 from simstudy.fit.inference import completed
-from simstudy.interfaces import Share
+from simstudy.interfaces import Estimand, Share
 from simstudy.monitor import Monitor
-from simstudy.plan.plan import default_entries
-from simstudy.plugins.builder import Surroundings
+from simstudy.plan.measures import default_entries
 from simstudy.plugins.content import digest
 from simstudy.plugins.options import Reader
-from simstudy.plugins.registry import Registry
 from simstudy.results.display import label_text
 from simstudy.results.folder import PARTS, claimed
 from simstudy.results.manifest import Manifest, ScenarioRecord
 from simstudy.results.segment import Segment
 from simstudy.results.store import Store
+from simstudy.spec.context import StudyContext
 from simstudy.spec.study import Test
 from simstudy.tables import Table
 
@@ -105,7 +104,7 @@ def summarize(
         raise InputError(f'there is no method "{reference}"{suggest(reference, labels)}')
     Monitor(quiet).say("; ".join([f"reference: {reference}", *stored.notes]))
 
-    names = default_entries(Surroundings(Registry()), "metric")
+    names = default_entries(StudyContext(), "metric")
     metrics = {name: name for name in names if name != "seconds"}
     manifest = Manifest(source.name, [], metrics, level, 1 - level, reference, null=null)
     return _store(manifest, layout.by, scenarios, out)
@@ -143,7 +142,7 @@ def _fits(
     estimates = Estimates(given.pop("estimate"), **given)
     has_failed = ~np.isfinite(estimates.value) | np.isinf(given.get("se", 0))
     with np.errstate(all="ignore"):
-        columns = completed(estimates, "", level, Test(null))
+        columns = completed(estimates, Estimand(""), level, Test(null))
     # No fit gives a negative error or a reversed interval: the wrong column must be named.
     for row, cause in sorted(estimates.status.failures.items()):
         if not has_failed[row]:
