@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 import attrs
@@ -96,9 +96,6 @@ class Batch:
     def shared_seconds(self) -> float:
         """The time that the work cached on this block has taken."""
         return self._cache.seconds
-
-    def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
-        return self._cache.fetch(key, compute)
 
     def terms(self, name: str) -> FloatArray:
         """One column as numbers, `(p, replicates, n)`. A category's first label is left out."""

@@ -117,7 +117,14 @@ class Builder(Reader):
         rest = dict(options)
         choices: Any = Literal["default", *presets]
         chosen = self.field("preset", rest.pop("preset", "default"), choices)
-        return presets.get(chosen, target), rest
+        classes = {"default": target, **presets}
+        for name in rest.keys() - options_of(classes[chosen]).keys():
+            for preset, other in classes.items():
+                if name in options_of(other):
+                    raise InputError(
+                        f'there is no option "{name}" without "preset: {preset}"', name
+                    )
+        return classes[chosen], rest
 
     def _target(self, kind: Kind, use: Any) -> Any:
         """The class or function that `use:` stands for."""

@@ -42,6 +42,7 @@ Hint: TypeAlias = Any
 
 #: The default of an option that has none.
 REQUIRED = inspect.Parameter.empty
+_FACTORY: type = type(attrs.Factory(list))
 #: The name under which `options_of` lists `**keywords`.
 ANY_KEYWORD = "**"
 
@@ -102,7 +103,7 @@ def _cached_options(target: Callable[..., object], skip: int) -> dict[str, Optio
         if parameter.kind is parameter.VAR_KEYWORD:
             options[ANY_KEYWORD] = Option(Any, None)
         elif isinstance(hint, type) and issubclass(hint, OptionGroup):
-            options |= _options_of_group(name, hint)
+            options |= _options_of_group(name, hint, default)
         elif default is attrs.NOTHING:  # This is how a signature shows an `attrs.Factory`.
             options[name] = Option(hint, None, factory=_factory(target, name))
         elif parameter.kind is not parameter.VAR_POSITIONAL:
@@ -125,12 +126,16 @@ def _factory(cls: Any, parameter: str) -> Callable[[], object] | None:
     return None if default.takes_self else default.factory
 
 
-def _options_of_group(parameter: str, group: type[OptionGroup]) -> dict[str, Option]:
-    return {
-        name: attrs.evolve(option, group=(parameter, group))
-        for name, option in options_of(group).items()
-        if name not in group.omitted
-    }
+def _options_of_group(
+    parameter: str, group: type[OptionGroup], default: object
+) -> dict[str, Option]:
+    """A group's options. A default such as `NuisanceOptions(folds=5)` gives them their defaults."""
+    options = {}
+    for name, option in options_of(group).items():
+        if name not in group.omitted:
+            own_default = getattr(default, name, option.default)
+            options[name] = Option(option.hint, own_default, (parameter, group))
+    return options
 
 
 def _build_groups(values: Mapping[str, object], options: Mapping[str, Option]) -> dict[str, Any]:
@@ -142,6 +147,8 @@ def _build_groups(values: Mapping[str, object], options: Mapping[str, Option]) -
             group_values = members.setdefault(option.group, {})
             if name in values:
                 group_values[name] = arguments.pop(name)
+            elif not isinstance(option.default, _FACTORY):
+                group_values[name] = option.default
     for (parameter, group), group_values in members.items():
         arguments[parameter] = group(**_build_groups(group_values, options_of(group)))
     return arguments

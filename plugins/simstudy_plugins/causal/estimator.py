@@ -21,6 +21,7 @@ from simstudy.interfaces import (
     InputError,
     Request,
     Schema,
+    suggest,
     under,
 )
 from simstudy_plugins.causal.estimands import (
@@ -149,11 +150,11 @@ class CausalEstimator(Estimator):
         )
 
     def _refusal(self, estimand: Estimand) -> str:
-        choices = ", ".join(each.name for each in CAUSAL_ESTIMANDS if self._can_estimate(each))
+        choices = [each.name for each in CAUSAL_ESTIMANDS if self._can_estimate(each)]
         alias = f"{{{estimand.name}: {self.default_estimand.name}}}"
         return (
-            f'it cannot estimate "{estimand.name}"; choose from {choices}, '
-            f"or score one of those against that truth, as in estimand: {alias}"
+            f'it cannot estimate "{estimand.name}"{suggest(estimand.name, choices)} '
+            f"(to score one that it can against that truth, write estimand: {alias})"
         )
 
     def columns(self, schema: Schema) -> tuple[str, ...]:

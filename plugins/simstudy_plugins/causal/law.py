@@ -69,7 +69,7 @@ class LawSampler(Sampler):
 
     Attributes:
         support: The values that the outcome can take.
-        period: The number of rows in a table that it resamples, or 1.
+        table_rows: The number of rows in a table that it resamples, or 1.
         cost: The work for one unit, in the time that one number of noise takes.
         noise_correlation: The correlation between the noise of Y(0) and that of Y(1).
         has_copula: Whether `coupled` may change that correlation.
@@ -78,7 +78,7 @@ class LawSampler(Sampler):
     """
 
     support: Support = Support()
-    period: int = 1
+    table_rows: int = 1
     cost: int = 1
     noise_correlation: float = 1.0
     has_copula: bool = False
@@ -141,7 +141,7 @@ class LawSampler(Sampler):
         noise = TrialNoise(scramblings=1, points=16)
         with np.errstate(all="ignore"):
             _ = self.potential_outcomes(noise, self.fixed_values(Streams())).observed
-        return Integrator(max(noise.dimensions_used, 1), self.period, self.cost)
+        return Integrator(max(noise.dimensions_used, 1), self.table_rows, self.cost)
 
     def expectation(self, statistic: Statistic, names: Sequence[str]) -> Truth:
         """The value of `statistic` under the law, where `names` are the variables that it reads."""

@@ -60,7 +60,7 @@ def _balancing_weights(target: Target, design: Design, arm: int) -> FloatArray:
     rows, goal = target.weighted(target.in_arm(arm)), design.cross_product(target.population)
     # The balance equations are the score of a Poisson regression, whose response may be any
     # weights that balance. Least squares gives some, though they can be negative.
-    linear_weights = design.linear(times(design.inverse_under(rows)[0], goal))
+    linear_weights = design.linear_predictor(times(design.inverse_under(rows)[0], goal))
     weights = rows * fit_glm(design, linear_weights, "poisson", rows, lenient=True).mean()
     imbalance = np.abs(design.cross_product(weights) - goal).max(axis=1) / target.batch.n
     is_balanced = imbalance < _BALANCED

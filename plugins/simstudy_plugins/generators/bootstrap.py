@@ -41,7 +41,7 @@ class Bootstrap(TableOptions, Generator):
 
     def prepare(self, context: PrepareContext) -> Sampler:
         """Read the table."""
-        genuine, notes = self.genuine(context, self.cluster)
+        genuine, notes = self.load_genuine(context, self.cluster)
         return _BootstrapSampler(genuine, notes)
 
 

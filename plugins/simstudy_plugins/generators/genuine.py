@@ -36,7 +36,7 @@ class TableOptions(Roles):
     holdout: Holdout = 0.0
     test_data: Table | None = None
 
-    def genuine(
+    def load_genuine(
         self, context: PrepareContext, cluster: str | None = None
     ) -> tuple[Genuine, list[str]]:
         """The table with its training and test rows, and notes on how it was read."""

@@ -68,7 +68,7 @@ class Plasmode(TableOptions, Adjustable):
 
     def prepare(self, context: PrepareContext) -> Sampler:
         """Read the table, and fit the models. A slow fit is stored."""
-        genuine, notes = self.genuine(context)
+        genuine, notes = self.load_genuine(context)
         table = attrs.evolve(genuine.train, streams=context.streams("plasmode"))
         self._check(table)
         is_slow = self.propensity_model.flexible or self.outcome_model.flexible
@@ -180,7 +180,7 @@ class _PlasmodeSampler(LawSampler):
     ) -> None:
         self.genuine = genuine
         self.table = genuine.train
-        self.size = self.period = self.table.n
+        self.size = self.table_rows = self.table.n
         self.notes = notes
         self.propensity = arrays["propensity"]
         self.means = (arrays["mean0"], arrays["mean1"])

@@ -156,7 +156,7 @@ class _Influence:
         """`slopes` are the sum's derivatives in the means. They and it are `(replicates, n)`."""
         fit, problem = self.fit, self.problem
         fitted = self.means[0] if self.designs[0] is fit.design else fit.mean()
-        effect = fit.design.linear(times(fit.inverse, self._gradient(slopes)))
+        effect = fit.design.linear_predictor(times(fit.inverse_information, self._gradient(slopes)))
         effect *= problem.batch[problem.response] - fitted
         if problem.train is not None:
             effect *= problem.train

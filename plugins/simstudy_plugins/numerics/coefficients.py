@@ -65,8 +65,8 @@ class Inference:
 
     def influence(self, coefficient: Coefficient) -> FloatArray:
         """Each row's influence on the coefficient, n c' B x e, `(replicates, n)`."""
-        direction = self.batch.n * times(self.fit.inverse, coefficient.contrast)
-        return self.fit.design.linear(direction) * self._residuals
+        direction = self.batch.n * times(self.fit.inverse_information, coefficient.contrast)
+        return self.fit.design.linear_predictor(direction) * self._residuals
 
     def error(
         self, coefficient: Coefficient, status: FitStatus, influence: FloatArray | None = None
@@ -79,7 +79,7 @@ class Inference:
         is_linear = self.fit.family == "linear"
         df = self._residual_df if is_linear else None
         if self.kind == "classical":
-            variance = quadratic(self.fit.inverse, coefficient.contrast)
+            variance = quadratic(self.fit.inverse_information, coefficient.contrast)
             if is_linear:
                 variance = (
                     variance * np.vecdot(self._residuals, self._residuals) / self._residual_df
@@ -105,7 +105,9 @@ class Inference:
         if kind == "cluster" and is_linear:
             return residuals * np.sqrt((n - 1) / self._residual_df)[:, None]
         if kind in ("hc2", "hc3"):
-            leverage = fit.design.leverage(fit.inverse) * variance_function(fit.family, mean)
+            leverage = fit.design.leverage(fit.inverse_information) * variance_function(
+                fit.family, mean
+            )
             unexplained = 1 - leverage
             divisor = np.sqrt(unexplained) if kind == "hc2" else unexplained
             return np.where(unexplained > _FULL_LEVERAGE, residuals / divisor, 0)

@@ -235,7 +235,7 @@ class Design:
         """Whether this is one data set's design, and `weightings` has a row for each of several."""
         return len(self.matrix) == 1 and len(weightings) > 1
 
-    def linear(self, coefficients: FloatArray) -> FloatArray:
+    def linear_predictor(self, coefficients: FloatArray) -> FloatArray:
         """The linear predictor Xb: from `(replicates, p)` to a new array, `(replicates, n)`."""
         if self.is_shared(coefficients):
             predictor: FloatArray = coefficients @ self.matrix[0]

@@ -39,7 +39,7 @@ class GlmFit:
         family: `linear`, `logistic` or `poisson`.
         coefficients: Those of the design's standardised columns, `(replicates, p)`.
             `design.coefficient` gives the contrast for a term's own coefficient.
-        inverse: The inverse of the information X'WV(mu)X, `(replicates, p, p)`. Times the
+        inverse_information: That of X'WV(mu)X, `(replicates, p, p)`. Times the
             dispersion, it is the coefficients' classical covariance.
         status: The replicates that failed or warned, and why. A failed one's numbers mean nothing.
     """
@@ -47,14 +47,14 @@ class GlmFit:
     design: Design
     family: Family
     coefficients: FloatArray
-    inverse: FloatArray
+    inverse_information: FloatArray
     status: FitStatus
 
     def mean(self, design: Design | None = None) -> FloatArray:
         """The fitted means, `(replicates, n)`, or those at a `design` made by `Design.at`."""
         if design is None:
             design = self.design
-        return inverse_link(self.family, design.linear(self.coefficients))
+        return inverse_link(self.family, design.linear_predictor(self.coefficients))
 
 
 def fit_glm(

@@ -52,7 +52,7 @@ class Likelihood:
 
     def predict(self, coefficients: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The linear predictor eta and the mean mu, each `(replicates, n)`."""
-        linear = self.design.linear(coefficients)
+        linear = self.design.linear_predictor(coefficients)
         if self.offset is not None:
             linear += self.offset
         return linear, inverse_link(self.family, linear)

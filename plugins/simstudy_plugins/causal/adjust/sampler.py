@@ -47,7 +47,7 @@ class AdjustedSampler(LawSampler):
         self.notes = base.notes
         # and its units are made from the base's.
         self.support = base.support
-        self.period = base.period
+        self.table_rows = base.table_rows
         self.cost = base.cost
         self.noise_correlation = base.noise_correlation
         self.has_copula = base.has_copula

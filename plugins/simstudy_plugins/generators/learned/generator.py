@@ -54,7 +54,7 @@ class LearnedGenerator(TableOptions, Adjustable):
 
     def prepare(self, context: PrepareContext) -> Sampler:
         """Split the table, and fit its training rows unless that fit is already stored."""
-        genuine, table_notes = self.genuine(context)
+        genuine, table_notes = self.load_genuine(context)
         _check_learnable(genuine.train)
         streams = context.streams("fit")
         fitted = context.fit(self, partial(self.train, genuine.train, streams))

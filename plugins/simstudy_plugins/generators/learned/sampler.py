@@ -58,7 +58,7 @@ class LearnedSampler(LawSampler):
         if facts["model"] == "data":
             covariates = enumerate(self.schema.covariates)
             self.resampled = {name: arrays[f"rows{index}"] for index, name in covariates}
-            self.period = facts["rows"]
+            self.table_rows = facts["rows"]
         self.has_copula = self.treatment is not None and self.outcome is not None
         self.cost = _BASE_COST + _NODE_COST * len(self.layout.nodes) + self.layout.width
         if self.outcome is not None:
@@ -128,7 +128,7 @@ class _LearnedUnits(PotentialOutcomes):
         self._outcome_mixtures: dict[int, Mixture] = {}
         self._covariates: dict[str, FloatArray] = {}
         if sampler.resampled is not None:
-            rows = noise.rows(sampler.period)
+            rows = noise.rows(sampler.table_rows)
             self._covariates = {name: x.take(rows) for name, x in sampler.resampled.items()}
         self._inputs = self._layout.encode(self._covariates, noise.shape)
         if sampler.resampled is None:

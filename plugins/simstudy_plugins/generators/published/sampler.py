@@ -38,7 +38,7 @@ class PublishedSampler(LawSampler):
             name: values.astype(float) for name, values in fitted.arrays.items()
         }
         self._schema = schema_from_facts(fitted.facts, COUNTERFACTUALS)
-        self.period = self.arrays["code.mean"].shape[1]
+        self.table_rows = self.arrays["code.mean"].shape[1]
         if self.columns.binary_outcome:
             self.support = BINARY
 
@@ -80,7 +80,7 @@ class _PublishedUnits(PotentialOutcomes):
         """A draw from the encoder's distribution for a random training row: `(latent, units)`."""
         mean = self._sampler.arrays["code.mean"]
         sd = self._sampler.arrays["code.sd"]
-        rows = self.noise.rows(self._sampler.period).ravel()
+        rows = self.noise.rows(self._sampler.table_rows).ravel()
         normal = self.noise.normal("code", len(mean)).reshape(len(mean), -1)
         return mean.take(rows, axis=1) + sd.take(rows, axis=1) * normal
 
