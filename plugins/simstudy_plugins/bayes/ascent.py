@@ -66,7 +66,7 @@ def maximise(
     """L-BFGS from `points`, `(problems, size)`, whose values and gradients are given.
 
     It moves all three arrays to the maxima, and says which problems converged. Each problem has
-    its own memory and stops by itself, so its answer does not depend on the others.
+    its own memory, and stops by itself.
     """
 
     def value_at(trial_points: FloatArray, problems: IntArray) -> FloatArray:
