@@ -19,7 +19,7 @@ Array: TypeAlias = Any
 Label: TypeAlias = str | int | float | bool
 
 #: Above this, a float can't tell one whole number from the next.
-_LARGEST_EXACT_INTEGER = 2**53
+LARGEST_EXACT_INTEGER = 2**53
 
 #: Words that name the comparator, whatever the other arm is called.
 _CONTROL_WORDS = frozenset(
@@ -75,7 +75,7 @@ class Column:
         incomplete = observed.size < values.size
         if ((observed == 0) | (observed == 1)).all():
             return cls("binary", incomplete=incomplete)
-        is_whole = (observed == np.rint(observed)) & (np.abs(observed) < _LARGEST_EXACT_INTEGER)
+        is_whole = (observed == np.rint(observed)) & (np.abs(observed) < LARGEST_EXACT_INTEGER)
         return cls("integer" if is_whole.all() else "real", incomplete=incomplete)
 
     def decode(self, values: FloatArray) -> AnyArray:

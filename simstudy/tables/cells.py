@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from python_calamine import CellError
 
 from simstudy.data import BoolArray, Column, FloatArray, IntArray
-from simstudy.data.schema import Label, as_number, categorize, plain_label
+from simstudy.data.schema import LARGEST_EXACT_INTEGER, Label, as_number, categorize, plain_label
 from simstudy.errors import InputError
 from simstudy.tables import numerals
 from simstudy.tables.numerals import are_numbers, matches
@@ -66,7 +66,9 @@ class ColumnReader:
             labels = cells.cat.categories.tolist()
             sort = len(labels) == 2 or all(as_number(label) is not None for label in labels)
             return self._categories(labels, cells.cat.codes.to_numpy(), sort)
-        if cells.dtype.kind in "iuf":
+        # Long identifiers that a float would merge are read by their digits, below.
+        has_long_integers = cells.dtype.kind in "iu" and (cells.abs() > LARGEST_EXACT_INTEGER).any()
+        if cells.dtype.kind in "iuf" and not has_long_integers:
             return self._codes(cells.to_numpy(dtype=float, na_value=np.nan), value_labels)
         if cells.dtype.kind == "M":
             return self._numbers(numerals.to_days(cells))
@@ -143,7 +145,9 @@ class ColumnReader:
         raise InputError(f'"{cells[row]}" in column "{self.name}" {cause}', place=self.place(row))
 
     def _numbers(self, values: FloatArray) -> tuple[Column, FloatArray]:
-        values = np.where(np.isin(values, self._missing_codes()), np.nan, values)
+        # R's NA is a NaN of its own, at which NumPy's arithmetic warns.
+        is_missing = np.isnan(values) | np.isin(values, self._missing_codes())
+        values = np.where(is_missing, np.nan, values)
         return categorize(values) if self.categorical else (Column.of_numbers(values), values)
 
     def _missing_codes(self) -> list[float]:

@@ -75,7 +75,9 @@ def find_header(rows: Sequence[Sequence[str]], name: str) -> int:
     for position, span in spans.items():
         fuller = [rows[i] for i in spans if i > position and spans[i] > span]
         is_title = has_numbers and fuller and not count_numbers(fuller[0])
-        if span < _HEADER_SPAN * table_span or is_title or rows[position][0].startswith("# "):
+        below = next((rows[i] for i in spans if i > position), ())
+        is_comment = rows[position][0].startswith("# ") and not count_numbers(below)
+        if span < _HEADER_SPAN * table_span or is_title or is_comment:
             continue
         if count_numbers(rows[position]) < count_filled(rows[position]):
             return position

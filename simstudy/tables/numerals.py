@@ -46,7 +46,7 @@ def to_numbers(cells: Any, decimal: str) -> FloatArray:
     """Cells that `are_numbers`. Per cent is divided by 100."""
     digits = pc.replace_substring_regex(cells, f"[^-0-9a-zA-Z\u2212{decimal}]", "")
     values = to_floats(pc.replace_substring(pc.replace_substring(digits, ",", "."), "\u2212", "-"))
-    return values / 100 if pc.any(pc.ends_with(cells, "%")).as_py() else values
+    return values / 100 if pc.any(pc.match_substring(cells, "%")).as_py() else values
 
 
 def to_days(dates: Any) -> FloatArray:

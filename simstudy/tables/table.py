@@ -79,9 +79,9 @@ class Table:
     _typed: dict[tuple[str, bool], tuple[Column, FloatArray]] = attrs.field(factory=dict)
 
     @staticmethod
-    def read(path: Path, *arguments: Any, **options: Any) -> Table:
+    def read(path: Path, **options: Any) -> Table:
         """The table in a file, with the options of `TableFile`."""
-        return TableFile(str(path), *arguments, **options).read(path)
+        return TableFile(str(path), **options).read(path)
 
     @staticmethod
     def of_frame(frame: Any, name: str = "the data frame", na: Sequence[str | float] = ()) -> Table:

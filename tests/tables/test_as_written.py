@@ -165,6 +165,7 @@ def test_a_label_that_begins_like_a_month_is_no_date(load):
 
 def test_per_cent_is_divided_and_dates_become_days(load):
     assert load(with_column(["25%", "7.5 %"]))[0].x.tolist() == [0.25, 0.075]
+    assert load(with_column(["%25", "%50"]))[0].x.tolist() == [0.25, 0.5]
     dates = ["1970-01-03", "2000-01-01 12:00", "", "1970-01-02T06:00:00+06:00"]
     np.testing.assert_array_equal(load(with_column(dates))[0].x, [2, 10957.5, np.nan, 1])
 

@@ -39,6 +39,7 @@ def workbook(path, rows):
     return path
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("name", WRITERS)
 def test_each_format_gives_the_frame_that_was_saved(tmp_path, name):
     WRITERS[name](FRAME, tmp_path / name)
@@ -64,6 +65,11 @@ def test_stored_text_is_not_parsed_again():
     assert table.column("zip")[0].labels == ("1.10", "01234", "1234")
     with pytest.raises(InputError, match=r'row 1: "0\.5" in column "w" is text'):
         table.column("w")
+
+
+def test_long_stored_identifiers_stay_apart():
+    table = Table.of_frame(pd.DataFrame({"household": [2**60 + 1, 2**60 + 2]}))
+    assert table.column("household", categorical=True)[1].tolist() == [0, 1]
 
 
 def test_a_named_index_is_a_column_and_odd_columns_stop_nothing(tmp_path):

@@ -52,7 +52,7 @@ def read(tmp_path, content, name="t.csv", **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
     sheet, decimal = options.pop("sheet", None), options.pop("decimal", None)
     roles = Roles(**{"treatment": "A", "outcome": "Y"} | options)
-    return roles.load([Table.read(tmp_path / name, sheet, decimal)])[0][0].frame()
+    return roles.load([Table.read(tmp_path / name, sheet=sheet, decimal=decimal)])[0][0].frame()
 
 
 EXPECTED = pd.DataFrame(
@@ -68,6 +68,10 @@ EXPECTED = pd.DataFrame(
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_reads_as_the_clean_file(tmp_path, form):
     pd.testing.assert_frame_equal(read(tmp_path, FORMS[form]), EXPECTED)
+
+
+def test_a_name_may_begin_like_a_comment(tmp_path):
+    assert read(tmp_path, "# of visits,A,Y\n3,0,1.5\n5,1,2.5\n")["# of visits"].tolist() == [3, 5]
 
 
 def test_utf_8_is_never_taken_for_windows_text(tmp_path):
