@@ -19,7 +19,7 @@ from simstudy.plan.common_options import CommonOptions
 from simstudy.plan.entries import split_use
 from simstudy.plugins.classes import import_class
 from simstudy.plugins.lifting import KINDS
-from simstudy.plugins.options import Reader, is_list, options_of
+from simstudy.plugins.options import Reader, WrongValue, is_list, options_of
 from simstudy.spec.context import StudyContext
 from simstudy.tables.table import Table, TableFile
 
@@ -132,7 +132,7 @@ class Builder(Reader):
             use = self.substitute(use)
             if not isinstance(use, str):
                 if not callable(use):
-                    raise InputError(f"must name a {kind}, not {use!r}")
+                    raise WrongValue(f"must name a {kind}, not {use!r}")
                 return use
             entry = self.context.registry.find(kind, use)
             target = entry.load()
@@ -152,7 +152,7 @@ class Builder(Reader):
 
     def _expression(self, value: Any) -> Expression:
         if isinstance(value, Mapping):
-            raise InputError("must be an expression, not a mapping")
+            raise WrongValue("must be an expression, not a mapping")
         text = self._text(value)
         bound = {name: self.levels[name] for name in free_names(text) if name in self.levels}
         self.reads.update(bound)

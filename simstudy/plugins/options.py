@@ -42,7 +42,6 @@ Hint: TypeAlias = Any
 
 #: The default of an option that has none.
 REQUIRED = inspect.Parameter.empty
-_FACTORY: type = type(attrs.Factory(list))
 #: The name under which `options_of` lists `**keywords`.
 ANY_KEYWORD = "**"
 
@@ -132,9 +131,10 @@ def _options_of_group(
     """A group's options. A default such as `NuisanceOptions(folds=5)` gives them their defaults."""
     options = {}
     for name, option in options_of(group).items():
+        if isinstance(default, group):
+            option = attrs.evolve(option, default=getattr(default, name, option.default))
         if name not in group.omitted:
-            own_default = getattr(default, name, option.default)
-            options[name] = Option(option.hint, own_default, (parameter, group))
+            options[name] = attrs.evolve(option, group=(parameter, group))
     return options
 
 
@@ -147,7 +147,7 @@ def _build_groups(values: Mapping[str, object], options: Mapping[str, Option]) -
             group_values = members.setdefault(option.group, {})
             if name in values:
                 group_values[name] = arguments.pop(name)
-            elif not isinstance(option.default, _FACTORY):
+            elif option.default is not options_of(option.group[1])[name].default:
                 group_values[name] = option.default
     for (parameter, group), group_values in members.items():
         arguments[parameter] = group(**_build_groups(group_values, options_of(group)))

@@ -58,9 +58,8 @@ def label_text(value: Any) -> str:
 
 def scenario_text(keys: Mapping[str, Any]) -> str:
     """`generator=law, n=100`, without the keys that have no value."""
-    return ", ".join(
-        f"{name}={label_text(value)}" for name, value in keys.items() if value not in (None, "")
-    )
+    texts = {name: label_text(value) for name, value in keys.items() if value is not None}
+    return ", ".join(f"{name}={text}" for name, text in texts.items() if text)
 
 
 def aligned(table: TextTable) -> str:
