@@ -8,11 +8,10 @@ from __future__ import annotations
 import math
 import pickle
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from simstudy.data import Array, Batch
+from simstudy.data import AnyArray, Batch, FloatArray
 from simstudy.fit.fitter import Fitter
 from simstudy.fit.truths import law_truth
 from simstudy.interfaces import LawTruth, Rows
@@ -20,13 +19,13 @@ from simstudy.monitor import Monitor
 from simstudy.plan.plan import Plan, make_plan
 from simstudy.plan.resolver import Resolver
 from simstudy.plugins.registry import Registry
-from simstudy.results.segment import merge_alike
+from simstudy.results.segment import Segment, merge_alike
 from simstudy.results.summary import Selector
 from simstudy.spec.load import load_study
 
 __all__ = ["check_estimator", "check_generator", "check_metric"]
 
-_LAW = {
+_CONFOUNDED = {
     "use": "parametric",
     "variables": {
         "W1": "normal(0, 1)",
@@ -38,28 +37,120 @@ _LAW = {
     "outcome": "Y",
 }
 _REPLICATES = range(1, 5)
+#: The replicates of each study that a metric is checked on, and their truth.
+_ROWS, _TRUTH = 400, 2.0
+#: A spread over 100 studies is known to about 7%, and this is five times that.
+_RELATIVE_TOLERANCE = 0.35
+
+
+def check_estimator(estimator: object, generator: object = None, n: int = 200) -> None:
+    """Check that an estimator succeeds, and gives a replicate the same row in any block.
+
+    Args:
+        estimator: The estimator, as in a study.
+        generator: The generator of its data. The default has the confounders W1 and W2, a binary
+            treatment A and a continuous outcome Y.
+        n: The sample size.
+    """
+    plan = _plan(generator or _CONFOUNDED, n, estimators={"checked": estimator})
+    together = _fit(plan, [_REPLICATES])
+    alone = _fit(plan, [[replicate] for replicate in reversed(_REPLICATES)])
+    for segment in [*together, *alone]:
+        _require(not segment.status.any(), f"it fails on sound data: {_first_cause(segment)}")
+    _require(len(together) == len(alone), "its estimands differ from one run to the next")
+    for first, second in zip(together, alone):
+        for name in (first.numbers.keys() & second.numbers.keys()) - {"seconds"}:
+            _require(
+                _same(first.numbers[name], second.numbers[name]),
+                f'its "{name}" depends on earlier calls, on the block, or on unseeded randomness',
+            )
+    varies = any(np.ptp(segment.numbers["estimate"]) for segment in together)
+    _require(varies, "its estimate ignores the data")
+
+
+def check_generator(generator: object, n: int = 100) -> None:
+    """Check that a generator's replicates differ, repeat in any block, and are as it declares.
+
+    Args:
+        generator: The generator, as in a study.
+        n: The sample size.
+    """
+    plan = _plan(generator, n)
+    hooks = Registry().manager.hook
+    distinct_replicates = set()
+    for block in _draw(plan, _REPLICATES):
+        for position in range(len(block)):
+            replicate = block.take([position])
+            _require_same_alone(plan, replicate)
+            distinct_replicates.add(tuple(x.tobytes() for x in replicate.columns.values()))
+        _require_declared_values(block)
+        hooks.simstudy_check_data(batch=block)
+    _require(len(distinct_replicates) > 1, "its replicates are all the same")
+
+    resolved = plan.scenarios[0].generator
+    estimand = plan.manifest.default_estimand
+    if isinstance(resolved.truths.get(estimand), LawTruth):
+        truth, _ = law_truth(resolved, estimand, tolerance=math.inf)
+        _require(math.isfinite(truth), f'its "{estimand}" is not finite')
+
+
+def check_metric(metric: object, studies: int = 100) -> None:
+    """Check that a metric leaves its rows alone, ignores their order, and knows its own error.
+
+    Args:
+        metric: The metric, as in a study.
+        studies: The number of made-up studies. The metric's spread over them must be close to the
+            Monte Carlo error that it states, if it states one.
+    """
+    plan = _plan(
+        _CONFOUNDED, 10, estimators=["mean"], reference="mean", metrics={"checked": metric}
+    )
+    plugin = plan.metrics["checked"]
+    rng = np.random.default_rng(0)
+    rows_by_study = [Selector(*_made_up_study(rng)).rows_for(plugin) for _ in range(studies)]
+    rows = rows_by_study[0]
+    _require(len(rows), f"the check's rows lack one of the columns {plugin.needs}")
+
+    before = {name: values.copy() for name, values in rows.columns.items()}
+    values, errors = np.array([plugin.compute(study) for study in rows_by_study]).T
+    _require(all(_same(before[name], rows[name]) for name in before), "it changes its rows")
+    _require(np.isfinite(values).all(), "it has no value on sound rows")
+
+    shuffled = rows.take(rng.permutation(len(rows)))
+    _require(
+        _same(plugin.compute(shuffled).value, values[0]), "it depends on the order of the rows"
+    )
+
+    if not np.isnan(errors).all():
+        error, spread = errors.mean(), values.std(ddof=1)
+        _require(
+            abs(error - spread) <= _RELATIVE_TOLERANCE * spread,
+            f"its Monte Carlo error is {error:.3g}, but its spread over studies is {spread:.3g}",
+        )
 
 
 def _require(condition: object, reason: str) -> None:
+    """Unlike `assert`, this also holds under `python -O`."""
     if not condition:
         raise AssertionError(reason)
 
 
-def _same(first: Array, second: Array) -> bool:
+def _same(first: AnyArray | float, second: AnyArray | float) -> bool:
     return bool(np.allclose(first, second, rtol=1e-9, atol=1e-10, equal_nan=True))
 
 
-def _plan(generator: Any, n: int, **keys: Any) -> Plan:
+def _plan(generator: object, n: int, **study_keys: object) -> Plan:
+    """The plan of a study with one scenario, which must survive being sent to a worker."""
     import cloudpickle
 
     study = {
         "generators": {"checked": generator},
         "sample_sizes": [n],
         "replicates": len(_REPLICATES),
+        "criteria": [],
+        **study_keys,
     }
-    plan = make_plan(
-        Resolver(load_study(study | {"criteria": [], **keys}), None, Monitor(quiet=True))
-    )
+    plan = make_plan(Resolver(load_study(study), None, Monitor(quiet=True)))
     try:
         pickle.loads(cloudpickle.dumps(plan.for_workers()))
     except Exception as error:
@@ -67,111 +158,64 @@ def _plan(generator: Any, n: int, **keys: Any) -> Plan:
     return plan
 
 
-def _draws(plan: Plan, replicates: Sequence[int]) -> Sequence[Batch]:
-    sample = plan.scenarios[0]
+def _draw(plan: Plan, replicates: Sequence[int]) -> Sequence[Batch]:
+    scenario = plan.scenarios[0]
     with np.errstate(all="ignore"):
-        return sample.generator.sampler.draw(sample.n, sample.streams.over(replicates))
+        return scenario.generator.sampler.draw(scenario.n, scenario.streams.over(replicates))
 
 
-def check_estimator(estimator: Any, generator: Any = None, n: int = 200) -> None:
-    """It succeeds on sound data, repeats itself, and gives a replicate the same row in any block.
-
-    `generator` defaults to a confounded law with covariates W1 and W2, treatment A and outcome Y.
-    """
-    plan = _plan(generator or _LAW, n, estimators={"checked": estimator})
-    sample = plan.scenarios[0]
-    (cell,), fitter = sample.cells.values(), Fitter(plan.settings, sample.generator)
-
-    def rows(blocks: Sequence[Sequence[int]]) -> list[Any]:
-        batches = [batch for block in blocks for batch in _draws(plan, block)]
-        return sorted(
-            merge_alike([x for batch in batches for x in fitter.rows(cell, batch)]),
-            key=lambda x: x.estimand,
-        )
-
-    together, alone = rows([_REPLICATES]), rows([[i] for i in reversed(_REPLICATES)])
-    for segment in (*together, *alone):
-        causes = [
-            *segment.texts.get("traceback", {}).values(),
-            *segment.texts.get("message", {}).values(),
-        ]
-        _require(not segment.status.any(), f"it fails on sound data: {causes[:1]}")
-    _require(len(together) == len(alone), "its estimands differ from one run to the next")
-    for first, second in zip(together, alone):
-        for name in (first.numbers.keys() & second.numbers.keys()) - {"seconds"}:
-            reason = (
-                f'its "{name}" depends on earlier calls, on the block, or on unseeded randomness'
-            )
-            _require(_same(first.numbers[name], second.numbers[name]), reason)
-    _require(any(np.ptp(x.numbers["estimate"]) for x in together), "its estimate ignores the data")
+def _fit(plan: Plan, blocks: Sequence[Sequence[int]]) -> list[Segment]:
+    """The rows for each estimand, when the replicates are fitted in these blocks."""
+    scenario = plan.scenarios[0]
+    (cell,) = scenario.cells.values()
+    fitter = Fitter(plan.settings, scenario.generator)
+    batches = [batch for replicates in blocks for batch in _draw(plan, replicates)]
+    segments = [segment for batch in batches for segment in fitter.rows(cell, batch)]
+    return sorted(merge_alike(segments), key=lambda segment: segment.estimand)
 
 
-def check_generator(generator: Any, n: int = 100) -> None:
-    """Its replicates differ, repeat themselves in any block, and agree with its stated truths."""
-    plan = _plan(generator, n)
-    hooks = Registry().manager.hook
-    sample, seen = plan.scenarios[0], set()
-    for block in _draws(plan, _REPLICATES):
-        for position, replicate in enumerate(block.streams.replicates):
-            (alone,), part = _draws(plan, [replicate]), block.take([position])
-            reason = (
-                "its data depend on earlier calls, on the block, or "
-                "on randomness other than its rng"
-            )
-            _require(
-                alone.shape == part.shape and all(_same(alone[k], part[k]) for k in part.columns),
-                reason,
-            )
-            seen.add(b"".join(values.tobytes() for values in part.columns.values()))
-        for name, column in block.schema.columns.items():
-            _require(not np.isinf(block[name]).any(), f'"{name}" is infinite')
-            _require(
-                column.incomplete or not np.isnan(block[name]).any(),
-                f'"{name}" has undeclared gaps',
-            )
-        hooks.simstudy_check_data(batch=block)
-    _require(len(seen) > 1, "its replicates are all the same")
-    name = plan.manifest.default_estimand
-    if isinstance(sample.generator.truths.get(name), LawTruth):
-        _require(
-            math.isfinite(law_truth(sample.generator, name, math.inf)[0]),
-            f'its "{name}" is not finite',
-        )
+def _first_cause(segment: Segment) -> str:
+    causes = segment.texts.get("traceback") or segment.texts.get("message") or {}
+    return next(iter(causes.values()), "")
 
 
-def _results(rng: np.random.Generator, count: int = 400) -> tuple[Rows, Rows]:
-    """An estimator's rows and its reference's, for a truth of 2."""
+def _require_same_alone(plan: Plan, in_block: Batch) -> None:
+    (alone,) = _draw(plan, in_block.streams.replicates)
+    is_same = alone.shape == in_block.shape and all(
+        _same(alone[name], in_block[name]) for name in in_block.columns
+    )
+    reason = "its data depend on earlier calls, on the block, or on randomness other than its rng"
+    _require(is_same, reason)
+
+
+def _require_declared_values(block: Batch) -> None:
+    for name, column in block.schema.columns.items():
+        _require(not np.isinf(block[name]).any(), f'"{name}" is infinite')
+        if not column.incomplete:
+            _require(not np.isnan(block[name]).any(), f'"{name}" has undeclared gaps')
+
+
+def _made_up_study(rng: np.random.Generator) -> tuple[Rows, Rows]:
+    """The rows of a biased estimator, and those of a reference that is correlated with it."""
+    reference_error = rng.normal(size=_ROWS)
+    error = 0.2 + 0.9 * reference_error + 0.5 * rng.normal(size=_ROWS)
+    return _made_up_rows(_TRUTH + error, rng), _made_up_rows(_TRUTH + reference_error, rng)
+
+
+def _made_up_rows(estimate: FloatArray, rng: np.random.Generator) -> Rows:
     from scipy.special import ndtr
 
-    def rows(estimate: Array) -> Rows:
-        se = np.sqrt(rng.chisquare(20, count) / 20)
-        columns = {"replicate": np.arange(1, count + 1), "estimate": estimate, "se": se}
-        columns |= {
-            "truth": np.full(count, 2.0),
-            "truth_se": np.zeros(count),
-            "seconds": rng.random(count),
-        }
-        columns |= {"lower": estimate - 1.96 * se, "upper": estimate + 1.96 * se}
-        columns |= {"p_value": 2 * ndtr(-np.abs(estimate / se)), "rank": ndtr((2 - estimate) / se)}
-        return Rows(columns, failed=int(rng.binomial(count, 0.05)))
-
-    shared = rng.normal(size=count)
-    return rows(2.2 + 0.9 * shared + 0.5 * rng.normal(size=count)), rows(2 + shared)
-
-
-def check_metric(metric: Any, studies: int = 100) -> None:
-    """It ignores the rows' order, leaves them alone, and its Monte Carlo error is its spread."""
-    keys = {"estimators": ["mean"], "reference": "mean", "metrics": {"checked": metric}}
-    built, rng = _plan(_LAW, 10, **keys).metrics["checked"], np.random.default_rng(0)
-    repeats = [Selector(*_results(rng)).rows_for(built) for _ in range(studies)]
-    rows = repeats[0]
-    _require(len(rows), f"the check's rows lack one of the columns {built.needs}")
-    before = {name: values.copy() for name, values in rows.columns.items()}
-    values, errors = np.array([built.compute(each) for each in repeats]).T
-    _require(all(_same(before[name], rows[name]) for name in before), "it changes its rows")
-    _require(np.isfinite(values).all(), "it has no value on sound rows")
-    shuffled = built.compute(rows.take(rng.permutation(len(rows)))).value
-    _require(_same(shuffled, values[0]), "it depends on the order of the rows")
-    error, spread = errors.mean(), values.std(ddof=1)
-    reason = f"its Monte Carlo error is {error:.3g}, but its spread over studies is {spread:.3g}"
-    _require(np.isnan(errors).all() or abs(error - spread) <= 0.35 * spread, reason)
+    se = np.sqrt(rng.chisquare(20, _ROWS) / 20)
+    columns = {
+        "replicate": np.arange(1, _ROWS + 1),
+        "estimate": estimate,
+        "se": se,
+        "truth": np.full(_ROWS, _TRUTH),
+        "truth_se": np.zeros(_ROWS),
+        "seconds": rng.random(_ROWS),
+        "lower": estimate - 1.96 * se,
+        "upper": estimate + 1.96 * se,
+        "p_value": 2 * ndtr(-np.abs(estimate / se)),
+        "rank": ndtr((_TRUTH - estimate) / se),
+    }
+    return Rows(columns, failed=int(rng.binomial(_ROWS, 0.05)))

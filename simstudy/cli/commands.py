@@ -22,7 +22,16 @@ from simstudy.cli.app import (
 
 
 def _levels(pairs: list[str] | None) -> dict[str, str]:
-    return {name: level for name, _, level in (pair.partition("=") for pair in pairs or [])}
+    """The levels that `--factor NAME=LEVEL` gives, by factor."""
+    from simstudy.errors import InputError
+
+    levels = {}
+    for pair in pairs or []:
+        name, equals, level = pair.partition("=")
+        if not equals:
+            raise InputError(f'--factor {pair} has no level; write "--factor {pair}=LEVEL"')
+        levels[name] = level
+    return levels
 
 
 @command
@@ -36,7 +45,7 @@ def run(
     scheduler: Scheduler = None,
 ) -> None:
     """Compute what the results folder lacks, and print the summary."""
-    from simstudy.commands.running import run
+    from simstudy.commands.run import run
 
     results = run(
         study,
@@ -47,13 +56,16 @@ def run(
         retry_failed=retry_failed,
         scheduler=scheduler,
     )
-    say("", results, f"Results are in {results.folder}" + "; open report.html" * (not no_report))
+    pointer = f"Results are in {results.folder}"
+    if not no_report:
+        pointer += "; open report.html"
+    say("", results, pointer)
 
 
 @command
 def check(study: Study = STARTER, results: Stored = None, workers: Workers = None) -> None:
     """Validate a study, try everything once, and forecast the time."""
-    from simstudy.commands.inspection import check
+    from simstudy.commands.check import check
 
     check(study, results=results, workers=workers)
 
@@ -61,7 +73,7 @@ def check(study: Study = STARTER, results: Stored = None, workers: Workers = Non
 @command
 def report(folder: Annotated[Path, Argument(help="A results folder.")]) -> None:
     """Rebuild the tables and the report from what is stored."""
-    from simstudy.commands.running import rebuild
+    from simstudy.commands.report import rebuild
 
     say(rebuild(folder))
 
@@ -78,23 +90,31 @@ def replay(
     out: Annotated[Path | None, Option(help="A file for the replicate's data.")] = None,
 ) -> None:
     """Repeat one replicate in this process, with its data and its traceback."""
-    from simstudy.commands.replaying import replay
+    from simstudy.commands.replay import replay
     from simstudy.results.display import estimates_text
     from simstudy.tables.export import batch_table, write_table
 
-    faulthandler.enable()
-    where = {"generator": generator, "n": n, "factors": _levels(factor)}
-    found = replay(folder, estimator=estimator, replicate=replicate, pdb=pdb, **where)  # type: ignore[arg-type]
-    say(found.title, "")
-    if found.data is not None:
-        say(found.data.frame.to_string(max_rows=10, max_cols=12), "")
-        if out:
-            write_table(out, batch_table(found.data.as_batch()))
-    rows = found.table.to_pylist()
-    say(
-        estimates_text(rows),
-        *(f"\n{row[k]}" for row in rows for k in ("warning", "traceback") if row[k]),
+    faulthandler.enable()  # A plugin that crashes this process then shows where it was.
+    replayed = replay(
+        folder,
+        estimator=estimator,
+        replicate=replicate,
+        generator=generator,
+        n=n,
+        factors=_levels(factor),
+        pdb=pdb,
     )
+    say(replayed.title, "")
+    if replayed.data is not None:
+        say(replayed.data.frame.to_string(max_rows=10, max_cols=12), "")
+        if out:
+            write_table(out, batch_table(replayed.data.as_batch()))
+    rows = replayed.table.to_pylist()
+    say(estimates_text(rows))
+    for row in rows:
+        for column in ("warning", "traceback"):
+            if row[column]:
+                say("", row[column])
 
 
 @command
@@ -112,10 +132,12 @@ def solve(
     scheduler: Scheduler = None,
 ) -> None:
     """Find the sample size at which a metric reaches a target."""
-    from simstudy.commands.solving import solve
+    from simstudy.commands.solve import solve
 
     solve(
-        *(study, metric, target),
+        study,
+        metric,
+        target,
         estimator=estimator,
         generator=generator,
         factors=_levels(factor),
@@ -131,7 +153,7 @@ def solve(
 @command
 def estimate(study: Study, out: OutFile, generator: Label = None) -> None:
     """Apply the estimators to the generator's genuine table."""
-    from simstudy.commands.inspection import estimate_table
+    from simstudy.commands.estimate import estimate_table
     from simstudy.results.display import estimates_text
 
     say("", estimates_text(estimate_table(study, generator, out, quiet=False).to_pylist()))
@@ -149,9 +171,19 @@ def sample(
     results: Stored = None,
 ) -> None:
     """Write synthetic rows."""
-    from simstudy.commands.inspection import sample_batch
+    from simstudy.commands.sample import draw_rows
 
-    sample_batch(study, n, generator, seed, complete, _levels(factor), results, out, quiet=False)
+    draw_rows(
+        study,
+        n,
+        generator=generator,
+        seed=seed,
+        complete=complete,
+        factors=_levels(factor),
+        results=results,
+        out=out,
+        quiet=False,
+    )
 
 
 @command
@@ -163,7 +195,7 @@ def save(
     results: Stored = None,
 ) -> None:
     """Save a learned generator, to use elsewhere without its data."""
-    from simstudy.commands.inspection import save
+    from simstudy.commands.save import save
 
     save(study, out, generator=generator, factors=_levels(factor), results=results, quiet=False)
 
@@ -181,7 +213,7 @@ def schema() -> None:
 @command
 def init(folder: Annotated[Path, Argument(help="Default: this one.")] = Path()) -> None:
     """Write a starter study, with a plugin of its own."""
-    from simstudy.commands.starter import write_starter
+    from simstudy.commands.init import write_starter
 
     written = ", ".join(map(str, write_starter(folder)))
     say(f"Wrote {written}.", f"Next: simstudy run {folder / STARTER}")

@@ -8,14 +8,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from simstudy.commands.running import installed_metrics
 from simstudy.errors import InputError
+from simstudy.monitor import Monitor
 from simstudy.report.alerts import terminal_warnings
 from simstudy.report.data import ReportData
 from simstudy.report.text_tables import main_tables
+from simstudy.results.derive import derive, tables_are_current
 from simstudy.results.display import aligned
-from simstudy.results.folder import DERIVED, ESTIMATES
+from simstudy.results.folder import DERIVED, ESTIMATES, PARTS
 from simstudy.results.index import REPORT, DerivedIndex
 from simstudy.results.manifest import Manifest
+from simstudy.results.store import Store
 from simstudy.results.table import DerivedTables
 
 if TYPE_CHECKING:
@@ -55,9 +59,7 @@ class Results:
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Results:
         """Open a results folder. Tables that are behind its store are brought up to date."""
-        from simstudy.commands.running import rebuild
-
-        return rebuild(folder, report=False, reuse=True)
+        return cls(Path(folder), refresh_tables(Path(folder), reuse=True))
 
     @cached_property
     def estimates(self) -> pd.DataFrame:
@@ -135,6 +137,21 @@ class Results:
     @cached_property
     def _report_data(self) -> ReportData:
         return ReportData(self.folder, self.manifest, self.index, self.arrow)
+
+
+def refresh_tables(folder: Path, reuse: bool) -> Manifest:
+    """Bring a folder's tables up to date with its store, and give its manifest.
+
+    `reuse` keeps tables that show the stored rows, even if another release wrote them.
+    """
+    manifest = Manifest.load(folder)
+    store = Store(folder / PARTS, manifest.timeout)
+    for path in store.damaged:
+        Monitor().warn(f"{path} is damaged; run the study again to compute its rows")
+    if not (reuse and tables_are_current(folder, manifest, store)):
+        entries = {k: v for k, v in manifest.metrics.items() if k not in manifest.own_metrics}
+        derive(folder, manifest, store, *installed_metrics(entries))
+    return manifest
 
 
 def _snapshot(path: Path) -> pa.NativeFile:

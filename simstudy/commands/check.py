@@ -1,0 +1,72 @@
+"""`check`: validate a study, try everything in it, and forecast its time."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+from datetime import timedelta
+
+from simstudy.commands.preview import resolver_for
+from simstudy.commands.running import announce, executor_for
+from simstudy.cores import core_count
+from simstudy.execution.check import CheckResult, try_plan
+from simstudy.monitor import Monitor
+from simstudy.plan.plan import make_plan
+from simstudy.spec.load import StudyInput, load_study
+
+_MOST_TRUTHS_SHOWN = 8
+
+
+def check(
+    study: StudyInput,
+    *,
+    results: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    quiet: bool = False,
+) -> CheckResult:
+    """Validate a study, fit each estimator once in each scenario, and forecast the run's time.
+
+    Args:
+        study: The path of a study file, or a dictionary with the same keys.
+        results: The results folder that keeps fitted generators, so that `run` need not fit them
+            again. The default is the one that `run` would use.
+        workers: The number of processes, as in `run`.
+        quiet: Whether to print warnings only.
+
+    Returns:
+        The `truths`, the `failures` of the fits that were tried, and the `seconds` that one
+        worker would take.
+
+    Raises:
+        InputError: If the study is not valid.
+    """
+    context = load_study(study)
+    monitor = Monitor(quiet)
+    with resolver_for(context, monitor, results) as resolver:
+        plan = make_plan(resolver)
+    announce(plan, monitor, context.registry)
+    with contextlib.closing(executor_for(plan, context, workers)) as executor:
+        result = try_plan(plan, executor)
+
+    for (generator, estimand), truths in result.truths.items():
+        monitor.say(f"  truth of {estimand} under {generator}: {_truths_text(truths)}")
+    for failure in result.failures:
+        monitor.say(f"  failed: {failure}")
+    forecast = _forecast(result.seconds, workers or core_count(), may_grow=bool(plan.precision))
+    monitor.say(f"The study is valid. It would take {forecast}.")
+    return result
+
+
+def _truths_text(truths: list[float]) -> str:
+    shown = [f"{truth:.6g}" for truth in truths[:_MOST_TRUTHS_SHOWN]]
+    if len(truths) > _MOST_TRUTHS_SHOWN:
+        shown.append("...")
+    return ", ".join(shown)
+
+
+def _forecast(seconds: float, workers: int, may_grow: bool) -> str:
+    """`may_grow` is for precision targets, under which only the first replicates are foreseen."""
+    duration = timedelta(seconds=math.ceil(seconds / workers))
+    forecast = f"about {duration} on {workers} worker(s)"
+    return f"at least {forecast}" if may_grow else forecast
