@@ -184,7 +184,9 @@ class ColumnReader:
     ) -> tuple[Column, FloatArray]:
         """From labels, and each row's position among them or -1. They may keep their order."""
         missing = {*self.na, *self._missing_codes()}
-        kept = [None if missing and missing & {x, as_number(x)} else x for x in labels]
+        kept: Sequence[Label | None] = labels
+        if missing:
+            kept = [None if x in missing or as_number(x) in missing else x for x in labels]
         column, codes = categorize(np.array([*kept, None], dtype=object))
         if not sort:
             is_kept = ~np.isnan(codes)

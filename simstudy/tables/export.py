@@ -15,6 +15,9 @@ from simstudy.tables.arrow import from_numbers, from_texts
 from simstudy.tables.atomic import replacing
 from simstudy.tables.spreadsheet import write_csv
 
+#: CSV text under one of these suffixes would open nowhere.
+_ONLY_READ = (".xlsx", ".xls", ".ods", ".dta", ".sav", ".xpt", ".sas7bdat", ".rds", ".rdata", ".gz")
+
 
 def batch_table(batch: Batch) -> Any:
     """The first replicate of a block, with its labels."""
@@ -36,7 +39,8 @@ def plain(table: Any) -> Any:
 
 
 def write_table(path: Path, table: Any) -> None:
-    if path.suffix.lower() in (".xlsx", ".xls", ".dta"):
+    """Write an Arrow table as Parquet if the suffix says so, and otherwise as CSV."""
+    if path.suffix.lower() in _ONLY_READ:
         raise InputError(f"cannot write {path}: give a .csv or .parquet file")
     if path.suffix.lower() != ".parquet":
         write_csv(path, table)

@@ -19,6 +19,7 @@ def guard(text: str) -> str:
 
 
 def unguard(text: str) -> str:
+    """The text as it was before `guard`."""
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 

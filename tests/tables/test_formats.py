@@ -6,12 +6,14 @@ import gzip
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pyreadstat
 import pytest
 import rdata
 
 from simstudy import InputError
 from simstudy.tables import Roles, Table
+from simstudy.tables.export import write_table
 
 FRAME = pd.DataFrame({"site": ["Köln", "NA", "Köln"], "a": [0, 1, 1], "y": [1.234, np.nan, 2.5]})
 WRITERS = {
@@ -52,6 +54,11 @@ def test_a_damaged_file_is_named(tmp_path, name):
     (tmp_path / name).write_bytes(b"\x01\x02 not a table" * 50)
     with pytest.raises(InputError, match=f"{name}: cannot read the table"):
         load(Table.read(tmp_path / name))
+
+
+def test_csv_is_never_written_under_another_formats_suffix(tmp_path):
+    with pytest.raises(InputError, match=r"give a \.csv or \.parquet file"):
+        write_table(tmp_path / "t.rds", pa.table({"y": [1.5]}))
 
 
 def test_a_gzipped_file(tmp_path):

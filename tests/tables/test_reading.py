@@ -164,6 +164,17 @@ def test_identifiers_are_not_covariates_and_the_run_says_so(tmp_path, capsys):
     )
 
 
+def test_a_study_gives_the_options_of_its_file_and_the_run_says_how_it_was_read(tmp_path, capsys):
+    rows = "".join(f"{i % 2},{i * i % 7}.5,{-99 if i == 3 else i % 5}\n" for i in range(20))
+    (tmp_path / "t.csv").write_bytes(("Αθήνα\nA,Y,W\n" + rows).encode("cp1253"))
+    data = {"path": str(tmp_path / "t.csv"), "encoding": "cp1253", "na": [-99]}
+    table = {"use": "bootstrap", "data": data, "outcome": "Y", "missing": "drop"}
+    study = {"generators": {"g": table}, "estimators": ["mean"], "replicates": 2}
+    simstudy.run(study, out=tmp_path / "out", workers=0, report=False, quiet=False)
+    printed = "19 rows; t.csv is in cp1253; skipped in t.csv (title): line 1; dropped 1"
+    assert printed in capsys.readouterr().out
+
+
 @given(
     st.lists(st.floats(-1e12, 1e12), min_size=2, max_size=8),
     st.sampled_from([",.", ";,", "\t.", "\t,"]),
