@@ -1,12 +1,14 @@
-"""A generator, an estimator and a metric, published to every study on the machine."""
+"""A generator, two estimators and a metric, published to every study on the machine."""
 
 from typing import Annotated
 
+import attrs
 import numpy as np
 
 import simstudy
-from simstudy.interfaces import Rows
-from simstudy.plugins.options import Between
+from simstudy.interfaces import Batch, Between, Estimates, Estimator, Request, Rows
+from simstudy_plugins.causal import NuisanceOptions
+from simstudy_plugins.numerics import row_mean, standard_error
 
 
 @simstudy.generator
@@ -35,6 +37,26 @@ def trimmed_gap(
     return simstudy.Estimate(means[0] - means[1], se=np.sqrt(sum(variances)))
 
 
+@simstudy.estimator(estimand="ate")
+@attrs.frozen
+class NormalisedAipw(Estimator):
+    """AIPW whose weights average 1 in each arm. It fits a whole block, on the fits of `aipw`."""
+
+    models: NuisanceOptions
+
+    def fit(self, batch: Batch, request: Request) -> dict[str, Estimates]:
+        fits = self.models.fit(batch)
+        a, y = batch.treatment, batch.outcome  # Each array is (replicates, n).
+        g = fits.propensity
+        q0, q1 = fits.outcome_mean(0), fits.outcome_mean(1)
+
+        w1, w0 = a / g, (1 - a) / (1 - g)
+        score = q1 - q0 + w1 / row_mean(w1) * (y - q1) - w0 / row_mean(w0) * (y - q0)
+        ate = row_mean(score)
+        se, df = standard_error(batch, influence=score - ate)
+        return {"ate": Estimates(ate[:, 0], se, df, status=fits.status)}
+
+
 @simstudy.metric(needs=["estimate", "truth"], least=2)
 def mean_absolute_error(rows: Rows) -> tuple[float, float]:
     """The mean size of the error."""
@@ -44,4 +66,5 @@ def mean_absolute_error(rows: Rows) -> tuple[float, float]:
 
 @simstudy.hookimpl
 def simstudy_components() -> list[object]:
-    return [contaminated, trimmed_gap, mean_absolute_error]
+    normalised_aipw = simstudy.Component("estimator", "normalised_aipw", NormalisedAipw)
+    return [contaminated, trimmed_gap, normalised_aipw, mean_absolute_error]
