@@ -10,8 +10,8 @@ import attrs
 from simstudy.data.cache import content_key
 from simstudy.errors import InputError
 from simstudy.interfaces import Metric, ReplicateTruth
-from simstudy.plan.entries import split_use
 from simstudy.plan.figures import data_figures
+from simstudy.plan.manifest import study_manifest
 from simstudy.plan.measures import criterion_tasks, settings_of, study_criteria, study_metrics
 from simstudy.plan.resolver import Resolver
 from simstudy.plan.scenario import (
@@ -23,7 +23,7 @@ from simstudy.plan.scenario import (
     Scenario,
     Settings,
 )
-from simstudy.plugins.content import LIBRARIES, digest, version
+from simstudy.plugins.content import digest
 from simstudy.results.manifest import Manifest, ScenarioRecord
 from simstudy.spec.context import StudyContext
 from simstudy.spec.grid import Point, is_excluded, points
@@ -216,29 +216,11 @@ class _Planner:
 
     def manifest(self, metric_entries: dict[str, Any]) -> Manifest:
         """The description of all that has been added."""
-        context, study, registry = self.context, self.study, self.context.registry
-        installed = [x for x in registry.names("metric") if registry.find("metric", x).origin]
-        known = self.resolver.known_estimands
-        return Manifest(
-            context.title,
-            self.records,
-            metric_entries,
-            study.level,
-            study.alpha,
-            study.reference,
-            aims=list(filter(None, [study.aims])) if isinstance(study.aims, str) else study.aims,
+        return attrs.evolve(
+            study_manifest(self.resolver, self.records, metric_entries),
             scores=list(self.settings.scores),
-            own_metrics=[
-                label
-                for label, written in metric_entries.items()
-                if split_use(written, "metric")[0] not in installed
-            ],
-            timeout=study.timeout,
-            null=study.test.value,
-            default_estimand=self.resolver.default_estimand.name,
-            null_values={name: x.null_value for name, x in known.items() if x.null_value},
             declared_null_values=self._null_values,
-            figures=data_figures(registry, self.scenarios),
+            figures=data_figures(self.context.registry, self.scenarios),
             achieved={
                 generator.truth_key: {name: list(pair) for name, pair in achieved.items()}
                 for generator in self.generators
@@ -248,8 +230,4 @@ class _Planner:
                 kind: {label: list(facts) for label, facts in by_label.items()}
                 for kind, by_label in self._facts.items()
             },
-            study=dict(context.written),
-            study_folder=str(context.folder),
-            versions={name: version(name) for name in ("simstudy", *LIBRARIES)},
-            data={file.path: table.digest for file, table in context.tables.items()},
         )
