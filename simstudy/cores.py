@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import os
+import sys
 
 
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The number of cores that this process may run on."""
+    if sys.platform == "linux":  # A batch scheduler may allow it only some of the machine's.
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

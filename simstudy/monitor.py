@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
+#: Where no bar can be drawn, progress gets a line this often.
 _LOG_SECONDS = 30
 
 
@@ -17,21 +18,27 @@ def printable(text: str) -> str:
 
 
 class Monitor:
-    """Facts go to standard output, and progress and warnings to standard error."""
+    """Facts go to standard output, and progress and warnings to standard error.
+
+    Attributes:
+        quiet: Whether to show nothing but warnings.
+    """
 
     def __init__(self, quiet: bool = False) -> None:
         self.quiet = quiet
 
     def say(self, text: str) -> None:
+        """Print a fact about the study or its results."""
         if not self.quiet:
             print(printable(text), flush=True)
 
     def warn(self, text: str) -> None:
+        """Print a warning, even when quiet."""
         print(printable(text), file=sys.stderr, flush=True)
 
     @contextmanager
     def bar(self, title: str) -> Iterator[Callable[[float], None]]:
-        """A function to call with the share done. A log file gets a line now and then."""
+        """A function to call with the fraction done. A log file gets a line now and then."""
         if self.quiet or not (sys.stderr.isatty() or "ipykernel" in sys.modules):
             yield self._logger(title)
             return
@@ -48,17 +55,19 @@ class Monitor:
         console = Console(stderr=True)
         with progress.Progress(*columns, console=console, refresh_per_second=4) as display:
             task = display.add_task(printable(title), total=1)
-            yield lambda share: display.update(task, completed=share)
+            yield lambda fraction: display.update(task, completed=fraction)
             display.update(task, completed=1)
 
     def _logger(self, title: str) -> Callable[[float], None]:
-        start = last = time.monotonic()
+        started_at = logged_at = time.monotonic()
 
-        def log(share: float) -> None:
-            nonlocal last
-            if not self.quiet and share > 0 and time.monotonic() - last > _LOG_SECONDS:
-                last = time.monotonic()
-                left = timedelta(seconds=round((last - start) * (1 - share) / share))
-                self.warn(f"{title}: {share:.0%} done, {left} left")
+        def log(fraction: float) -> None:
+            nonlocal logged_at
+            if not self.quiet and fraction > 0 and time.monotonic() - logged_at > _LOG_SECONDS:
+                logged_at = time.monotonic()
+                left = timedelta(
+                    seconds=round((logged_at - started_at) * (1 - fraction) / fraction)
+                )
+                self.warn(f"{title}: {fraction:.0%} done, {left} left")
 
         return log

@@ -1,104 +1,144 @@
 """Jobs on a Dask cluster.
 
-Each Dask thread runs its jobs in a sandbox of its own, as the local pool does. So time limits
-and crashes behave the same everywhere, and no plugin can take a Dask worker down.
+Each Dask thread runs its jobs in a worker process of its own, as the local pool does. So time
+limits and crashes behave the same everywhere, and no plugin can take a Dask worker down.
 """
 
 from __future__ import annotations
 
 import contextlib
+import math
 import pickle
 import threading
 import time
 import uuid
 import warnings
-from typing import Any
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from simstudy.errors import InputError
 from simstudy.execution.jobs import Job
 from simstudy.execution.payload import WorkerPayload
 from simstudy.execution.process import WorkerProcess
+from simstudy.execution.watchdog import WorkerExit
 from simstudy.plan.plan import Plan
 from simstudy.spec.context import StudyContext
 
-#: A sandbox that has had no job for this long is closed, in case its run was killed.
+if TYPE_CHECKING:
+    from distributed import Client
+
+#: A worker process that has had no job for this long is closed, in case its run was killed.
 _IDLE_SECONDS = 20
-_COUNT_SECONDS = 2
+#: The cluster's threads are counted again after this long.
+_RECOUNT_SECONDS = 2
+_CONNECT_SECONDS = 10
 
+Result = TypeVar("Result")
+
+# On a Dask worker: its worker processes, and the timers of the idle ones, by run and thread.
 _LOCK = threading.Lock()
-_SANDBOXES: dict[tuple[str, int], tuple[WorkerProcess, threading.Timer | None]] = {}
-
-
-def _run(run: str, parcel: bytes, job: Job) -> Any:
-    key = run, threading.get_ident()
-    with _LOCK:
-        sandbox, timer = _SANDBOXES.get(key) or (WorkerProcess(), None)
-        _SANDBOXES[key] = sandbox, None
-        if timer:
-            timer.cancel()
-    try:
-        return sandbox.run(parcel, job)
-    finally:
-        timer = threading.Timer(_IDLE_SECONDS, _close_idle, [key])
-        timer.daemon = True
-        with _LOCK:
-            if key in _SANDBOXES:
-                _SANDBOXES[key] = sandbox, timer
-                timer.start()
-
-
-def _close_idle(key: tuple[str, int]) -> None:
-    with _LOCK:
-        if key in _SANDBOXES and _SANDBOXES[key][1] is threading.current_thread():
-            _SANDBOXES.pop(key)[0].close()
-
-
-def _close_all(run: str) -> None:
-    with _LOCK:
-        for key in [key for key in _SANDBOXES if key[0] == run]:
-            _SANDBOXES.pop(key)[0].close()
+_WORKERS: dict[tuple[str, int], WorkerProcess] = {}
+_IDLE_TIMERS: dict[tuple[str, int], threading.Timer] = {}
 
 
 class DaskPool:
-    """`scheduler` is an address or a `Client`. Workers may come and go during a run."""
+    """Runs jobs on a Dask cluster, whose workers may come and go during a run.
 
-    def __init__(self, plan: Plan, context: StudyContext, scheduler: Any) -> None:
-        try:
-            from distributed import Client
-        except ImportError:
-            raise InputError(
-                'a scheduler needs Dask: install simstudy with its "dask" extra'
-            ) from None
-        self._is_own = not isinstance(scheduler, Client)
-        try:
-            self._client = (
-                Client(scheduler, set_as_default=False, timeout=10) if self._is_own else scheduler
-            )
-        except ValueError as error:
-            raise InputError(f'"{scheduler}" is not a scheduler\'s address: {error}') from None
-        self._executor, self._run = self._client.get_executor(pure=False), uuid.uuid4().hex
-        parcel = WorkerPayload.pack(plan, context.sources, context.paths, is_remote=True)
+    Args:
+        plan: The study.
+        context: Holds the source of its plugin files, and the paths among its options.
+        scheduler: An address, or a `Client`, which is left open.
+    """
+
+    def __init__(self, plan: Plan, context: StudyContext, scheduler: str | Client) -> None:
+        self._client: Any = _connect(scheduler)
+        self._owns_client = self._client is not scheduler
+        self._executor = self._client.get_executor(pure=False)
+        self._run = uuid.uuid4().hex
+        payload = WorkerPayload.pack(plan, context.sources, context.paths, is_remote=True)
         # As a task, and not scattered, so that the scheduler can give it out again after a loss.
         with warnings.catch_warnings(action="ignore"):
-            self._parcel = self._client.submit(
-                bytes, pickle.dumps(parcel), key=f"study-{self._run}"
+            self._payload = self._client.submit(
+                bytes, pickle.dumps(payload), key=f"study-{self._run}"
             )
-        self._slots, self._counted_at = 1, -float("inf")
+        self._slots = 1
+        self._counted_at = -math.inf
 
     @property
     def slots(self) -> int:
-        if time.monotonic() - self._counted_at > _COUNT_SECONDS:
+        """The number of threads in the cluster, as it was counted last."""
+        if time.monotonic() - self._counted_at > _RECOUNT_SECONDS:
             self._slots = max(1, sum(self._client.nthreads().values()))
             self._counted_at = time.monotonic()
         return self._slots
 
-    def submit(self, job: Job) -> Any:
-        return self._executor.submit(_run, self._run, self._parcel, job)
+    def submit(self, job: Job[Result]) -> Future[Result | WorkerExit]:
+        """A future for the job's result, which is a `WorkerExit` if its process ended."""
+        future: Future[Result | WorkerExit] = self._executor.submit(
+            _run_job, self._run, self._payload, job
+        )
+        return future
 
     def close(self) -> None:
+        """Stop at once, and leave no process behind."""
         with contextlib.suppress(Exception):  # The cluster may be gone, and the rows are stored.
             self._executor.shutdown(wait=False)
-            self._parcel.release()
-            self._client.run(_close_all, self._run, on_error="ignore")
-        if self._is_own:
+            self._payload.release()
+            self._client.run(_close_workers, self._run, on_error="ignore")
+        if self._owns_client:
             self._client.close()
+
+
+def _connect(scheduler: str | Client) -> Client:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError('a scheduler needs Dask: install simstudy with its "dask" extra') from None
+    if isinstance(scheduler, Client):
+        return scheduler
+    try:
+        return Client(scheduler, set_as_default=False, timeout=_CONNECT_SECONDS)
+    except ValueError as error:
+        raise InputError(f'"{scheduler}" is not a scheduler\'s address: {error}') from None
+
+
+def _run_job(run: str, payload: bytes, job: Job[Result]) -> Result | WorkerExit:
+    """On a Dask worker: run a job in this thread's worker process."""
+    key = run, threading.get_ident()
+    with _LOCK:
+        if timer := _IDLE_TIMERS.pop(key, None):
+            timer.cancel()
+        if key not in _WORKERS:
+            _WORKERS[key] = WorkerProcess()
+        worker = _WORKERS[key]
+    try:
+        return worker.run(payload, job)
+    finally:
+        _start_idle_timer(key)
+
+
+def _start_idle_timer(key: tuple[str, int]) -> None:
+    def close_if_still_idle() -> None:
+        with _LOCK:
+            if _IDLE_TIMERS.get(key) is timer:
+                _close_worker(key)
+
+    timer = threading.Timer(_IDLE_SECONDS, close_if_still_idle)
+    timer.daemon = True
+    with _LOCK:
+        if key in _WORKERS:
+            _IDLE_TIMERS[key] = timer
+            timer.start()
+
+
+def _close_workers(run: str) -> None:
+    """On a Dask worker: close the worker processes of one run."""
+    with _LOCK:
+        for key in [key for key in _WORKERS if key[0] == run]:
+            _close_worker(key)
+
+
+def _close_worker(key: tuple[str, int]) -> None:
+    if timer := _IDLE_TIMERS.pop(key, None):
+        timer.cancel()
+    _WORKERS.pop(key).close()

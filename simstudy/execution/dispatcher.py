@@ -1,144 +1,169 @@
-"""Dealing tasks out in jobs of about half a second, and recovering from a worker's death."""
+"""Dealing tasks out in jobs of about half a second, and recovering when a worker ends."""
 
 from __future__ import annotations
 
-import signal
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, wait
-from typing import Any
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from simstudy.data.columns import CRASHED, TIMEOUT
 from simstudy.execution.executors import Executor
-from simstudy.execution.jobs import JOB_SECONDS, FitJob, Job, JobResult, Task
+from simstudy.execution.jobs import JOB_SECONDS, FitJob, Job, JobResult
+from simstudy.execution.tasks import Task
 from simstudy.execution.watchdog import WorkerExit
 from simstudy.plan.plan import Plan
 from simstudy.results.segment import Segment
 
-#: A replicate costs about as much as this many of its rows, whatever its size.
-_FIXED_ROWS = 50
-_IDLE_DEATHS = 5
+#: Each worker has a job waiting behind the one that it runs, so that it is never idle.
+_JOBS_PER_SLOT = 2
+#: The range of a job's expected time. The longest leaves room to finish within `JOB_SECONDS`.
+_SHORTEST_JOB_SECONDS = JOB_SECONDS / 20
+_LONGEST_JOB_SECONDS = 0.8 * JOB_SECONDS
+#: `on_rows` is called at least this often.
+_HEARTBEAT_SECONDS = 1.0
+#: A run gives up once each worker has ended this many times in a row, outside any fit.
+_MOST_IDLE_EXITS = 5
 
-Errand = tuple[Job, Callable[[Any], None]]
+Result = TypeVar("Result")
+_Submission = tuple[Job[Any], Callable[[Any], None]]
 
 
 class Dispatcher:
-    """`on_rows` gets each job's rows and the share of the work done, and nothing now and then."""
+    """Keeps an executor busy with jobs, and hands each result to whoever asked for it.
+
+    Attributes:
+        plan: The study.
+        executor: Runs the jobs.
+        on_rows: Called with each job's rows and the fraction of the work that is done. While
+            jobs are slow it is called with no rows, so that waiting rows can be written.
+    """
 
     def __init__(
-        self,
-        plan: Plan,
-        executor: Executor,
-        on_rows: Callable[[Sequence[Segment], float], None],
+        self, plan: Plan, executor: Executor, on_rows: Callable[[Sequence[Segment], float], None]
     ) -> None:
-        self.plan, self.executor, self.on_rows = plan, executor, on_rows
-        self.tasks: deque[Task] = deque()
-        self.errands: deque[Errand] = deque()
-        self.pace = 0.0  # Work a second in the latest job.
-        self.waiting = self.done = self.total = self.idle_deaths = 0
+        self.plan = plan
+        self.executor = executor
+        self.on_rows = on_rows
+        self._submitted: deque[_Submission] = deque()
+        self._running: dict[Future[Any], _Submission] = {}
+        self._tasks: deque[Task] = deque()
+        self._work_waiting = 0
+        self._work_done = 0
+        self._work_total = 0
+        self._work_per_second = 0.0  # In the latest job.
+        self._idle_exits = 0
 
-    def work(self, task: Task) -> int:
-        rows = self.plan.scenarios[task.sample].n + _FIXED_ROWS
-        return rows * (task.stop - task.start) * len(task.cells)
+    def submit(self, job: Job[Result], on_done: Callable[[Result], None]) -> None:
+        """Have `run` run a job, ahead of its tasks, and call `on_done` with the result."""
+        self._submitted.append((job, on_done))
 
-    def run(self, tasks: Sequence[Task], errands: Sequence[Errand]) -> None:
+    def run(self, tasks: Sequence[Task] = ()) -> None:
+        """Run the submitted jobs and the fits of these tasks, until all are done."""
         self._put_back(tasks)
-        self.errands += errands
-        self.done, self.total = 0, self.waiting
-        flying: dict[Any, Errand] = {}
-        while flying or self.tasks or self.errands:
-            while (self.tasks or self.errands) and len(flying) < 2 * self.executor.slots:
-                errand = self.errands.popleft() if self.errands else self._fit_errand(self._deal())
-                flying[self.executor.submit(errand[0])] = errand
+        self._work_done = 0
+        self._work_total = self._work_waiting
+        while self._running or self._submitted or self._tasks:
+            self._start_jobs()
             self._report([])
-            done = wait(flying, 1.0, FIRST_COMPLETED).done
-            for future in [each for each in flying if each in done]:
-                errand, result = flying.pop(future), future.result()
-                if isinstance(result, WorkerExit):
-                    self._recover(errand, result)
-                else:
-                    self.idle_deaths = 0
-                    errand[1](result)
+            self._collect_results()
 
-    def _report(self, segments: Sequence[Segment]) -> None:
-        self.on_rows(segments, self.done / max(self.total, 1))
+    def _start_jobs(self) -> None:
+        while self._submitted or self._tasks:
+            if len(self._running) >= _JOBS_PER_SLOT * self.executor.slots:
+                return
+            if not self._submitted:
+                self._submit_fits(FitJob(self._deal()))
+            job, on_done = self._submitted.popleft()
+            self._running[self.executor.submit(job)] = job, on_done
 
-    def _put_back(self, tasks: Sequence[Task]) -> None:
-        self.tasks.extendleft(reversed(tasks))
-        self.waiting += sum(map(self.work, tasks))
+    def _collect_results(self) -> None:
+        finished = wait(self._running, _HEARTBEAT_SECONDS, FIRST_COMPLETED).done
+        # In the order of their submission, which a set has lost.
+        for future in [future for future in self._running if future in finished]:
+            job, on_done = self._running.pop(future)
+            result = future.result()
+            if not isinstance(result, WorkerExit):
+                self._idle_exits = 0
+                on_done(result)
+            elif isinstance(job, FitJob) and isinstance(result.activity, Task):
+                self._recover(job, result.activity, result)
+            else:
+                self._count_idle_exit(result)
+                self.submit(job, on_done)
 
-    def _deal(self) -> FitJob:
-        """Jobs shrink towards the end, so that the workers finish together."""
-        share = max(self.waiting / (3 * self.executor.slots - 2), self.pace * JOB_SECONDS / 20)
-        budget = min(0.8 * JOB_SECONDS * self.pace, share)
+    def _deal(self) -> list[Task]:
+        """Take one job's worth from the front of the tasks: at least one replicate."""
+        budget = self._job_budget()
         dealt: list[Task] = []
-        while self.tasks and (budget > 0 or not dealt):
-            task = self.tasks.popleft()
-            count = max(1, int(budget * (task.stop - task.start) / self.work(task)))
-            if task.start + count < task.stop:
-                self.tasks.appendleft(task._replace(start=task.start + count))
-                task, budget = task._replace(stop=task.start + count), 0
-            dealt.append(task)
-            budget -= self.work(task)
-            self.waiting -= self.work(task)
-        return FitJob(dealt)
+        while self._tasks and (budget > 0 or not dealt):
+            task = self._tasks.popleft()
+            affordable = int(budget * len(task.replicates) / task.work(self.plan))
+            taken, rest = task.split(max(1, affordable))
+            dealt.append(taken)
+            budget -= taken.work(self.plan)
+            if rest.fits:
+                self._tasks.appendleft(rest)
+                break
+        self._work_waiting -= self._work(dealt)
+        return dealt
 
-    def _fit_errand(self, job: FitJob) -> Errand:
-        def collect(harvest: JobResult) -> None:
-            done = sum(map(self.work, job.tasks)) - sum(map(self.work, harvest.left))
-            self.done += done
-            if not job.alone:
-                self.pace = done / harvest.seconds
-            self._put_back(harvest.left)
-            self._report(harvest.segments)
+    def _job_budget(self) -> float:
+        """The work for the next job. Jobs shrink towards the end, so that all finish together."""
+        # A lone worker may take all that is left, and one of many about a third of its part.
+        portion = self._work_waiting / (3 * self.executor.slots - 2)
+        least = _SHORTEST_JOB_SECONDS * self._work_per_second
+        most = _LONGEST_JOB_SECONDS * self._work_per_second
+        return min(max(portion, least), most)
 
-        return job, collect
+    def _submit_fits(self, job: FitJob) -> None:
+        self.submit(job, partial(self._take_fits, job))
 
-    def _recover(self, errand: Errand, death: WorkerExit) -> None:
-        """Only a fit that dies on its own is marked. Its block is run again fit by fit."""
-        job, block = errand[0], death.doing
-        if block is None or not isinstance(job, FitJob):
-            self.idle_deaths += 1
-            if self.idle_deaths > _IDLE_DEATHS * self.executor.slots:
-                raise RuntimeError(
-                    f"workers keep dying outside any fit: {_cause(death)}\n{death.trace}"
-                )
-            self.errands.append(errand)
+    def _take_fits(self, job: FitJob, result: JobResult) -> None:
+        work_done = self._work(job.tasks) - self._work(result.unfinished)
+        self._work_done += work_done
+        if not job.is_retry:
+            self._work_per_second = work_done / result.seconds
+        self._put_back(result.unfinished)
+        self._report(result.segments)
+
+    def _recover(self, job: FitJob, block: Task, ending: WorkerExit) -> None:
+        """Only a fit that ends a worker on its own is marked: a block is run again fit by fit."""
+        self._put_back([rest for task in job.tasks for rest in task.without(block)])
+        if len(block.replicates) == 1 and (job.is_retry or ending.timed_out):
+            self._work_done += block.work(self.plan)
+            self._report([self._failed_row(cell, block.start, ending) for cell in block.cells])
             return
-        self._put_back([rest for task in job.tasks for rest in _without(task, block)])
-        if block.stop - block.start == 1 and (job.alone or death.timed_out):
-            self.done += self.work(block)
-            self._report([self._failure(cell, block.start, death) for cell in block.cells])
-            return
-        for replicate in range(block.start, block.stop):
-            lone = block._replace(start=replicate, stop=replicate + 1)
-            self.errands.append(self._fit_errand(FitJob([lone], alone=True)))
+        for replicate in block.replicates:
+            single = block._replace(start=replicate, stop=replicate + 1)
+            self._submit_fits(FitJob([single], is_retry=True))
 
-    def _failure(self, cell: str, replicate: int, death: WorkerExit) -> Segment:
-        if not death.timed_out:
-            texts = {"message": _cause(death), "traceback": death.trace}
+    def _failed_row(self, cell: str, replicate: int, ending: WorkerExit) -> Segment:
+        if not ending.timed_out:
+            texts = {"message": ending.cause, "traceback": ending.trace}
             return Segment.failure(cell, [replicate], CRASHED, texts)
         timeout = self.plan.settings.timeout
-        texts = {"message": f"the fit took over {timeout:g} s", "traceback": death.trace}
+        texts = {"message": f"the fit took over {timeout:g} s", "traceback": ending.trace}
         segment = Segment.failure(cell, [replicate], TIMEOUT, texts)
         segment.numbers["seconds"] = np.array([timeout])
         return segment
 
+    def _count_idle_exit(self, ending: WorkerExit) -> None:
+        self._idle_exits += 1
+        if self._idle_exits > _MOST_IDLE_EXITS * self.executor.slots:
+            raise RuntimeError(
+                f"workers keep dying outside any fit: {ending.cause}\n{ending.trace}"
+            )
 
-def _without(task: Task, block: Task) -> Iterator[Task]:
-    start, stop = max(task.start, block.start), min(task.stop, block.stop)
-    if task.sample != block.sample or start >= stop:
-        yield task
-        return
-    others = tuple(cell for cell in task.cells if cell not in block.cells)
-    pieces = task._replace(stop=start), Task(task.sample, others, start, stop)
-    yield from (x for x in (*pieces, task._replace(start=stop)) if x.cells and x.start < x.stop)
+    def _put_back(self, tasks: Sequence[Task]) -> None:
+        self._tasks.extendleft(reversed(tasks))
+        self._work_waiting += self._work(tasks)
 
+    def _work(self, tasks: Sequence[Task]) -> int:
+        return sum(task.work(self.plan) for task in tasks)
 
-def _cause(death: WorkerExit) -> str:
-    if death.code >= 0:
-        return f"the process exited with status {death.code}"
-    name = {each.value: each.name for each in signal.Signals}.get(-death.code, -death.code)
-    return f"the process was killed by {name}" + " (out of memory?)" * (name == "SIGKILL")
+    def _report(self, segments: Sequence[Segment]) -> None:
+        self.on_rows(segments, self._work_done / max(self._work_total, 1))

@@ -6,23 +6,31 @@ import pickle
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from simstudy.execution.jobs import Job, WorkerState
 from simstudy.execution.payload import WorkerPayload
 from simstudy.execution.process import WorkerProcess
+from simstudy.execution.watchdog import Watchdog, WorkerExit
 from simstudy.plan.plan import Plan
 from simstudy.spec.context import StudyContext
 
+#: Once a block this large has been freed, glibc keeps temporaries and stops remapping them.
+_WARM_UP_BYTES = 30 << 20
+
+Result = TypeVar("Result")
+
 
 class Executor(Protocol):
+    """Runs jobs on one plan."""
+
     @property
     def slots(self) -> int:
         """How many jobs can run at once."""
 
-    def submit(self, job: Job) -> Any:
+    def submit(self, job: Job[Result]) -> Future[Result | WorkerExit]:
         """A future for the job's result, which is a `WorkerExit` if its process ended."""
 
     def close(self) -> None:
@@ -30,58 +38,70 @@ class Executor(Protocol):
 
 
 class InProcess:
-    """For debugging: there are no time limits, and a crash ends the run."""
+    """Runs jobs in this process, for debugging: there is no time limit, and a crash ends it."""
 
     slots = 1
 
     def __init__(self, plan: Plan) -> None:
-        self.desk = WorkerState(plan)
-        # Once a block this large has been freed, glibc keeps temporaries and stops remapping them.
-        np.empty(30 << 20, dtype=np.uint8)
+        self._state = WorkerState(plan, Watchdog())
+        np.empty(_WARM_UP_BYTES, dtype=np.uint8)
 
-    def submit(self, job: Job) -> Future[Any]:
-        future: Future[Any] = Future()
-        future.set_result(job.run(self.desk))
+    def submit(self, job: Job[Result]) -> Future[Result | WorkerExit]:
+        """Run the job now, and give a future that is already done."""
+        future: Future[Result | WorkerExit] = Future()
+        future.set_result(job.run(self._state))
         return future
 
     def close(self) -> None:
-        pass
+        """There is nothing to stop."""
 
 
 class LocalPool:
-    """A thread for each worker process. A worker's death costs the others nothing."""
+    """Worker processes on this machine, each started on need and served by a thread of its own.
+
+    The end of one worker costs the others nothing.
+
+    Args:
+        plan: The study.
+        context: Holds the source of its plugin files.
+        slots: The number of workers.
+        log: The file for what plugins print, or None for this process's standard error.
+    """
 
     def __init__(self, plan: Plan, context: StudyContext, slots: int, log: Path | None) -> None:
-        self.slots, self._log = slots, log
-        self._program, self._sources = plan, context.sources
-        self._parcel = b""
+        self.slots = slots
+        self._plan = plan
+        self._sources = context.sources
+        self._log = log
+        self._payload = b""  # Packed for the first job: a finished study has none.
         self._threads = ThreadPoolExecutor(slots)
-        self._own = threading.local()
-        self._sandboxes: list[WorkerProcess] = []
-        self._lock, self._is_closed = threading.Lock(), False
+        self._workers: dict[int, WorkerProcess] = {}  # By thread.
+        self._lock = threading.Lock()
+        self._is_closed = False
 
-    def submit(self, job: Job) -> Future[Any]:
-        self._parcel = self._parcel or pickle.dumps(
-            WorkerPayload.pack(self._program, self._sources)
-        )
-        return self._threads.submit(self._run, job)
+    def submit(self, job: Job[Result]) -> Future[Result | WorkerExit]:
+        """A future for the job's result, which is a `WorkerExit` if its process ended."""
+        if not self._payload:
+            self._payload = pickle.dumps(WorkerPayload.pack(self._plan, self._sources))
+        return self._threads.submit(lambda: self._started_worker().run(self._payload, job))
 
-    def _run(self, job: Job) -> Any:
+    def _started_worker(self) -> WorkerProcess:
+        """This thread's worker. It starts under the lock, so that `close` cannot miss it."""
+        thread = threading.get_ident()
         with self._lock:
             if self._is_closed:
-                return None
-            if not hasattr(self._own, "sandbox"):
-                self._own.sandbox = WorkerProcess(self._log)
-                self._sandboxes.append(self._own.sandbox)
-            self._own.sandbox.start()
-        return self._own.sandbox.run(self._parcel, job)
+                raise RuntimeError("the workers were shut down")
+            if thread not in self._workers:
+                self._workers[thread] = WorkerProcess(self._log)
+            self._workers[thread].start()
+            return self._workers[thread]
 
     def close(self) -> None:
+        """Stop at once, and leave no process behind."""
         with self._lock:
             self._is_closed = True
-            for sandbox in self._sandboxes:
-                sandbox.is_closed = True
-                sandbox.kill()
+            for worker in self._workers.values():
+                worker.abort()
         self._threads.shutdown(cancel_futures=True)
-        for sandbox in self._sandboxes:
-            sandbox.close()
+        for worker in self._workers.values():
+            worker.close()

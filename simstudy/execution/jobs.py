@@ -1,135 +1,132 @@
-"""What a worker can be asked to do."""
+"""What a worker can be asked to do, and its main job: fitting blocks of replicates."""
 
 from __future__ import annotations
 
 import math
 import time
-from typing import Any, NamedTuple, Protocol
+from collections import deque
+from collections.abc import Sequence
+from typing import Protocol, TypeVar
 
 import attrs
 
 from simstudy.data import Batch
+from simstudy.execution.block_sizes import BlockSizes
+from simstudy.execution.tasks import Task
 from simstudy.execution.watchdog import Watchdog
-from simstudy.fit.criteria import run_criterion
 from simstudy.fit.fitter import Fitter
-from simstudy.fit.truths import law_truth
 from simstudy.plan.plan import Plan
-from simstudy.plan.scenario import Scenario
+from simstudy.plan.scenario import FailedDraw
 from simstudy.results.segment import Segment, merge_alike
 
+#: A job starts no new block after this long, so that little work is ever unstored.
 JOB_SECONDS = 0.5
-_BLOCK_ROWS = 100_000
-_BLOCK_NUMBERS = 1_000_000
-_FIRST_BLOCK = 32
+#: A block should take at most this fraction of a fit's time limit, which applies to all of it.
+_FRACTION_OF_TIMEOUT = 0.25
+#: After this long, a block's remaining cells are left for another job ...
 _LONG_BLOCK_SECONDS = 3.0
+#: ... unless work that they may share, and would have to do again, took this long.
+_COSTLY_SHARED_SECONDS = 1.0
+
+Result_co = TypeVar("Result_co", covariant=True)
 
 
-class Task(NamedTuple):
-    """Some cells of one sample, on replicates `start` up to `stop`."""
-
-    sample: int
-    cells: tuple[str, ...]
-    start: int
-    stop: int
-
-
-@attrs.define
 class WorkerState:
-    """A worker's plan, and what it has learnt of how large a block should be."""
+    """What a worker keeps from one job to the next.
 
-    plan: Plan
-    watch: Watchdog = attrs.field(factory=Watchdog)
-    block_sizes: dict[tuple[int, tuple[str, ...]], int] = attrs.field(factory=dict)
-    last_block: tuple[str, int, int] = ("", 1, 1)
+    Attributes:
+        plan: The study.
+        watchdog: Records what the worker is doing, and enforces time limits.
+        block_sizes: What it has learnt of how large a block should be.
+    """
+
+    def __init__(self, plan: Plan, watchdog: Watchdog) -> None:
+        self.plan = plan
+        self.watchdog = watchdog
+        timeout = plan.settings.timeout or math.inf
+        self.block_sizes = BlockSizes(min(JOB_SECONDS, _FRACTION_OF_TIMEOUT * timeout))
 
 
-class Job(Protocol):
-    def run(self, desk: WorkerState) -> Any: ...
+class Job(Protocol[Result_co]):
+    """Work for a worker. Both the job and its result are pickled."""
+
+    def run(self, state: WorkerState) -> Result_co:
+        """Do the work."""
 
 
 @attrs.frozen
 class JobResult:
+    """What a `FitJob` did.
+
+    Attributes:
+        segments: The rows of the fits.
+        unfinished: The tasks that it had no time for.
+        seconds: The time that it took.
+    """
+
     segments: list[Segment]
-    left: list[Task]
+    unfinished: list[Task]
     seconds: float
 
 
 @attrs.frozen
 class FitJob:
-    """Fits until its time is up, and hands back the rest, so that little is ever in flight."""
+    """Fits until its time is up, and hands back the rest.
 
-    tasks: list[Task]
-    alone: bool = False
+    Attributes:
+        tasks: The fits to do, in order.
+        is_retry: Whether it repeats, on its own, a replicate of a block that ended a worker.
+    """
 
-    def run(self, desk: WorkerState) -> JobResult:
-        start, waiting, segments = time.perf_counter(), self.tasks[::-1], []
-        while waiting and time.perf_counter() - start < JOB_SECONDS:
-            task = waiting.pop()
-            sample = desk.plan.scenarios[task.sample]
-            block = task._replace(stop=min(task.stop, task.start + _block_size(desk, task, sample)))
-            if block.stop < task.stop:
-                waiting.append(task._replace(start=block.stop))
-            rows, skipped = _fit_block(desk, block, sample)
+    tasks: Sequence[Task]
+    is_retry: bool = False
+
+    def run(self, state: WorkerState) -> JobResult:
+        """Fit a block at a time."""
+        started_at = time.perf_counter()
+        waiting = deque(self.tasks)
+        segments: list[Segment] = []
+        while waiting and time.perf_counter() - started_at < JOB_SECONDS:
+            task = waiting.popleft()
+            size = state.block_sizes.size(task, state.plan.scenarios[task.scenario])
+            block, rest = task.split(size)
+            rows, postponed = _fit_block(state, block)
             segments += rows
-            waiting += [block._replace(cells=skipped)] if skipped else []
-        return JobResult(merge_alike(segments), waiting[::-1], time.perf_counter() - start)
+            waiting.extendleft(piece for piece in (rest, postponed) if piece.fits)
+        return JobResult(merge_alike(segments), list(waiting), time.perf_counter() - started_at)
 
 
-def _block_size(desk: WorkerState, task: Task, sample: Scenario) -> int:
-    """As learnt for this task. A new one starts small, since a factor may make it slow."""
-    label, n, size = desk.last_block
-    guess = min(size * n // sample.n, size, _FIRST_BLOCK) if label == sample.generator.label else 1
-    return desk.block_sizes.get((task.sample, task.cells), max(guess, 1))
-
-
-def _fit_block(
-    desk: WorkerState, block: Task, sample: Scenario
-) -> tuple[list[Segment], tuple[str, ...]]:
-    """The rows, and the cells that were left for later because the others took so long."""
-    settings, watch, start = desk.plan.settings, desk.watch, time.perf_counter()
-    watch.mark(block)
-    drawn = list(sample.draw(range(block.start, block.stop)))
+def _fit_block(state: WorkerState, block: Task) -> tuple[list[Segment], Task]:
+    """Draw a block's data and fit its cells. Gives the rows, and the fits left for later."""
+    started_at = time.perf_counter()
+    scenario = state.plan.scenarios[block.scenario]
+    state.watchdog.mark(block)
+    drawn = list(scenario.draw(block.replicates))
     batches = [data for data in drawn if isinstance(data, Batch)]
-    fitter, skipped = Fitter(settings, sample.generator), block.cells[:0]
+
     segments: list[Segment] = []
-    for index, key in enumerate(block.cells):
-        is_long = index and time.perf_counter() - start > _LONG_BLOCK_SECONDS
-        if is_long and not any(batch.shared_seconds > 1 for batch in batches):
-            skipped = block.cells[index:]
+    cells = deque(block.cells)
+    while cells:
+        segments += _fit_cell(state, block, cells.popleft(), drawn)
+        if _should_postpone(batches, time.perf_counter() - started_at):
             break
-        watch.mark(block._replace(cells=(key,)))
-        with watch.limit(settings.timeout):
-            for data in drawn:
-                segments += fitter.rows(sample.cells[key], data)
-    watch.mark(None)
-    count, seconds = block.stop - block.start, time.perf_counter() - start
-    rows = sum(len(batch) * batch.n for batch in batches) or 1
-    numbers = sum(values.size for batch in batches for values in batch.columns.values()) or 1
-    allowed = min(JOB_SECONDS, (settings.timeout or math.inf) / 4)
-    growth = min(_BLOCK_ROWS / rows, _BLOCK_NUMBERS / numbers, allowed / seconds, 32)
-    size = desk.block_sizes[block.sample, block.cells] = max(1, min(int(count * growth), 1000))
-    desk.last_block = sample.generator.label, sample.n, size
-    return segments, skipped
+    state.watchdog.mark(None)
+    state.block_sizes.learn(block, scenario, batches, time.perf_counter() - started_at)
+    return segments, block._replace(cells=tuple(cells))
 
 
-class TruthWanted(NamedTuple):
-    sample: int
-    estimand: str
-    tolerance: float
+def _fit_cell(
+    state: WorkerState, block: Task, cell: str, drawn: Sequence[Batch | FailedDraw]
+) -> list[Segment]:
+    settings, scenario = state.plan.settings, state.plan.scenarios[block.scenario]
+    fitter = Fitter(settings, scenario.generator)
+    state.watchdog.mark(block._replace(cells=(cell,)))
+    with state.watchdog.limit(settings.timeout):
+        return [segment for data in drawn for segment in fitter.rows(scenario.cells[cell], data)]
 
 
-@attrs.frozen
-class TruthJob:
-    wanted: list[TruthWanted]
-
-    def run(self, desk: WorkerState) -> list[list[float]]:
-        samples = desk.plan.scenarios
-        return [law_truth(samples[i].generator, name, x) for i, name, x in self.wanted]
-
-
-@attrs.frozen
-class CriterionJob:
-    position: int
-
-    def run(self, desk: WorkerState) -> dict[str, Any]:
-        return run_criterion(desk.plan.criterion_tasks[self.position])
+def _should_postpone(batches: Sequence[Batch], seconds: float) -> bool:
+    """Whether a block that has taken so long should hand in its rows before its other cells."""
+    if seconds <= _LONG_BLOCK_SECONDS:
+        return False
+    return all(batch.shared_seconds <= _COSTLY_SHARED_SECONDS for batch in batches)

@@ -7,7 +7,6 @@ import pickle
 import sys
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
 
 import attrs
 
@@ -19,7 +18,16 @@ from simstudy.plugins.content import LIBRARIES, environment
 
 @attrs.frozen
 class WorkerPayload:
-    """`carried` holds the content of the options that are paths, for workers elsewhere."""
+    """All that a new worker needs.
+
+    Attributes:
+        sources: The study's own modules, by name.
+        search_path: The sender's `sys.path`.
+        plan: The pickled plan, which can be read only once those modules can be imported.
+        carried: For each option that is a path, the content of its files, by their paths from
+            its parent. Only workers elsewhere are sent any.
+        environment: For a worker elsewhere, the key of the versions that it must have.
+    """
 
     sources: Mapping[str, files.ModuleSource]
     search_path: list[str]
@@ -35,28 +43,17 @@ class WorkerPayload:
         carry: Collection[Path] = (),
         is_remote: bool = False,
     ) -> WorkerPayload:
-        import cloudpickle
-
-        class Packer(cloudpickle.Pickler):  # type: ignore[misc]
-            def persistent_id(self, item: Any) -> str | None:
-                return str(item) if isinstance(item, Path) and item in carry else None
-
-        buffer = io.BytesIO()
-        (Packer if carry else cloudpickle.Pickler)(buffer).dump(plan.for_workers())
-        carried = {
-            str(path): {
-                str(file.relative_to(path.parent)): file.read_bytes()
-                for file in (path.rglob("*") if path.is_dir() else [path])
-                if file.is_file()
-            }
-            for path in carry
-        }
-        search_path = [str(Path(entry).absolute()) for entry in sys.path]
+        """Pack a plan, with the content of the files and folders in `carry`."""
         return cls(
-            sources, search_path, buffer.getvalue(), carried, environment() if is_remote else None
+            sources,
+            search_path=[str(Path(entry).absolute()) for entry in sys.path],
+            plan=_pickled(plan.for_workers(), carry),
+            carried={str(path): _contents(path) for path in carry},
+            environment=environment() if is_remote else None,
         )
 
     def unpack(self, folder: Path) -> Plan:
+        """The plan, whose carried paths now lead to copies under `folder`."""
         if self.environment and self.environment != environment():
             raise InputError(
                 f"a worker has other versions of simstudy or of {', '.join(LIBRARIES)}; "
@@ -64,17 +61,47 @@ class WorkerPayload:
             )
         sys.path += [entry for entry in self.search_path if entry not in sys.path]
         files.install(self.sources)
-        moved = {}
-        for number, (original, contents) in enumerate(self.carried.items()):
-            home = folder / "carried" / str(number)
-            moved[original] = home / Path(original).name
-            for name, content in contents.items():
-                (home / name).parent.mkdir(parents=True, exist_ok=True)
-                (home / name).write_bytes(content)
+        copies = self._write_carried(folder / "carried")
 
-        class Unpacker(pickle.Unpickler):
+        class Unpickler(pickle.Unpickler):
             def persistent_load(self, original: str) -> Path:
-                return moved[original]
+                return copies[original]
 
-        plan: Plan = Unpacker(io.BytesIO(self.plan)).load()
+        plan: Plan = Unpickler(io.BytesIO(self.plan)).load()
         return plan
+
+    def _write_carried(self, folder: Path) -> dict[str, Path]:
+        """Write the carried files. Gives each copy's path, by the original's."""
+        copies = {}
+        for number, (original, contents) in enumerate(self.carried.items()):
+            parent = folder / str(number)
+            copies[original] = parent / Path(original).name
+            for name, content in contents.items():
+                (parent / name).parent.mkdir(parents=True, exist_ok=True)
+                (parent / name).write_bytes(content)
+        return copies
+
+
+def _pickled(plan: Plan, carry: Collection[Path]) -> bytes:
+    """The plan's pickle, in which the paths in `carry` are left for the reader to fill in."""
+    import cloudpickle
+
+    if not carry:  # A `persistent_id` is called for every object, which slows a large grid.
+        content: bytes = cloudpickle.dumps(plan)
+        return content
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def persistent_id(self, item: object) -> str | None:
+            return str(item) if isinstance(item, Path) and item in carry else None
+
+    buffer = io.BytesIO()
+    Pickler(buffer).dump(plan)
+    return buffer.getvalue()
+
+
+def _contents(path: Path) -> dict[str, bytes]:
+    """The content of a file, or of all the files in a folder, by their paths from its parent."""
+    paths = path.rglob("*") if path.is_dir() else [path]
+    return {
+        str(file.relative_to(path.parent)): file.read_bytes() for file in paths if file.is_file()
+    }

@@ -12,50 +12,89 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from simstudy.interfaces import Metric, Rows
+from simstudy.plan.plan import Plan
 from simstudy.results.cells import cell_segments, successful
 from simstudy.results.manifest import Manifest, ScenarioRecord
 from simstudy.results.store import Store
-from simstudy.results.summary import Selector
+from simstudy.results.summary import ScoreMean, Selector
 from simstudy.spec.study import Precision
 
+#: The normal quantile of the upper limits, which are at 97.5%.
 _Z = 1.959964
-_GROUPS = 20
+_JACKKNIFE_GROUPS = 20
+#: Each look comes after this many times the replicates of the last.
+_GROWTH = 1.5
+
+
+def raise_replicates(plan: Plan, store: Store) -> bool:
+    """Ask for more replicates in each scenario that is short of its targets. True if any is."""
+    precision, manifest = plan.precision, plan.manifest
+    if precision is None:
+        return False
+    metrics = {label: plan.metrics.get(label) or ScoreMean(label) for label in precision.mcse}
+    for scenario in manifest.scenarios:
+        if scenario.settled:
+            continue
+        limits = upper_limits(store, manifest, scenario, metrics)
+        scenario.imprecise = any(limit > precision.mcse[label] for label, limit in limits)
+        scenario.settled = not scenario.imprecise or scenario.replicates == precision.max
+        if not scenario.settled:
+            scenario.replicates = next_look(scenario.replicates, precision)
+    return not all(scenario.settled for scenario in manifest.scenarios)
 
 
 def next_look(count: int, precision: Precision) -> int:
-    return min(math.ceil(1.5 * count), precision.max)
-
-
-def upper_mcse(metric: Metric, rows: Rows) -> float:
-    """Wilson's limit for a proportion, and a grouped jackknife's for anything else."""
-    value, mcse = metric.compute(rows)
-    if metric.proportion:
-        count = len(rows) + (0 if metric.needs else rows.failed)
-        rarer, z2 = min(value, 1 - value), _Z**2 / count
-        limit = (rarer + z2 / 2 + math.sqrt(z2 * (rarer * (1 - rarer) + z2 / 4))) / (1 + z2)
-        return math.sqrt(min(limit, 0.5) * (1 - min(limit, 0.5)) / count)
-    groups = min(_GROUPS, len(rows))
-    if len(rows) <= metric.least:
-        return math.inf
-    group = np.arange(len(rows)) % groups
-    others = [metric.compute(rows.take(group != each)).mcse for each in range(groups)]
-    return mcse + _Z * float(np.std(others)) * (groups - 1) / math.sqrt(groups)
+    """The number of replicates at the look that follows one at `count`."""
+    return min(math.ceil(_GROWTH * count), precision.max)
 
 
 def upper_limits(
     store: Store, manifest: Manifest, scenario: ScenarioRecord, metrics: Mapping[str, Metric]
 ) -> Iterator[tuple[str, float]]:
-    """Each metric's limit for each estimator and estimand to which it applies."""
+    """Each metric's label and `upper_mcse`, for each estimator and estimand that it applies to."""
 
     def rows_of(estimator: str) -> dict[str, Rows]:
         segments = cell_segments(store, manifest, scenario, estimator).items()
-        return {name: successful(segment, manifest.alpha) for name, segment in segments}
+        return {estimand: successful(segment, manifest.alpha) for estimand, segment in segments}
 
     references = rows_of(manifest.reference) if manifest.reference else {}
     for estimator in scenario.cells:
         for estimand, rows in rows_of(estimator).items():
             selector = Selector(rows, references.get(estimand))
             for label, metric in metrics.items():
-                if len(usable := selector.rows_for(metric)) >= metric.least:
+                usable = selector.rows_for(metric)
+                if len(usable) >= metric.least:
                     with np.errstate(all="ignore"):
-                        yield label, upper_mcse(metric, usable)
+                        limit = upper_mcse(metric, usable)
+                    yield label, limit
+
+
+def upper_mcse(metric: Metric, rows: Rows) -> float:
+    """An upper confidence limit of the metric's Monte Carlo error on these rows."""
+    value, mcse = metric.compute(rows)
+    if metric.proportion:
+        # A metric that needs no column, such as the failure rate, counts the failed fits too.
+        count = len(rows) if metric.needs else len(rows) + rows.failed
+        return _wilson_mcse(value, count)
+    if len(rows) <= metric.least:
+        return math.inf
+    return mcse + _Z * _jackknife_se_of_mcse(metric, rows)
+
+
+def _wilson_mcse(proportion: float, count: int) -> float:
+    """The error sqrt(p (1 - p) / count), at the p in Wilson's interval that is nearest 1/2."""
+    rarer = min(proportion, 1 - proportion)
+    c = _Z**2 / count
+    upper = (rarer + c / 2 + math.sqrt(c * (rarer * (1 - rarer) + c / 4))) / (1 + c)
+    p = min(upper, 0.5)
+    return math.sqrt(p * (1 - p) / count)
+
+
+def _jackknife_se_of_mcse(metric: Metric, rows: Rows) -> float:
+    """The standard error of the Monte Carlo error, from leaving out a group of rows at a time."""
+    groups = min(_JACKKNIFE_GROUPS, len(rows))
+    group = np.arange(len(rows)) % groups
+    errors = [metric.compute(rows.take(group != left_out)).mcse for left_out in range(groups)]
+    # The jackknife's factor is sqrt(groups - 1), and fewer rows inflate each error by
+    # sqrt(groups / (groups - 1)).
+    return float(np.std(errors)) * (groups - 1) / math.sqrt(groups)

@@ -15,86 +15,105 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
-from simstudy.execution.watchdog import WorkerExit
+from simstudy.execution.jobs import Job
+from simstudy.execution.watchdog import WorkerExit, forget_activity
 
+_COMMAND = [sys.executable, "-P", "-u", "-m", "simstudy.execution.worker"]
 _ENVIRONMENT = {
-    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
     "VECLIB_MAXIMUM_THREADS": "1",
     "PYTHONHASHSEED": "0",
     # Without these, glibc hands each large temporary back to the system: a quarter of the time.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
 }
+#: A worker that has closed its pipe gets this long to end by itself, which tells us why it did.
+_EXIT_SECONDS = 1
+
+Result = TypeVar("Result")
 
 
 class WorkerProcess:
-    """Use it from one thread, which must outlive it: on Linux the worker dies with that thread."""
+    """A worker. Use it from one thread, which must outlive it: on Linux it ends with that thread.
+
+    Args:
+        log: The file for what plugins print, or None for this process's standard error.
+    """
 
     def __init__(self, log: Path | None = None) -> None:
-        self.log = log
-        self.process: subprocess.Popen[bytes] | None = None
-        self.folder = Path(tempfile.mkdtemp(prefix="simstudy-"))
-        self.is_loaded = self.is_closed = False
+        self._log = log
+        self._folder = Path(tempfile.mkdtemp(prefix="simstudy-"))
+        self._process: subprocess.Popen[bytes] | None = None
+        self._has_payload = False
+        self._is_closed = False
 
     def start(self) -> subprocess.Popen[bytes]:
-        if self.is_closed:
+        """The process, which is started if it is not running."""
+        if self._is_closed:
             raise RuntimeError("the worker was shut down")
-        if self.process is None:
-            (self.folder / "mark").unlink(missing_ok=True)
-            command = [
-                sys.executable,
-                "-P",
-                "-u",
-                "-m",
-                "simstudy.execution.worker",
-                str(self.folder),
-            ]
-            with self.log.open("ab") if self.log else contextlib.nullcontext() as log:
-                self.process = subprocess.Popen(
-                    command,
+        if self._process is None:
+            forget_activity(self._folder)
+            with self._log.open("ab") if self._log else contextlib.nullcontext() as log:
+                self._process = subprocess.Popen(
+                    [*_COMMAND, self._folder],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=log,
                     env=os.environ | _ENVIRONMENT,
                     start_new_session=True,
                 )
-            self.is_loaded = False
-        return self.process
+            self._has_payload = False
+        return self._process
 
-    def run(self, parcel: bytes, job: object) -> Any:
-        """The job's result, or a `WorkerExit`. An exception in the job is raised here."""
+    def run(self, payload: bytes, job: Job[Result]) -> Result | WorkerExit:
+        """The job's result, or how the process ended. An exception in the job is raised here.
+
+        `payload` is a pickled `WorkerPayload`, which is sent with a process's first job.
+        """
         process = self.start()
         assert process.stdin and process.stdout
         try:
-            process.stdin.write(pickle.dumps(job if self.is_loaded else (parcel, job)))
+            process.stdin.write(pickle.dumps(job if self._has_payload else (payload, job)))
             process.stdin.flush()
-            self.is_loaded = True
-            result = pickle.load(process.stdout)
+            self._has_payload = True
+            result: Result | BaseException = pickle.load(process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
             with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(1)
-            self.stop()
-            return WorkerExit.read(self.folder, process.returncode)
+                process.wait(_EXIT_SECONDS)
+            self._stop()
+            return WorkerExit.read(self._folder, process.returncode)
         if isinstance(result, BaseException):
             raise result
         return result
 
-    def kill(self) -> None:
-        """End the worker and whatever it started. Any thread may call this."""
-        if process := self.process:
-            with contextlib.suppress(OSError):
-                os.killpg(process.pid, signal.SIGKILL) if os.name == "posix" else process.kill()
-
-    def stop(self) -> None:
-        self.kill()
-        process, self.process = self.process, None
-        if process:
-            with contextlib.suppress(OSError), process:
-                pass
+    def abort(self) -> None:
+        """End the worker for good, with whatever it started. Any thread may call this."""
+        self._is_closed = True
+        self._kill()
 
     def close(self) -> None:
-        self.is_closed = True
-        self.stop()
-        shutil.rmtree(self.folder, ignore_errors=True)
+        """End the worker for good, and remove its files."""
+        self._is_closed = True
+        self._stop()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _kill(self) -> None:
+        process = self._process
+        if process is None:
+            return
+        with contextlib.suppress(OSError):  # It may have ended already.
+            if os.name == "posix":
+                os.killpg(process.pid, signal.SIGKILL)
+            else:
+                process.kill()
+
+    def _stop(self) -> None:
+        self._kill()
+        if self._process:
+            # Leaving the block closes the pipes, and waits for the process.
+            with contextlib.suppress(OSError), self._process:
+                self._process = None

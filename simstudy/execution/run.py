@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import json
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from simstudy.data import BoolArray
 from simstudy.data.columns import OK
-from simstudy.execution.dispatcher import Dispatcher, Errand
+from simstudy.execution.criteria import CriteriaKeeper
+from simstudy.execution.dispatcher import Dispatcher
 from simstudy.execution.executors import Executor
-from simstudy.execution.jobs import CriterionJob, Task
-from simstudy.execution.precision import next_look, upper_limits
+from simstudy.execution.precision import raise_replicates
+from simstudy.execution.progress import Progress
+from simstudy.execution.tasks import Task
+from simstudy.execution.truth_jobs import TruthJobs
 from simstudy.execution.truths import TruthKeeper
 from simstudy.monitor import Monitor
 from simstudy.plan.plan import Plan
@@ -24,147 +25,110 @@ from simstudy.plugins.registry import Registry
 from simstudy.results.folder import PARTS
 from simstudy.results.segment import Segment
 from simstudy.results.store import MISSING, Store
-from simstudy.results.summary import ScoreMean
-from simstudy.tables.atomic import write_whole
-
-_FIRST_REPLICATES = 5
 
 
 class Run:
+    """Computes the fits, truths and criteria of a plan that a results folder does not hold.
+
+    Attributes:
+        plan: What the study asks for. Its manifest gains the truths and the criteria's results.
+        folder: The results folder, which the caller has claimed.
+        monitor: Shows progress and warnings.
+        store: The folder's fits.
+    """
+
     def __init__(self, plan: Plan, folder: Path, monitor: Monitor, registry: Registry) -> None:
-        self.plan, self.folder, self.monitor, self.registry = plan, folder, monitor, registry
+        self.plan = plan
+        self.folder = folder
+        self.monitor = monitor
         self.store = Store(folder / PARTS, plan.manifest.timeout)
-        self.truths = TruthKeeper(plan, self.store, folder)
-        self.labels = {k: c.estimator.label for s in plan.scenarios for k, c in s.cells.items()}
-        self.failures: Counter[str] = Counter()
-        self.excused: set[str] = set()
-        self.retried: dict[str, int] = {}
-        self.verdicts: dict[str, dict[str, Any]] = {}
-        self.done = self.total = 0
-        self.show: Callable[[float], None] = lambda share: None
+        self._progress = Progress(plan, monitor, registry)
+        #: For each cell, how many of its first replicates have had their failures tried again.
+        self._retried: dict[str, int] = {}
 
     def compute(self, executor: Executor, retry_failed: bool = False) -> None:
-        for path in self.store.damaged:
-            self.monitor.warn(f"{path} is damaged; its rows are computed again")
-            path.replace(path.with_suffix(".damaged"))
+        """Compute and store what is lacking, and with `retry_failed` also what failed before."""
+        self._set_aside_damaged_parts()
         dispatcher = Dispatcher(self.plan, executor, self._take)
-        errands = self._hearings()
         try:
-            while True:
-                errands = self.truths.lacking() + errands
-                self.plan.manifest.save(self.folder)
-                self._dispatch(dispatcher, self._tasks(retry_failed), errands)
-                self._dispatch(dispatcher, [], self.truths.lacking())
-                errands = []
-                if not self._look():
-                    break
-            self._dispatch(dispatcher, [], self.truths.refinements())
+            self._compute_in_rounds(dispatcher, retry_failed)
         except BaseException:
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError):  # The cause may be a full disk.
                 self.store.flush()
             raise
         self.plan.manifest.save(self.folder)
 
-    def _dispatch(self, dispatcher: Dispatcher, tasks: list[Task], errands: list[Errand]) -> None:
-        self.total += sum((task.stop - task.start) * len(task.cells) for task in tasks)
-        if tasks or errands:
-            with self.monitor.bar("running") if tasks else contextlib.nullcontext() as show:
-                self.show = show or (lambda share: None)
-                dispatcher.run(tasks, errands)
-            self.store.flush()
+    def _set_aside_damaged_parts(self) -> None:
+        for path in self.store.damaged:
+            self.monitor.warn(f"{path} is damaged; its rows are computed again")
+            path.replace(path.with_suffix(".damaged"))
 
-    def _tasks(self, retry_failed: bool) -> list[Task]:
-        counts: dict[int, dict[str, int]] = {}
-        for position, scenario in zip(self.plan.scenario_of, self.plan.manifest.scenarios):
-            cells = counts.setdefault(position, {})
-            for key in scenario.cells.values():
-                cells[key] = max(cells.get(key, 0), scenario.replicates)
-        tasks, dealt = [], set()
-        for position, cells in counts.items():
-            keys = [key for key in cells if (key, cells[key]) not in dealt]
-            dealt |= set(cells.items())
-            lacking = np.zeros((len(keys), max(cells.values(), default=0)), dtype=bool)
-            for row, key in zip(lacking, keys):
-                outcomes = self.store.outcomes(key, cells[key])
-                row[: cells[key]] = outcomes == MISSING
-                if retry_failed:
-                    first, self.retried[key] = self.retried.get(key, 0), cells[key]
-                    row[first : cells[key]] = outcomes[first:] != OK
-            changes = np.flatnonzero((lacking[:, 1:] != lacking[:, :-1]).any(axis=0)) + 1
-            edges = [0, *changes.tolist(), lacking.shape[1]] if keys else []
-            for start, stop in itertools.pairwise(edges):
-                if wanted := tuple(key for key, row in zip(keys, lacking) if row[start]):
-                    tasks.append(Task(position, wanted, start + 1, stop + 1))
+    def _compute_in_rounds(self, dispatcher: Dispatcher, retry_failed: bool) -> None:
+        """There is one round, unless a precision target calls for more replicates."""
+        truths = TruthKeeper(
+            self.plan, self.store, self.folder, TruthJobs(dispatcher, self.monitor)
+        )
+        truths.submit_lacking()
+        CriteriaKeeper(self.plan, self.folder, self.monitor).submit(dispatcher, retry_failed)
+        while True:
+            self.plan.manifest.save(self.folder)
+            self._fit(dispatcher, self._lacking_tasks(retry_failed))
+            truths.submit_lacking()  # The new rows may name estimands that nothing declared.
+            dispatcher.run()
+            if not raise_replicates(self.plan, self.store):
+                break
+        truths.submit_refinements()
+        dispatcher.run()
+
+    def _fit(self, dispatcher: Dispatcher, tasks: Sequence[Task]) -> None:
+        with self._progress.shown_for(tasks):
+            dispatcher.run(tasks)
+        self.store.flush()
+
+    def _take(self, segments: Sequence[Segment], fraction_done: float) -> None:
+        self.store.add(segments)
+        self._progress.update(segments, fraction_done)
+
+    def _lacking_tasks(self, retry_failed: bool) -> list[Task]:
+        """The fits to compute, in tasks whose cells all lack the same replicates."""
+        tasks: list[Task] = []
+        for scenario, counts in _replicates_by_cell(self.plan).items():
+            lacking = np.zeros((len(counts), max(counts.values())), dtype=bool)
+            for row, (cell, count) in zip(lacking, counts.items()):
+                row[:count] = self._lacking(cell, count, retry_failed)
+            tasks += _as_tasks(scenario, list(counts), lacking)
         return tasks
 
-    def _take(self, segments: Sequence[Segment], share: float) -> None:
-        self.store.add(segments)
-        self.show(share)
-        if not segments:
-            return
-        fits: dict[str, list[Segment]] = {}
-        for segment in segments:
-            fits.setdefault(segment.cell, []).append(segment)
-        for cell, parts in fits.items():
-            replicates = [part.replicate for part in parts]
-            count = len(np.unique(np.concatenate(replicates)) if parts[1:] else replicates[0])
-            self.done += count
-            self._watch_failures(self.labels[cell], parts, count)
-        self.registry.notify("simstudy_study_progressed", done=self.done, total=self.total)
+    def _lacking(self, cell: str, count: int, retry_failed: bool) -> BoolArray:
+        """Which of a cell's replicates 1 to `count` are to be fitted, of shape (count,)."""
+        outcomes = self.store.outcomes(cell, count)
+        lacking: BoolArray = outcomes == MISSING
+        if retry_failed:
+            # A failure is tried again once in a run, and not in each round.
+            first = self._retried.get(cell, 0)
+            lacking[first:] = outcomes[first:] != OK
+            self._retried[cell] = count
+        return lacking
 
-    def _watch_failures(self, label: str, parts: list[Segment], count: int) -> None:
-        if label in self.excused:
-            return
-        if not all(part.status.all() for part in parts):
-            self.excused.add(label)
-            return
-        self.failures[label] += count
-        if self.failures[label] >= _FIRST_REPLICATES:
-            self.excused.add(label)
-            cause = next(iter(parts[0].texts["message"].values()))
-            self.monitor.warn(
-                f'estimator "{label}" has failed on all of its first {self.failures[label]} '
-                f"replicates: {cause}"
-            )
 
-    def _look(self) -> bool:
-        """Raise the count of each scenario that is short of its targets. True if any is."""
-        precision, manifest = self.plan.precision, self.plan.manifest
-        if precision is None:
-            return False
-        metrics = {name: self.plan.metrics.get(name) or ScoreMean(name) for name in precision.mcse}
-        for scenario in manifest.scenarios:
-            if not scenario.settled:
-                limits = upper_limits(self.store, manifest, scenario, metrics)
-                is_short = any(limit > precision.mcse[name] for name, limit in limits)
-                scenario.settled = not is_short or scenario.replicates == precision.max
-                scenario.imprecise = is_short
-                if not scenario.settled:
-                    scenario.replicates = next_look(scenario.replicates, precision)
-        return not all(scenario.settled for scenario in manifest.scenarios)
+def _replicates_by_cell(plan: Plan) -> Mapping[int, Mapping[str, int]]:
+    """The number of replicates that each cell needs, by the position of its scenario.
 
-    def _hearings(self) -> list[Errand]:
-        errands = []
-        for position, hearing in enumerate(self.plan.criterion_tasks):
-            path = self.folder / "store" / "criteria" / f"{hearing.key}.json"
-            try:
-                self._record(hearing.key, json.loads(path.read_bytes()))
-            except (OSError, ValueError):
-                errands.append(self._hearing(position, hearing.key, path))
-        return errands
+    Points of the grid may share a cell, and so may scenarios that differ only in their truths.
+    Such a cell stands once, under the first scenario that has it, with the largest number.
+    """
+    by_scenario: dict[int, dict[str, int]] = {}
+    first_scenario: dict[str, int] = {}
+    for position, record in zip(plan.scenario_of, plan.manifest.scenarios):
+        for cell in record.cells.values():
+            counts = by_scenario.setdefault(first_scenario.setdefault(cell, position), {})
+            counts[cell] = max(counts.get(cell, 0), record.replicates)
+    return by_scenario
 
-    def _hearing(self, position: int, key: str, path: Path) -> Errand:
-        def collect(verdict: dict[str, Any]) -> None:
-            write_whole(path, json.dumps(verdict))
-            self._record(key, verdict)
 
-        return CriterionJob(position), collect
-
-    def _record(self, key: str, verdict: dict[str, Any]) -> None:
-        self.verdicts[key] = verdict
-        self.plan.manifest.criteria = [
-            {"generator": x.generator, "criterion": x.label, "setting": x.setting}
-            | self.verdicts[x.key]
-            for x in self.plan.criterion_tasks
-            if x.key in self.verdicts
-        ]
+def _as_tasks(scenario: int, cells: Sequence[str], lacking: BoolArray) -> Iterator[Task]:
+    """Cut `lacking`, of shape (cells, replicates), wherever the set of lacking cells changes."""
+    changes = np.flatnonzero((lacking[:, 1:] != lacking[:, :-1]).any(axis=0)) + 1
+    for start, stop in itertools.pairwise([0, *changes.tolist(), lacking.shape[1]]):
+        if wanted := tuple(itertools.compress(cells, lacking[:, start])):
+            yield Task(scenario, wanted, start + 1, stop + 1)

@@ -4,102 +4,119 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from simstudy.execution.dispatcher import Errand
-from simstudy.execution.jobs import TruthJob, TruthWanted
+from simstudy.execution.truth_jobs import TruthJobs, Truths, WantedTruth
 from simstudy.interfaces.metric import mean_of
 from simstudy.plan.plan import Plan
 from simstudy.results.cells import cell_segments, successful
 from simstudy.results.derive import rows_key
+from simstudy.results.folder import STORE
+from simstudy.results.manifest import ScenarioRecord
 from simstudy.results.store import Store
 from simstudy.tables.atomic import write_whole
 
-_JOBS = 64
+#: A truth's standard error should be this many times smaller than that of any bias.
+_PRECISION_RATIO = 10
+#: Estimates that vary by less than this fraction of their size differ only by rounding.
+_ROUNDING = 1e-12
+#: The file's entry for the refinements: the key of the rows, and then what they call for.
+_REFINED = "refined"
 
 
 class TruthKeeper:
-    """Fills in `manifest.truths`, from its own file or by errands."""
+    """Fills in `manifest.truths`, from its own file in the results folder or by jobs."""
 
-    def __init__(self, plan: Plan, store: Store, folder: Path) -> None:
-        self.plan, self.store, self.folder = plan, store, folder
-        self.path = folder / "store" / "truths.json"
-        self.outstanding = 0
+    def __init__(self, plan: Plan, store: Store, folder: Path, jobs: TruthJobs) -> None:
+        self._plan = plan
+        self._manifest = plan.manifest
+        self._store = store
+        self._folder = folder
+        self._jobs = jobs
+        self._path = folder / STORE / "truths.json"
         try:
-            self.known: dict[str, list[Any]] = json.loads(self.path.read_bytes())
+            self._stored: dict[str, list[Any]] = json.loads(self._path.read_bytes())
         except (OSError, ValueError):
-            self.known = {}
+            self._stored = {}
 
-    def lacking(self) -> list[Errand]:
-        """Errands for every estimand that is asked for, declared, or already among the rows."""
-        wanted = {}
-        for position, sample in enumerate(self.plan.scenarios):
-            stored = [entry.estimand for key in sample.cells for entry in self.store.entries(key)]
-            for name in sample.law_truths(stored):
-                if name not in self.plan.manifest.truths.get(sample.generator.truth_key, {}):
-                    wanted[sample.generator.truth_key, name] = TruthWanted(position, name, math.inf)
-        return self._errands(wanted.values())
+    def submit_lacking(self) -> None:
+        """Get the truth of every estimand that is asked for, declared, or among the rows."""
+        lacking = {}
+        for position, scenario in enumerate(self._plan.scenarios):
+            key = scenario.generator.truth_key
+            in_rows = [
+                entry.estimand for cell in scenario.cells for entry in self._store.entries(cell)
+            ]
+            for estimand in scenario.law_truths(in_rows):
+                if estimand not in self._manifest.truths.get(key, {}):
+                    lacking[key, estimand] = WantedTruth(position, estimand)
+        self._submit(lacking.values())
 
-    def refinements(self) -> list[Errand]:
-        """Errands for the truths whose error is over a tenth of that of some bias."""
+    def submit_refinements(self) -> None:
+        """Get more precise values of the truths whose error is not small beside a bias's."""
         # Finding them reads every row, so a finished study remembers the answer.
-        rows = rows_key(self.plan.manifest, self.store)
-        if self.known.get("refined", [None])[0] != rows:
-            self.known["refined"] = [rows, *self._too_rough()]
-            write_whole(self.path, json.dumps(self.known))
-        return self._errands(TruthWanted(*each) for each in self.known["refined"][1:])
+        rows = rows_key(self._manifest, self._store)
+        if self._stored.get(_REFINED, [None])[0] != rows:
+            self._stored[_REFINED] = [rows, *self._too_rough()]
+            self._write()
+        self._submit(WantedTruth(*fields) for fields in self._stored[_REFINED][1:])
 
-    def _too_rough(self) -> Iterable[TruthWanted]:
-        manifest, wanted = self.plan.manifest, dict[tuple[str, str], TruthWanted]()
-        for position, scenario in zip(self.plan.scenario_of, manifest.scenarios):
-            errors = {
-                k: se for k, (_, se) in manifest.truths.get(scenario.law, {}).items() if se > 0
-            }
-            for estimator in scenario.cells if errors else ():
-                for name, segment in cell_segments(
-                    self.store, manifest, scenario, estimator
-                ).items():
-                    values = successful(segment, manifest.alpha).estimate
-                    needed = mean_of(values).mcse / 10 if len(values) > 1 else math.inf
-                    if 1e-12 * np.abs(values).max(initial=0) < needed < errors.get(name, 0):
-                        tolerance = 2.0 ** math.floor(math.log2(needed))
-                        asked = TruthWanted(position, name, tolerance)
-                        key = scenario.law, name
-                        wanted[key] = min(wanted.get(key, asked), asked, key=lambda x: x.tolerance)
-        return wanted.values()
+    def _too_rough(self) -> Iterable[WantedTruth]:
+        """Each truth that needs refining, with the smallest tolerance that any cell calls for."""
+        strictest: dict[tuple[str, str], WantedTruth] = {}
+        for position, record in zip(self._plan.scenario_of, self._manifest.scenarios):
+            for estimand, tolerance in self._tolerances(record):
+                key = record.law, estimand
+                if key not in strictest or tolerance < strictest[key].tolerance:
+                    strictest[key] = WantedTruth(position, estimand, tolerance)
+        return strictest.values()
 
-    def _name(self, wanted: TruthWanted) -> str:
-        law = self.plan.scenarios[wanted.sample].generator
-        return f"{law.truth_key} {wanted.estimand} {wanted.tolerance}"
+    def _tolerances(self, record: ScenarioRecord) -> Iterator[tuple[str, float]]:
+        """Each estimand whose truth is too rough for an estimator here, and the error it needs."""
+        truths = self._manifest.truths.get(record.law, {})
+        truth_se = {estimand: se for estimand, (_, se) in truths.items() if se > 0}
+        if not truth_se:
+            return
+        for estimator in record.cells:
+            segments = cell_segments(self._store, self._manifest, record, estimator)
+            for estimand, segment in segments.items():
+                estimates = successful(segment, self._manifest.alpha).estimate
+                if len(estimates) < 2:
+                    continue
+                needed = mean_of(estimates).mcse / _PRECISION_RATIO
+                if _ROUNDING * np.abs(estimates).max() < needed < truth_se.get(estimand, 0):
+                    # A power of two, so that a few more rows find the same stored value.
+                    yield estimand, 2.0 ** math.floor(math.log2(needed))
 
-    def _errands(self, wanted: Iterable[TruthWanted]) -> list[Errand]:
-        unknown = []
-        for each in wanted:
-            if self._name(each) in self.known:
-                self._adopt({each: self.known[self._name(each)]})
+    def _submit(self, truths: Iterable[WantedTruth]) -> None:
+        to_compute = []
+        for wanted in truths:
+            if value := self._stored.get(self._entry(wanted)):
+                self._adopt(wanted, value)
             else:
-                unknown.append(each)
-        step = math.ceil(len(unknown) / _JOBS) or 1
-        chunks = [unknown[start : start + step] for start in range(0, len(unknown), step)]
-        self.outstanding += len(chunks)
-        return [self._errand(chunk) for chunk in chunks]
+                to_compute.append(wanted)
+        self._jobs.submit(to_compute, self._keep)
 
-    def _errand(self, chunk: list[TruthWanted]) -> Errand:
-        def collect(values: list[list[float]]) -> None:
-            self._adopt(dict(zip(chunk, values)))
-            self.outstanding -= 1
-            if not self.outstanding:
-                write_whole(self.path, json.dumps(self.known))
-                self.plan.manifest.save(self.folder)
+    def _keep(self, truths: Truths) -> None:
+        for wanted, value in truths.items():
+            self._stored[self._entry(wanted)] = value
+            self._adopt(wanted, value)
+        self._write()
+        self._manifest.save(self._folder)
 
-        return TruthJob(chunk), collect
+    def _adopt(self, wanted: WantedTruth, value: list[float]) -> None:
+        self._manifest.truths.setdefault(self._truth_key(wanted), {})[wanted.estimand] = value
 
-    def _adopt(self, values: Mapping[TruthWanted, list[float]]) -> None:
-        for wanted, value in values.items():
-            law = self.plan.scenarios[wanted.sample].generator
-            self.known[self._name(wanted)] = value
-            self.plan.manifest.truths.setdefault(law.truth_key, {})[wanted.estimand] = value
+    def _truth_key(self, wanted: WantedTruth) -> str:
+        return self._plan.scenarios[wanted.scenario].generator.truth_key
+
+    def _entry(self, wanted: WantedTruth) -> str:
+        """The name under which the file holds a truth."""
+        return f"{self._truth_key(wanted)} {wanted.estimand} {wanted.tolerance}"
+
+    def _write(self) -> None:
+        write_whole(self._path, json.dumps(self._stored))

@@ -1,74 +1,109 @@
-"""A worker's black box: what it was doing, and where, if it dies."""
+"""A worker's time limit, and its record of what it was doing, and where, if it ends."""
 
 from __future__ import annotations
 
 import faulthandler
 import mmap
 import pickle
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import attrs
 
-_MARK_BYTES = 1 << 20
+_ACTIVITY_FILE = "activity"
+_TRACE_FILE = "trace"
+_ACTIVITY_BYTES = 1 << 20
+_LONGEST_TRACE = 8000
 
 
 class Watchdog:
-    """Does nothing. It serves where fits run in the calling process."""
+    """Does nothing. It serves where jobs run in the calling process."""
 
-    def mark(self, doing: object) -> None:
-        pass
+    def mark(self, activity: object) -> None:
+        """Record what the worker does from now on, as a small value that can be pickled."""
 
     @contextmanager
     def limit(self, seconds: float | None) -> Iterator[None]:
+        """End the worker if the code inside takes longer than this. None is no limit."""
         yield
 
 
 class FileWatchdog(Watchdog):
-    """Time limits come from `faulthandler`'s C thread, so they fire in native code too."""
+    """Keeps its records in files of `folder`, which outlast the process.
+
+    Time limits come from `faulthandler`'s C thread, so they fire in native code too.
+    """
 
     def __init__(self, folder: Path) -> None:
-        self.trace = (folder / "trace").open("w")
-        faulthandler.enable(self.trace)
-        with (folder / "mark").open("w+b") as file:
-            file.truncate(_MARK_BYTES)
-            self.marks = mmap.mmap(file.fileno(), _MARK_BYTES)
+        self._trace = (folder / _TRACE_FILE).open("w")
+        faulthandler.enable(self._trace)
+        with (folder / _ACTIVITY_FILE).open("w+b") as file:
+            file.truncate(_ACTIVITY_BYTES)
+            self._activity = mmap.mmap(file.fileno(), _ACTIVITY_BYTES)
         self.mark(None)
 
-    def mark(self, doing: object) -> None:
-        content = pickle.dumps(doing)
-        self.marks[: len(content)] = content
+    def mark(self, activity: object) -> None:
+        """Record what the worker does from now on, as a small value that can be pickled."""
+        content = pickle.dumps(activity)
+        self._activity[: len(content)] = content
 
     @contextmanager
     def limit(self, seconds: float | None) -> Iterator[None]:
-        if seconds:
-            faulthandler.dump_traceback_later(seconds, exit=True, file=self.trace)
+        """End the worker if the code inside takes longer than this. None is no limit."""
+        if not seconds:
+            yield
+            return
+        faulthandler.dump_traceback_later(seconds, exit=True, file=self._trace)
         try:
             yield
         finally:
-            if seconds:
-                faulthandler.cancel_dump_traceback_later()
+            faulthandler.cancel_dump_traceback_later()
+
+
+def forget_activity(folder: Path) -> None:
+    """Remove a worker's record, so that it cannot be taken for that of the next."""
+    (folder / _ACTIVITY_FILE).unlink(missing_ok=True)
 
 
 @attrs.frozen
 class WorkerExit:
-    """The result of a job whose process ended."""
+    """The result of a job whose process ended.
+
+    Attributes:
+        code: The exit status, or minus the number of the signal that killed it.
+        activity: What it had last marked, if anything.
+        trace: Python's stack at the crash or the time limit, where `faulthandler` wrote one.
+    """
 
     code: int
-    doing: Any
+    activity: object
     trace: str
-
-    @property
-    def timed_out(self) -> bool:
-        return self.trace.startswith("Timeout")
 
     @classmethod
     def read(cls, folder: Path, code: int) -> WorkerExit:
+        """From the files that a `FileWatchdog` left in `folder`."""
         try:
-            doing = pickle.loads((folder / "mark").read_bytes())
-            trace = (folder / "trace").read_text(errors="replace")
+            activity = pickle.loads((folder / _ACTIVITY_FILE).read_bytes())
+            trace = (folder / _TRACE_FILE).read_text(errors="replace")
         except (OSError, pickle.UnpicklingError, EOFError):
-            doing, trace = None, ""
-        return cls(code, doing, trace.partition("\nExtension modules")[0][:8000])
+            return cls(code, None, "")
+        stack, _, _ = trace.partition("\nExtension modules")
+        return cls(code, activity, stack[:_LONGEST_TRACE])
+
+    @property
+    def timed_out(self) -> bool:
+        """Whether the time limit ended it, which `faulthandler` tells only by this heading."""
+        return self.trace.startswith("Timeout")
+
+    @property
+    def cause(self) -> str:
+        """How the process ended, in words."""
+        if self.code >= 0:
+            return f"the process exited with status {self.code}"
+        names = {member.value: member.name for member in signal.Signals}
+        cause = f"the process was killed by {names.get(-self.code, -self.code)}"
+        if -self.code == signal.SIGKILL:
+            return f"{cause} (out of memory?)"
+        return cause
