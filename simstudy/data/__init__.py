@@ -4,12 +4,11 @@ from simstudy.data.arrays import AnyArray, BoolArray, FloatArray, IntArray
 from simstudy.data.batch import Batch, cached_on_batch
 from simstudy.data.dataset import Dataset
 from simstudy.data.estimates import Estimate, Estimates
-from simstudy.data.schema import Array, Column, Schema
+from simstudy.data.schema import Column, Schema
 from simstudy.data.status import FitStatus
 
 __all__ = [
     "AnyArray",
-    "Array",
     "Batch",
     "BoolArray",
     "Column",

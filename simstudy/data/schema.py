@@ -12,9 +12,6 @@ import numpy as np
 from simstudy.data.arrays import AnyArray, FloatArray
 from simstudy.errors import InputError, suggest
 
-# NumPy's stubs type most arithmetic as Any, so a narrower alias would only add casts.
-Array: TypeAlias = Any
-
 #: What a category is called.
 Label: TypeAlias = str | int | float | bool
 

@@ -8,7 +8,6 @@ options. `help()` on any name here says what it is, with its shapes.
 from simstudy.cores import core_count
 from simstudy.data import (
     AnyArray,
-    Array,
     Batch,
     BoolArray,
     Column,
@@ -46,7 +45,6 @@ from simstudy.streams import Streams, seed_globals
 
 __all__ = [
     "AnyArray",
-    "Array",
     "Batch",
     "Between",
     "BoolArray",
