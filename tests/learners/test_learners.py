@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import doubleml
 import numpy as np
 import pytest
@@ -148,3 +151,18 @@ def test_the_clipped_share_and_effective_size_are_recorded():
         .to_numpy()
     )
     assert ours == pytest.approx(theirs)
+
+
+@pytest.mark.parametrize("folds", [1, 2])
+def test_a_blocks_fits_are_freed_without_the_garbage_collector(folds):
+    rng = np.random.default_rng(0)
+    schema = Schema({"W": Column(), "A": Column("binary")}, roles={"treatment": "A"})
+    batch = Batch(schema, {"W": rng.normal(size=(2, 50)), "A": 1.0 * rng.integers(2, size=(2, 50))})
+    gc.disable()
+    try:
+        fits = NuisanceOptions(folds=folds).fit(batch)
+        propensity = weakref.ref(fits.propensity_fit.values[0])
+        del batch, fits
+        assert propensity() is None
+    finally:
+        gc.enable()

@@ -108,7 +108,8 @@ class Glm(WithTerms):
         fit.status.fail(has_too_few_rows, SINGULAR)
         designs = [_design_at(setting, fit, terms, batch) for setting in problem.settings]
         means = [fit.mean(design) for design in designs]
-        return Prediction(means, fit.status, _Influence(fit, problem, designs, means))
+        influence = _Influence(fit, response, problem.train, designs, means)
+        return Prediction(means, fit.status, influence)
 
     def _has_too_few_rows(self, problem: Problem, main_terms: Sequence[Term]) -> BoolArray:
         """Where the rows cannot support the terms and their products, `(replicates,)`."""
@@ -145,21 +146,25 @@ class _Influence:
 
     It is w (y - mu) x' H^-1 d, where H is the information and d the sum's gradient in the
     coefficients. `designs` and `means` have an entry for each setting.
+
+    It holds arrays and not the batch, which caches it: with that cycle, each block's memory would
+    wait for the garbage collector.
     """
 
     fit: GlmFit
-    problem: Problem
+    response: FloatArray
+    weights: FloatArray | None
     designs: Sequence[Design]
     means: Sequence[FloatArray]
 
     def __call__(self, slopes: Sequence[FloatArray | None]) -> FloatArray:
         """`slopes` are the sum's derivatives in the means. They and it are `(replicates, n)`."""
-        fit, problem = self.fit, self.problem
+        fit = self.fit
         fitted = self.means[0] if self.designs[0] is fit.design else fit.mean()
         effect = fit.design.linear_predictor(times(fit.inverse_information, self._gradient(slopes)))
-        effect *= problem.batch[problem.response] - fitted
-        if problem.train is not None:
-            effect *= problem.train
+        effect *= self.response - fitted
+        if self.weights is not None:
+            effect *= self.weights
         return effect
 
     def _gradient(self, slopes: Sequence[FloatArray | None]) -> FloatArray:
