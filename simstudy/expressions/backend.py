@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import math
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -46,6 +47,13 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def stack_broadcast(self, items: list[ArrayOrTensor]) -> ArrayOrTensor:
         """A vector of p items, broadcast to one shape: (p, ...)."""
+
+    def item(self, vector: ArrayOrTensor, index: ArrayOrTensor) -> ArrayOrTensor:
+        """From a vector, (p, ...), the item at each `index`, or NaN where that is NaN: (...)."""
+        items = math.nan
+        for position in range(len(vector)):
+            items = self.where(index == position, vector[position], items)
+        return items
 
 
 class NumPyBackend(Backend):

@@ -185,10 +185,7 @@ class Scope:
             )
         if index.ndim == 0 and not xp.isnan(index):
             return vector[int(index)]
-        result = math.nan
-        for position, item in enumerate(vector):
-            result = xp.where(index == position, item, result)
-        return result
+        return xp.item(vector, index)
 
     def _check_vectors(self, operation: str, *values: ArrayOrTensor) -> None:
         if any(value.ndim <= self.rank for value in values):

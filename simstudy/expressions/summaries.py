@@ -8,7 +8,7 @@ import numpy as np
 
 from simstudy.data import FloatArray
 from simstudy.errors import InputError
-from simstudy.expressions.backend import NUMPY, ArrayOrTensor, Backend
+from simstudy.expressions.backend import ArrayOrTensor, Backend
 
 #: The mean over rows: from (..., n) to (..., 1).
 Average = Callable[[ArrayOrTensor], ArrayOrTensor]
@@ -22,9 +22,9 @@ def summarize(
         case "mean", [x]:
             return mean(x)
         case "median", [x]:
-            return _quantile(x, 0.5, mean, xp)
+            return _quantile(x, 0.5, mean)
         case "quantile", [x, probability]:
-            return _quantile(x, probability, mean, xp)
+            return _quantile(x, probability, mean)
         case "var", [x]:
             return _covariance(x, x, mean)
         case "sd", [x]:
@@ -41,11 +41,10 @@ def _covariance(x: ArrayOrTensor, y: ArrayOrTensor, mean: Average) -> ArrayOrTen
     return mean((x - mean(x)) * (y - mean(y)))
 
 
-def _quantile(
-    x: FloatArray, probability: FloatArray | float, mean: Average, xp: Backend
-) -> FloatArray:
+def _quantile(x: FloatArray, probability: FloatArray | float, mean: Average) -> FloatArray:
     """The least value q of x with P(x <= q) >= probability, by bisection of the sorted values."""
-    if xp is not NUMPY or x.ndim == 0 or not np.all((probability > 0) & (probability < 1)):
+    is_variable = isinstance(x, np.ndarray) and x.ndim > 0
+    if not is_variable or not np.all((probability > 0) & (probability < 1)):
         raise InputError("a quantile needs a variable and a share between 0 and 1")
     ordered = np.sort(x, axis=-1)
     low = np.zeros((*x.shape[:-1], 1), dtype=np.intp)
