@@ -182,7 +182,7 @@ def test_resamples_as_weights_equal_resamples_as_rows(frame):
     ours, theirs = on_table(frame, estimators, covariates=["W"])[
         ["estimate", "se", "lower", "upper"]
     ].to_numpy()
-    assert ours == pytest.approx(theirs, abs=1e-5)
+    assert ours == pytest.approx(theirs, abs=1e-8)
 
 
 def test_bootstrap_errors_are_near_the_analytic_ones_and_respect_clusters(frame):

@@ -90,6 +90,7 @@ class Design:
         is_finite: Whether every value of every term is finite, `(replicates,)`.
         redundant: Which columns add nothing to the others, and are set to 0 in `matrix`,
             `(replicates, p)`. None where every replicate has full rank.
+        names: The terms' names, one for each column after the intercept, or none at all.
     """
 
     matrix: FloatArray
@@ -98,9 +99,12 @@ class Design:
     centre: FloatArray
     is_finite: BoolArray
     redundant: BoolArray | None = None
+    names: tuple[str, ...] = ()
 
     @classmethod
-    def of_terms(cls, terms: Sequence[FloatArray], shape: tuple[int, ...]) -> Design:
+    def of_terms(
+        cls, terms: Sequence[FloatArray], shape: tuple[int, ...], names: Sequence[str] = ()
+    ) -> Design:
         """An intercept and `terms`, each `(width, replicates, n)`. `shape` is `(replicates, n)`."""
         replicates, n = shape
         means = [term.sum(axis=-1) / n for term in terms]
@@ -117,7 +121,7 @@ class Design:
         matrix *= scale[:, :, None]
         gram *= scale[:, :, None] * scale[:, None]
         transform = scale[:, :, None] * np.eye(scale.shape[1])
-        design = cls(matrix, gram, transform, centre, np.asarray(is_finite))
+        design = cls(matrix, gram, transform, centre, np.asarray(is_finite), names=tuple(names))
 
         inflation = n * np.abs(_diagonal(design.inverse)).max(axis=1)
         collinear = np.flatnonzero(~(inflation < _MOST_INFLATION))
@@ -185,6 +189,11 @@ class Design:
         redundant_part = np.abs(contrast * self.redundant).max(axis=1)
         is_aliased = redundant_part > _ALIASED * np.abs(contrast).max(axis=1)
         return contrast * ~self.redundant, is_aliased
+
+    def centred_terms(self) -> FloatArray:
+        """The terms less their means, in their own units, `(replicates, p - 1, n)`."""
+        terms = np.linalg.inv(self.transform[:, 1:, 1:]) @ self.matrix[:, 1:]
+        return np.asarray(terms, dtype=np.float64)
 
     @cached_property
     def null(self) -> FloatArray | None:
@@ -283,6 +292,7 @@ class Design:
             self.centre[which],
             self.is_finite[which],
             None if self.redundant is None else self.redundant[which],
+            self.names,
         )
 
 

@@ -9,6 +9,7 @@ from simstudy.interfaces import FitStatus, FloatArray
 from simstudy_plugins.numerics.design import Design, times
 from simstudy_plugins.numerics.families import Family, inverse_link, variance_function
 from simstudy_plugins.numerics.newton import Iterate, Likelihood, Solution, maximise
+from simstudy_plugins.numerics.separation import describe_separation
 
 __all__ = [
     "SEPARATION",
@@ -22,6 +23,7 @@ __all__ = [
 ]
 
 SEPARATION = "separation: the covariates predict some responses perfectly"
+_NOT_CONVERGED = "the fit did not converge"
 SINGULAR = "singular design: too few rows, or a term that does not vary among them"
 
 #: How near a starting mean may come to the edge of its range.
@@ -77,8 +79,7 @@ def fit_glm(
         response: `(replicates, n)`. A logistic response may be anywhere in [0, 1].
         family: `linear`, `logistic` or `poisson`, each with its canonical link.
         weights: The rows' weights, `(replicates, n)`, where 0 leaves a row out. With the design
-            and response of one data set, there is one fit for each row of `weights`. Such fits
-            are taken for resamples: unless linear, they stop at about four correct decimals.
+            and response of one data set, there is one fit for each row of `weights`.
         lenient: Warn, and do not fail, on separation, a singular design or no convergence.
     """
     status = FitStatus()
@@ -95,7 +96,7 @@ def fit_glm(
     start = _logistic_start if family == "logistic" else _poisson_start
     likelihood = Likelihood(design, response, family, weights, null=null)
     solution = maximise(likelihood, start(least_squares))
-    _report_ending(solution, status, lenient)
+    _report_ending(likelihood, solution, status, lenient)
     return GlmFit(design, family, solution.coefficients, solution.inverse, status)
 
 
@@ -116,14 +117,22 @@ def fluctuate(
     start = Iterate(coefficients=zero, step=zero, to_beat=np.full(len(column), -np.inf))
     likelihood = Likelihood(Design.of_column(column), response, "logistic", weights, offset)
     solution = maximise(likelihood, start)
-    _report_ending(solution, status, lenient)
+    _report_ending(likelihood, solution, status, lenient)
     return solution.coefficients
 
 
-def _report_ending(solution: Solution, status: FitStatus, lenient: bool) -> None:
-    report = status.warn if lenient else status.fail
-    report(solution.is_separated, SEPARATION)
-    report(~solution.is_converged & ~solution.is_separated, "the fit did not converge")
+def _report_ending(
+    likelihood: Likelihood, solution: Solution, status: FitStatus, lenient: bool
+) -> None:
+    messages = status.warnings if lenient else status.failures
+    for replicate in np.flatnonzero(~solution.is_converged).tolist():
+        if replicate in messages:
+            continue
+        # The steps point to a maximum at infinity, and under complete separation so does the fit.
+        directions = solution.last_step[replicate], solution.coefficients[replicate]
+        separation = describe_separation(likelihood.take(np.array([replicate])), directions)
+        unexplained = SEPARATION if solution.is_separated[replicate] else _NOT_CONVERGED
+        messages[replicate] = separation or unexplained
 
 
 @attrs.frozen(eq=False)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import attrs
 import numpy as np
 
-from simstudy.interfaces import BoolArray, FloatArray
+from simstudy.interfaces import BoolArray, FloatArray, IntArray
 from simstudy_plugins.numerics.design import Design, inverted, quadratic, times
 from simstudy_plugins.numerics.families import Family, inverse_link, variance_function
 
@@ -16,8 +16,6 @@ _MOST_STEPS = 80
 # A step's length is the root mean square change that it makes in the linear predictor.
 #: A step this short ends a fit. It is still taken, so the error left is about its square.
 _CONVERGED = 1e-6
-#: The same for resamples of one data set, of which only the spread is used.
-_CONVERGED_RESAMPLE = 5e-3
 #: A step shorter than this cannot overshoot, so the likelihood is not checked after it.
 _SAFE_STEP = 0.1
 _LONGEST_STEP = 20
@@ -79,7 +77,7 @@ class Likelihood:
             variance = variance * self.weights
         return self.design.cross_product(residual), self.design.weighted_gram(variance)
 
-    def take(self, which: BoolArray) -> Likelihood:
+    def take(self, which: BoolArray | IntArray) -> Likelihood:
         """The likelihood of some of the replicates."""
 
         def part(values: FloatArray) -> FloatArray:
@@ -120,12 +118,14 @@ class Solution:
 
     Attributes:
         coefficients: `(replicates, p)`.
+        last_step: `(replicates, p)`. Under separation, it points to the maximum.
         inverse: That of the information, before the last step, `(replicates, p, p)`.
         is_converged: Whether the maximum was reached, `(replicates,)`.
         is_separated: Whether the maximum lies at infinity, `(replicates,)`.
     """
 
     coefficients: FloatArray
+    last_step: FloatArray
     inverse: FloatArray
     is_converged: BoolArray
     is_separated: BoolArray
@@ -134,10 +134,9 @@ class Solution:
 def maximise(likelihood: Likelihood, iterate: Iterate) -> Solution:
     """Take Newton steps from `iterate` until each replicate converges, separates or gives up."""
     replicates, p = iterate.coefficients.shape
-    is_resampled = likelihood.design.is_shared(iterate.coefficients)
-    tolerance = _CONVERGED_RESAMPLE if is_resampled else _CONVERGED
     solution = Solution(
         coefficients=np.empty((replicates, p)),
+        last_step=np.empty((replicates, p)),
         inverse=np.empty((replicates, p, p)),
         is_converged=np.zeros(replicates, dtype=bool),
         is_separated=np.zeros(replicates, dtype=bool),
@@ -149,7 +148,7 @@ def maximise(likelihood: Likelihood, iterate: Iterate) -> Solution:
         has_overshot, to_beat = _check_ascent(likelihood, linear, mean, iterate.to_beat, newton)
         iterate = _advance(iterate, newton, has_overshot, to_beat)
 
-        is_converged = ~has_overshot & (newton.squared_length < tolerance**2)
+        is_converged = ~has_overshot & (newton.squared_length < _CONVERGED**2)
         is_separated = ~has_overshot & ~is_converged & newton.is_flat
         is_done = is_converged | is_separated | ~np.isfinite(newton.squared_length)
         if steps_taken == _MOST_STEPS:
@@ -159,6 +158,7 @@ def maximise(likelihood: Likelihood, iterate: Iterate) -> Solution:
 
         leaving = running[is_done]
         solution.coefficients[leaving] = iterate.coefficients[is_done]
+        solution.last_step[leaving] = iterate.step[is_done]
         solution.inverse[leaving] = newton.inverse[is_done]
         solution.is_converged[leaving] = is_converged[is_done]
         solution.is_separated[leaving] = is_separated[is_done]

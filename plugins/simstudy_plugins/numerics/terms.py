@@ -34,7 +34,14 @@ def design_of(terms: Sequence[Term | Interaction], batch: Batch) -> Design:
 
 @cached_on_batch
 def _design(batch: Batch, terms: tuple[Term | Interaction, ...]) -> Design:
-    return Design.of_terms(term_values(terms, batch), batch.shape)
+    values = term_values(terms, batch)
+    names = []
+    for term, term_value in zip(terms, values):
+        if isinstance(term, tuple):
+            names += map("*".join, itertools.product(*term_names(term, batch.schema)))
+        else:
+            names += _names(term, len(term_value), batch.schema)
+    return Design.of_terms(values, batch.shape, names)
 
 
 def term_values(terms: Sequence[Term | Interaction], batch: Batch) -> list[FloatArray]:
