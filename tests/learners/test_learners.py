@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from lightgbm import LGBMRegressor
 from scipy import special
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
 
 import simstudy
@@ -17,9 +19,10 @@ from simstudy.streams import Streams
 from simstudy_plugins.causal import ATE, NuisanceOptions
 from simstudy_plugins.estimators.aipw import Aipw
 from simstudy_plugins.estimators.partially_linear import PartiallyLinear, PartiallyLinearOptions
+from simstudy_plugins.learners.elastic_net import Lasso, Ridge
 from simstudy_plugins.learners.glm import Glm
 from simstudy_plugins.learners.rowwise import Mean
-from simstudy_plugins.learners.scikit import External, Lasso, Ridge
+from simstudy_plugins.learners.scikit import External
 from simstudy_plugins.learners.super_learner import SuperLearner
 from simstudy_plugins.numerics.folds import assign_folds
 from tests.studies import RUNNING, assert_near, measure, run, study
@@ -102,10 +105,10 @@ def test_penalties_have_their_closed_forms():
     x = np.random.default_rng(0).normal(size=(200, 1))
     x, y = (x - x.mean()) / x.std(), x[:, 0] + np.random.default_rng(1).normal(size=200)
     slope, at = x[:, 0] @ y / 200, np.array([[0.0], [1]])
-    assert np.diff(Lasso(penalty=0.2).fit(x, y, False, 0)(at)).item() == pytest.approx(
-        slope - 0.2 * y.std()
+    assert np.diff(Lasso(penalty=0.2).fit(x, y, False, 0)(at)).item() == pytest.approx(slope - 0.2)
+    assert np.diff(Ridge(penalty=0.2).fit(x, y, False, 0)(at)).item() == pytest.approx(
+        slope / (1 + 0.2 / y.std())
     )
-    assert np.diff(Ridge(penalty=0.2).fit(x, y, False, 0)(at)).item() == pytest.approx(slope / 1.2)
 
 
 @pytest.mark.parametrize(
@@ -166,3 +169,44 @@ def test_a_blocks_fits_are_freed_without_the_garbage_collector(folds):
         assert propensity() is None
     finally:
         gc.enable()
+
+
+class Threads:
+    """Predicts its own number of threads."""
+
+    def __init__(self, n_jobs=-1):
+        self.n_jobs = n_jobs
+
+    def fit(self, x, y):
+        pass
+
+    def predict(self, x):
+        return np.full(len(x), self.n_jobs)
+
+
+class LightGbmThreads(LGBMRegressor):
+    def predict(self, x):
+        return np.full(len(x), self.booster_.params["num_threads"])
+
+
+@pytest.mark.parametrize(
+    ("learner", "threads"),
+    [
+        (External(Threads), 1),
+        (External(Threads, {"n_jobs": 3}), 3),
+        (External(LightGbmThreads), 1),
+        (External(LightGbmThreads, {"n_jobs": 3}), 3),
+        (External(LightGbmThreads, {"num_threads": 3}), 3),
+        (External(LightGbmThreads(n_jobs=3)), 3),
+        (External(make_pipeline(LightGbmThreads())), 1),
+    ],
+)
+def test_other_libraries_models_take_one_thread_unless_told(learner, threads):
+    x = np.arange(10.0)[:, None]
+    assert learner.fit(x, x[:, 0], False, 0)(x[:1]) == [threads]
+
+
+@pytest.mark.filterwarnings("error")
+def test_scikit_learns_own_n_jobs_is_left_unset():
+    x = np.arange(10.0)[:, None]
+    assert External(LogisticRegression).fit(x, x[:, 0] % 2, True, 0)(x).shape == (10,)

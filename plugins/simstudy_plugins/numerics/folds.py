@@ -40,11 +40,11 @@ def assign_folds(batch: Batch, count: int, streams: Streams, strata: FloatArray 
     folds = np.empty(batch.shape, dtype=np.intp)
     for replicate, rng in enumerate(streams.generators()):
         if groups is None:
-            folds[replicate] = _deal(strata[replicate], count, rng)
+            folds[replicate] = deal(strata[replicate], count, rng)
             continue
         _, group, sizes = np.unique(groups[replicate], return_inverse=True, return_counts=True)
         group_strata = np.round(np.bincount(group, strata[replicate]) / sizes)
-        folds[replicate] = _deal(group_strata, count, rng)[group]
+        folds[replicate] = deal(group_strata, count, rng)[group]
     return folds
 
 
@@ -57,7 +57,7 @@ def _inseparable_groups(batch: Batch) -> AnyArray | None:
     return None
 
 
-def _deal(strata: FloatArray, count: int, rng: np.random.Generator) -> IntArray:
+def deal(strata: FloatArray, count: int, rng: np.random.Generator) -> IntArray:
     """Shuffle the units within strata, and deal them out to the folds in turn, like cards."""
     order = np.argsort(2 * strata + rng.random(len(strata)))
     folds = np.empty(len(order), dtype=np.intp)

@@ -1,0 +1,107 @@
+"""The penalised regressions, against glmnet 5.0 (see glmnet.R) and their own score equations."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import special
+
+from simstudy_plugins.learners.elastic_net import ElasticNet, Lasso
+from tests.studies import RUNNING, run, study
+
+GLMNET = json.loads(Path(__file__).with_name("glmnet.json").read_text())
+
+
+def regression(n, p, is_binary):
+    state, uniforms = 20100201, []
+    for _ in range(n * (p + 1)):
+        state = 16807 * state % 2147483647
+        uniforms.append(state / 2147483647)
+    z = special.ndtri(uniforms).reshape(p + 1, n).T.copy()
+    x = z[:, :p] + 0.7 * z[:, :1]
+    y = x[:, :3] @ [1, -0.8, 0.4] + 1.5 * z[:, p] - 0.5
+    return x * np.arange(1, p + 1) + 3, 1.0 * (y > 0) if is_binary else 10 + 4 * y
+
+
+@pytest.mark.parametrize("case", GLMNET, ids="{0[family]}-{0[alpha]}-p{0[p]}".format)
+def test_fits_paths_and_cross_validation_are_glmnets(case):
+    is_binary = case["family"] == "binomial"
+    x, y = regression(case["n"], case["p"], is_binary)
+    learner = ElasticNet(l1_share=case["alpha"], penalty=0.05)
+    assert learner.coefficients(x, y, is_binary, 0) == pytest.approx(
+        case["coefficients"], rel=1e-6, abs=1e-6
+    )
+    penalties, deviances = learner.cross_validate(x, y, is_binary, np.arange(len(y)) % 5)
+    assert penalties[[-1, 0]] == pytest.approx(case["lambda_ends"], rel=1e-8)
+    assert deviances[::10] == pytest.approx(case["every_tenth_cvm"], rel=2e-4)
+    assert penalties[deviances.argmin()] == pytest.approx(case["lambda_min"], rel=1e-8)
+
+
+@settings(deadline=None)
+@given(
+    seed=st.integers(0, 10**6),
+    n=st.integers(3, 80),
+    p=st.integers(1, 40),
+    is_binary=st.booleans(),
+    alpha=st.sampled_from([0.0, 0.3, 1.0]),
+    penalty=st.sampled_from([1e-5, 1e-3, 0.05, 5.0]),
+)
+def test_awkward_data_solve_the_score_equations(seed, n, p, is_binary, alpha, penalty):
+    rng = np.random.default_rng(seed)
+    base = rng.standard_t(2, size=(n, p))
+    rare = np.arange(n) == 0
+    x = np.column_stack([base, base[:, 0], base.sum(axis=1), rare, np.full(n, 0.1)])
+    y = base[:, 0] + rng.choice([0, 1]) * rng.normal(size=n)
+    if is_binary:
+        y = 1.0 * (y > np.quantile(y, rng.choice([0.5, 0.95])))
+
+    learner = ElasticNet(l1_share=alpha, penalty=penalty)
+    residual = y - learner.fit(x, y, is_binary, 0)(x)
+    *slopes, of_constant = learner.coefficients(x, y, is_binary, 0)[1:]
+    sd, s = x[:, :-1].std(axis=0), 1 if is_binary else y.std()
+    b = slopes * sd
+    score = residual @ x[:, :-1] / sd / n - penalty * (1 - alpha) * b / s
+    assert of_constant == 0
+    assert residual.mean() == pytest.approx(0, abs=1e-8)
+    assert score[b != 0] == pytest.approx(alpha * penalty * np.sign(b[b != 0]), abs=1e-8)
+    assert (abs(score) <= alpha * penalty + 1e-8).all()
+    assert np.isfinite(ElasticNet(l1_share=alpha).coefficients(x, y, is_binary, seed)).all()
+
+
+def test_a_lasso_that_keeps_no_term_is_the_mean():
+    def ipw(model):
+        return {"use": "ipw", "normalize": False, "folds": 1, "propensity_model": model}
+
+    estimators = {"mean": ipw("mean"), "lasso": ipw({"use": "lasso", "penalty": 1})}
+    rows = run(study(RUNNING, estimators, 300, 10)).estimates
+    mean, lasso = (rows.estimate[rows.estimator == name].to_numpy() for name in estimators)
+    assert lasso == pytest.approx(mean, abs=1e-12)
+
+
+def test_a_term_that_is_not_finite_is_an_error():
+    x = np.array([[1.0], [np.inf], [2.0], [0.0]])
+    with pytest.raises(ValueError, match="not finite"):
+        Lasso().fit(x, np.arange(4.0), False, 0)
+
+
+def test_numba_is_imported_only_to_fit_and_needs_no_cache(tmp_path):
+    program = """
+import sys
+import simstudy_plugins.learners.super_learner, simstudy_plugins.learners.elastic_net
+assert "numba" not in sys.modules
+from simstudy_plugins.numerics.penalised import _inverse_link
+assert _inverse_link(0.0, True) == 0.5
+assert _inverse_link.stats.cache_path is None
+"""
+    (tmp_path / "file").touch()
+    nowhere_to_write = {
+        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
+        "NUMBA_CACHE_DIR": str(tmp_path / "file" / "cache"),
+    }
+    subprocess.run([sys.executable, "-c", program], env=os.environ | nowhere_to_write, check=True)
