@@ -29,6 +29,9 @@ from simstudy_plugins.learners.trees import grow
 
 _DISCRIMINATOR_FOLDS = 5
 _DISCRIMINATOR_TREES = 100
+#: The fewest rows in a leaf and in a bin. They shrink for a small table, or it could not be split.
+_MIN_LEAF, _MIN_BIN = 20, 3
+_LEAVES_OF_SMALL_TABLE = 8
 #: The values of alpha, and of beta, at which precision and recall are computed.
 _MASSES = np.linspace(0.02, 1, 50)
 
@@ -108,10 +111,21 @@ def _cross_validated_auc(first: FloatArray, second: FloatArray, rng: np.random.G
     areas = []
     for fold in range(_DISCRIMINATOR_FOLDS):
         is_held_out = folds == fold
-        if len(np.unique(y[is_held_out])) < 2:
+        x_train, y_train = x[~is_held_out], y[~is_held_out]
+        if len(np.unique(y[is_held_out])) < 2 or len(np.unique(y_train)) < 2:
             continue
-        predictor = grow(x[~is_held_out], y[~is_held_out], _DISCRIMINATOR_TREES, objective="binary")
+        min_leaf = min(max(len(y_train) // _LEAVES_OF_SMALL_TABLE, 1), _MIN_LEAF)
+        predictor = grow(
+            x_train,
+            y_train,
+            _DISCRIMINATOR_TREES,
+            objective="binary",
+            min_data_in_leaf=min_leaf,
+            min_data_in_bin=min(min_leaf, _MIN_BIN),
+        )
         areas.append(roc_auc_score(y[is_held_out], predictor(x[is_held_out])))
+    if not areas:
+        raise ValueError("the tables have too few distinct rows to cross-validate a discriminator")
     return float(np.mean(areas))
 
 
