@@ -83,7 +83,7 @@ class External(RowwiseLearner):
 
     def _new_model(self, seed: int) -> Any:
         if isinstance(self.model, type):
-            has_jobs = "n_jobs" in inspect.signature(self.model.__init__).parameters
+            has_jobs = "n_jobs" in inspect.signature(self.model).parameters
             is_threaded = has_jobs and not _is_scikit_learns(self.model)
             one_thread = {"n_jobs": 1} if is_threaded else {}
             model = self.model(**(one_thread | self.arguments))

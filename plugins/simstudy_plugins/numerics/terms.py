@@ -35,7 +35,7 @@ def design_of(terms: Sequence[Term | Interaction], batch: Batch) -> Design:
 @cached_on_batch
 def _design(batch: Batch, terms: tuple[Term | Interaction, ...]) -> Design:
     values = term_values(terms, batch)
-    names = []
+    names: list[str] = []
     for term, term_value in zip(terms, values):
         if isinstance(term, tuple):
             names += map("*".join, itertools.product(*term_names(term, batch.schema)))
