@@ -100,12 +100,12 @@ class Batch:
     def terms(self, name: str) -> FloatArray:
         """One column as numbers, `(p, replicates, n)`. A category's first label is left out."""
         column, values = self.schema.columns[name], self.columns[name]
-        if column.width is not None:
-            return values
+        elements = values[None] if column.width is None else values
         if column.kind != "category" or column.is_binary:
-            return values[None]
-        indicators = values == np.arange(1, len(column.labels))[:, None, None]
-        return np.where(np.isnan(values), np.nan, indicators)
+            return elements
+        elements = elements[:, None]
+        indicators = elements == np.arange(1, len(column.labels))[:, None, None]
+        return np.where(np.isnan(elements), np.nan, indicators).reshape(-1, *values.shape[-2:])
 
     def matrix(self, names: Iterable[str]) -> FloatArray:
         """Columns as a new design matrix, `(replicates, p, n)`, with no intercept."""
@@ -167,7 +167,7 @@ class Batch:
             if column.width is None:
                 yield name, values
             else:
-                yield from zip(self.schema.terms([name]), values)
+                yield from ((f"{name}[{index}]", element) for index, element in enumerate(values))
 
     def frame(self, position: int = 0) -> pd.DataFrame:
         """One replicate as a pandas frame."""

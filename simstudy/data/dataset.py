@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -31,6 +31,7 @@ class Dataset:
         truth: The true value of each estimand, by name.
         latent: What only `oracle` and scores may see, each `(n,)`: any of `y0`, `y1`, `mean0`,
             `mean1`, `propensity` and your own columns.
+        counts: The columns that are not binary, though they may happen to hold only 0 and 1.
 
     Attributes:
         level: The study's confidence level, such as 0.95.
@@ -51,10 +52,12 @@ class Dataset:
         cluster: str | None = None,
         truth: Mapping[str, float] | None = None,
         latent: Mapping[str, Any] | None = None,
+        counts: Sequence[str] = (),
     ) -> None:
         self._columns = {name: np.array(values) for name, values in columns.items()}
         self._latent = {name: np.array(values, float) for name, values in (latent or {}).items()}
         self._truth = dict(truth or {})
+        self._counts = frozenset(counts)
         self._roles = treatment, outcome, cluster, None if covariates is None else (*covariates,)
 
     @classmethod
@@ -138,21 +141,34 @@ def _locked(values: AnyArray) -> AnyArray:
     return values
 
 
-def stack(datasets: Sequence[Dataset], streams: Streams) -> list[Batch]:
-    """Gather data sets into as few blocks as their shapes and types allow."""
+def stack(
+    datasets: Sequence[Dataset], streams: Streams, counts: Collection[str] = ()
+) -> list[Batch]:
+    """Gather data sets into as few blocks as their shapes and types allow.
+
+    `counts` are further columns that are not binary, whatever two values they happen to hold.
+    """
     alike: dict[object, list[int]] = {}
     for position, data in enumerate(datasets):
         layout = [(name, values.dtype, values.shape) for name, values in data._columns.items()]
-        signature = tuple(layout), data._roles, tuple(data._truth), tuple(data._latent)
+        signature = (
+            tuple(layout),
+            data._roles,
+            data._counts,
+            tuple(data._truth),
+            tuple(data._latent),
+        )
         alike.setdefault(signature, []).append(position)
     return [
         batch
         for positions in alike.values()
-        for batch in _stack_alike([datasets[i] for i in positions], streams.take(positions))
+        for batch in _stack_alike([datasets[i] for i in positions], streams.take(positions), counts)
     ]
 
 
-def _stack_alike(datasets: Sequence[Dataset], streams: Streams) -> Iterator[Batch]:
+def _stack_alike(
+    datasets: Sequence[Dataset], streams: Streams, counts: Collection[str]
+) -> Iterator[Batch]:
     """A block for each set of column types among data sets of one shape."""
     first = datasets[0]
     roles = _checked_roles(first)
@@ -160,8 +176,9 @@ def _stack_alike(datasets: Sequence[Dataset], streams: Streams) -> Iterator[Batc
     columns = {}
     for name in first._columns:
         values = np.array([data._columns[name] for data in datasets])
-        column_types, columns[name] = _typed(values)
-        if name == roles.get("treatment"):
+        may_be_binary = name not in counts and name not in first._counts
+        column_types, columns[name] = _typed(values, may_be_binary)
+        if may_be_binary and name == roles.get("treatment"):
             column_types, columns[name] = _as_treatment(name, column_types, columns[name])
         types.append(column_types)
     latent = {name: np.array([data._latent[name] for data in datasets]) for name in first._latent}
@@ -186,11 +203,13 @@ def _checked_roles(data: Dataset) -> dict[str, Any]:
     named = {k: name for k, name in zip(("treatment", "outcome", "cluster"), names) if name}
     if covariates is None:
         covariates = tuple(name for name in data._columns if name not in named.values())
-    Schema(dict.fromkeys(data._columns, Column())).require([*named.values(), *covariates])
+    Schema(dict.fromkeys(data._columns, Column())).require(
+        [*named.values(), *covariates, *data._counts]
+    )
     return {**named, "covariates": covariates}
 
 
-def _typed(values: AnyArray) -> tuple[list[Column], FloatArray]:
+def _typed(values: AnyArray, may_be_binary: bool) -> tuple[list[Column], FloatArray]:
     """Each replicate's own type, so that none depends on its neighbours, and the block's column.
 
     `values` are `(replicates, n)` or `(replicates, n, width)`.
@@ -203,7 +222,7 @@ def _typed(values: AnyArray) -> tuple[list[Column], FloatArray]:
     width = numbers.shape[2] if numbers.ndim == 3 else None
     flat = numbers.reshape(len(numbers), -1)
     is_missing = np.isnan(flat)
-    is_binary = ((flat == 0) | (flat == 1) | is_missing).all(axis=1)
+    is_binary = ((flat == 0) | (flat == 1) | is_missing).all(axis=1) & may_be_binary
     traits = list(zip(is_binary.tolist(), is_missing.any(axis=1).tolist()))
     type_of = {
         (binary, incomplete): Column("binary" if binary else kind, (), width, incomplete)

@@ -145,17 +145,18 @@ class Schema:
         """The name of each row of `Batch.matrix(names)`.
 
         A category gives `site[south]` for each label but its first, and a vector `X[0]`, `X[1]`
-        and so on.
+        and so on. A vector of categories gives `X[0][south]`.
         """
         terms = []
         for name in names:
             column = self.columns[name]
+            elements = [name]
+            if column.width is not None:
+                elements = [f"{name}[{index}]" for index in range(column.width)]
             if column.kind == "category":
-                terms += [f"{name}[{label}]" for label in column.labels[1:]]
-            elif column.width is None:
-                terms.append(name)
+                terms += [f"{each}[{label}]" for each in elements for label in column.labels[1:]]
             else:
-                terms += [f"{name}[{index}]" for index in range(column.width)]
+                terms += elements
         return terms
 
 

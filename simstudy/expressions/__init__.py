@@ -16,7 +16,7 @@ The text is never run as Python: only the forms that the parser lists have a mea
 """
 
 from simstudy.expressions.backend import NUMPY, ArrayOrTensor, Backend
-from simstudy.expressions.categories import Categories, column_value
+from simstudy.expressions.categories import Categories, column_value, own_value
 from simstudy.expressions.distribution import REAL, Distribution, Limit
 from simstudy.expressions.distributions import DISTRIBUTIONS
 from simstudy.expressions.expression import Expression
@@ -50,6 +50,7 @@ __all__ = [
     "logit",
     "normal_cdf",
     "normal_quantile",
+    "own_value",
     "special",
     "tensor_backend",
     "whole_number",

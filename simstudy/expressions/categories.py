@@ -58,3 +58,11 @@ def column_value(schema: Schema, name: str, values: FloatArray) -> FloatArray | 
     if is_treatment_or_outcome and column.is_binary and as_number(column.labels[0]) is not None:
         return values
     return Categories(name, values, column.labels)
+
+
+def own_value(schema: Schema, name: str, values: FloatArray) -> FloatArray | Categories:
+    """As `column_value`, except that a treatment of two numbers, such as -1 and 1, keeps them."""
+    column = schema.columns[name]
+    if column.kind == "category" and name == schema.roles.get("treatment"):
+        return Categories(name, values, column.labels)
+    return column_value(schema, name, values)

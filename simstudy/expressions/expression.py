@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import keyword
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from simstudy.errors import InputError, suggest
 from simstudy.expressions.backend import ArrayOrTensor
-from simstudy.expressions.parser import parse
+from simstudy.expressions.parser import parse, summands
 from simstudy.expressions.scope import Scope
 from simstudy.expressions.tree import Name, Node
 from simstudy.expressions.vocabulary import CONSTANTS
@@ -43,10 +44,21 @@ class Expression:
     def _parse(self) -> Node:
         return parse(self.text)
 
+    @classmethod
+    def of_column(cls, name: str) -> Expression:
+        """The expression that is just this name, in backticks if it needs them."""
+        is_plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+        return cls(name if is_plain else f"`{name}`")
+
     @property
     def names(self) -> tuple[str, ...]:
         """The names that the scope must supply, in order of appearance."""
         return tuple(name for name in free_names(self.text) if name not in self.bound)
+
+    @property
+    def summands(self) -> list[Expression]:
+        """The parts that are added or subtracted outside any brackets: `(a + b) - c` has two."""
+        return [Expression(text, self.bound) for text in summands(self.text)]
 
     def reads(self, known: Collection[str]) -> tuple[str, ...]:
         """The names that it takes from `known`. Any other, but `pi` or `inf`, is an error."""

@@ -25,8 +25,16 @@ _OPERATORS: dict[type, str] = {
     ast.FloorDiv: "//", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==",
     ast.NotEq: "!=", ast.And: "and", ast.Or: "or",
 }  # fmt: skip
+_NO_FORMULA = 'there are no formulas with "~"; list the terms alone, as in terms: [A, W1, W2]'
+#: What to write for the signs and the functions of R's formulas.
+_R_SIGNS = {"~": _NO_FORMULA, ":": 'write an interaction as a product, as in W1 * W2, not with ":"'}
+_R_FUNCTIONS = {
+    "I": "an expression needs no I(); write W**2, or (W1 + W2) for a sum as one term",
+    "poly": "write each power as a term, as in [W, W**2]",
+    "factor": 'a categorical() draw is a category; list a table\'s column under "categorical:"',
+}
 _MENDS: dict[type, str] = {
-    ast.BitXor: 'write a power with "**", not "^"',
+    ast.BitXor: 'write a power with "**", not "^", as in W**2',
     ast.BitAnd: 'write "and", not "&"',
     ast.BitOr: 'write "or", not "|"',
     ast.Attribute: "a name with a dot goes in backticks, as in `body.weight`",
@@ -54,10 +62,29 @@ def parse(text: str) -> Node:
             python_tree = ast.parse(source.translate(_TYPOGRAPHY).strip(), mode="eval")
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         cause = getattr(error, "msg", "it is too deeply nested").split(". ")[0]
-        if re.search(r"\w \w", text):
+        signs = [sign for sign in _R_SIGNS if sign in _NAME_OR_TEXT.sub("", text)]
+        if signs:
+            cause = _R_SIGNS[signs[0]]
+        elif re.search(r"\w \w", text):
             cause += " (a name with spaces goes in backticks)"
         raise InputError(f'cannot read the expression "{text[:80]}": {cause}') from None
     return _Translator(aliases).translate(python_tree.body)
+
+
+def summands(text: str) -> list[str]:
+    """The parts of an expression that are added or subtracted outside any brackets."""
+    source, aliases = _with_python_names(text)
+    with warnings.catch_warnings(action="ignore"):
+        node = ast.parse(source.translate(_TYPOGRAPHY).strip(), mode="eval").body
+    parts = []
+    # A sum starts later than the text only if a bracket comes first.
+    while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
+        if node.col_offset > 0:
+            break
+        parts.append(node.right)
+        node = node.left
+    texts = [ast.unparse(part) for part in (node, *reversed(parts))]
+    return [re.sub(r"__quoted\d+", lambda alias: f"`{aliases[alias[0]]}`", text) for text in texts]
 
 
 def _with_python_names(text: str) -> tuple[str, dict[str, str]]:
@@ -101,6 +128,8 @@ class _Translator:
                 return Call("negative", children=self._children(operand))
             case ast.UnaryOp(op=ast.Not(), operand=operand):
                 return Call("not", children=self._children(operand))
+            case ast.UnaryOp(op=ast.Invert()):
+                raise InputError(_NO_FORMULA)
             case ast.IfExp(test=condition, body=if_true, orelse=if_false):
                 return Call("where", children=self._children(condition, if_true, if_false))
             case ast.BoolOp(op=operator, values=operands):
@@ -148,6 +177,8 @@ def _call(name: str, arguments: tuple[Node, ...], keywords: list[str]) -> Draw |
     if name in DISTRIBUTIONS:
         parameters = DISTRIBUTIONS[name].bind(name, len(arguments) - len(keywords), keywords)
         return Draw(name, parameters, children=arguments)
+    if name in _R_FUNCTIONS:
+        raise InputError(_R_FUNCTIONS[name])
     if name not in ARGUMENT_COUNTS:
         suggestion = suggest(name, [*DISTRIBUTIONS, *ARGUMENT_COUNTS])
         raise InputError(f'there is no function "{name}"{suggestion}')

@@ -13,7 +13,7 @@ from simstudy.data import Batch
 from simstudy.data.schema import find_label
 from simstudy.errors import InputError
 from simstudy.expressions.backend import NUMPY, ArrayOrTensor, Backend
-from simstudy.expressions.categories import Categories, column_value
+from simstudy.expressions.categories import Categories, own_value
 from simstudy.expressions.summaries import Average, summarize
 from simstudy.expressions.tree import Call, Chain, Constant, Draw, Index, Name, Node, Vector
 from simstudy.expressions.vocabulary import ARITHMETIC, CONSTANTS, LOGIC, SUMMARIES
@@ -206,4 +206,4 @@ def whole_number(value: ArrayOrTensor) -> int:
 
 def batch_scope(batch: Batch) -> Scope:
     """The scope whose names are a batch's columns, each of shape (replicates, n)."""
-    return Scope(lambda name: column_value(batch.schema, name, batch[name]))
+    return Scope(lambda name: own_value(batch.schema, name, batch[name]))

@@ -25,7 +25,7 @@ def law_truth(generator: ResolvedGenerator, estimand: str, tolerance: float) -> 
 def _estimated_truth(
     generator: ResolvedGenerator, estimator: ResolvedEstimator, name: str
 ) -> float:
-    """An estimator's value on the generator's table."""
+    """An estimator's value on the rows that the generator draws on, without any held out."""
     if generator.sampler.genuine is None:
         raise InputError("{estimator: ...} needs a generator that has a table of data")
     asked = {name: estimator.options.asked.get(name, name)}
@@ -35,10 +35,10 @@ def _estimated_truth(
     cell = Cell("", estimator, cell_estimands(estimator, generator, generator.estimand(name)))
     estimator.wrapped.describe(generator.sampler.schema, cell.estimands.asked)
     fitter = Fitter(Settings(), generator, is_simulated=False)
-    for segment in fitter.rows(cell, generator.sampler.genuine.table):
+    for segment in fitter.rows(cell, generator.sampler.genuine.train):
         if segment.status.any():
             cause = next(iter(segment.texts["message"].values()))
-            raise InputError(f'"{estimator.label}" fails on the whole table: {cause}')
+            raise InputError(f'"{estimator.label}" fails on the table: {cause}')
         if segment.estimand == name:
             return float(segment.numbers["estimate"][0])
     raise InputError(f'"{estimator.label}" does not estimate "{name}"')

@@ -50,7 +50,11 @@ class FunctionGenerator(Generator):
 
 
 class _FunctionSampler(Sampler):
-    """Its columns and truths are known only from a draw, which the engine makes first."""
+    """Its columns and truths are known only from a draw, which the engine makes first.
+
+    No replicate is analysed as another type than the rest. A column that the first draw shows not
+    to be binary never is, and one that it shows as binary must stay so.
+    """
 
     def __init__(self, generator: FunctionGenerator) -> None:
         self._generator = generator
@@ -71,10 +75,27 @@ class _FunctionSampler(Sampler):
             if not isinstance(data, Dataset):
                 raise InputError(f"it returned a {type(data).__name__}, not a simstudy.Dataset")
             datasets.append(data)
-        batches = stack(datasets, streams)
         if self._schema is None:
-            self._schema, self._truth_names = batches[0].schema, tuple(batches[0].truths)
+            (first,) = stack(datasets[:1], streams.take([0]))
+            self._schema, self._truth_names = first.schema, tuple(first.truths)
+        columns = self._schema.columns
+        counts = [name for name, column in columns.items() if column.kind in ("integer", "real")]
+        batches = stack(datasets, streams, counts)
+        for batch in batches:
+            self._require_same_types(batch.schema)
         return batches
+
+    def _require_same_types(self, schema: Schema) -> None:
+        """Refuse a column that was binary and is not, if a model may have it as its response."""
+        for name, column in schema.columns.items():
+            is_only_covariate = "outcome" in schema.roles and name in schema.covariates
+            if is_only_covariate or name not in self.schema.columns:
+                continue
+            if self.schema.columns[name].kind == "binary" and column.kind != "binary":
+                raise InputError(
+                    f'"{name}" is only 0 and 1 in some data sets, and not in others; '
+                    f'say that it is not binary, with Dataset(..., counts=["{name}"])'
+                )
 
     def truths(self) -> Mapping[str, Truth]:
         def stated(name: str) -> Truth:

@@ -15,7 +15,7 @@ from functools import cached_property, partial
 import attrs
 import numpy as np
 
-from simstudy.expressions import Categories, Expression, Scope, column_value
+from simstudy.expressions import Categories, Expression, Scope, own_value
 from simstudy.interfaces import (
     Batch,
     FloatArray,
@@ -33,16 +33,21 @@ from simstudy_plugins.causal.estimands import (
     Contrast,
     Population,
     causal_value,
+    population_weights,
 )
+from simstudy_plugins.causal.linearity import is_mean_of, only_averages
 from simstudy_plugins.causal.potential_outcomes import MEAN_NAMES, OUTCOME_NAMES, PotentialOutcomes
 from simstudy_plugins.causal.truths import LawIndividuals, replicate_truth
-from simstudy_plugins.numerics.integration import Averager, Evaluation, Integrator
-from simstudy_plugins.numerics.noise import Noise, SobolNoise, TrialNoise
+from simstudy_plugins.numerics.averages import Averager
+from simstudy_plugins.numerics.integration import Integrator, without_rounding_error
+from simstudy_plugins.numerics.noise import Noise, PopulationNoise, TrialNoise
 
 #: All that a causal law may offer in `schema.latent`.
 COUNTERFACTUALS = frozenset({*OUTCOME_NAMES, *MEAN_NAMES, "propensity"})
 #: From the points of a law, and a way to average over them, to `(scramblings, 1)`.
 Statistic = Callable[[PotentialOutcomes, Averager], FloatArray]
+#: From a replicate's fixed values to a truth that is known by reasoning, or else to None.
+Exact = Callable[[Mapping[str, FloatArray]], float | None]
 #: For each property of a law: what was asked for, if anything, and what resulted.
 Achieved = dict[str, tuple[float | str | None, float]]
 
@@ -74,6 +79,8 @@ class LawSampler(Sampler):
         noise_correlation: The correlation between the noise of Y(0) and that of Y(1).
         has_copula: Whether `coupled` may change that correlation.
         has_hidden_confounding: Whether the outcomes' noise also drives the treatment.
+        has_finite_means: Whether `mean` is a true mean, and not the centre of a Cauchy draw.
+        sizes_follow_treatment: Whether the treatment changes how many members a cluster has.
         notes: What `describe` says of how it was prepared.
     """
 
@@ -83,6 +90,8 @@ class LawSampler(Sampler):
     noise_correlation: float = 1.0
     has_copula: bool = False
     has_hidden_confounding: bool = False
+    has_finite_means: bool = True
+    sizes_follow_treatment: bool = False
     notes: Sequence[str] = ()
 
     @abstractmethod
@@ -102,6 +111,22 @@ class LawSampler(Sampler):
     def hidden_names(self) -> Sequence[str]:
         """The variables beyond its columns that an estimand may name."""
         return ()
+
+    def fixed_names(self) -> Sequence[str]:
+        """The names of its `fixed_values`."""
+        return ()
+
+    def exact_value(self, contrast: Contrast, fixed: Mapping[str, FloatArray]) -> float | None:
+        """The contrast of the conditional means, if it is known to be the same for everyone."""
+        return None
+
+    def exact_mean(self, fixed: Mapping[str, FloatArray]) -> float | None:
+        """The observed outcome's conditional mean, if it is known to be the same for everyone."""
+        return None
+
+    def integrator_for(self, population: Population) -> Integrator:
+        """`integrator`, with the cost of this population's weights."""
+        return self.integrator
 
     @property
     def is_ragged(self) -> bool:
@@ -143,23 +168,45 @@ class LawSampler(Sampler):
             _ = self.potential_outcomes(noise, self.fixed_values(Streams())).observed
         return Integrator(max(noise.dimensions_used, 1), self.table_rows, self.cost)
 
-    def expectation(self, statistic: Statistic, names: Sequence[str]) -> Truth:
-        """The value of `statistic` under the law, where `names` are the variables that it reads."""
+    def expectation(
+        self,
+        statistic: Statistic,
+        names: Sequence[str],
+        exact: Exact = lambda _: None,
+        population: Population = Population.EVERYONE,
+    ) -> Truth:
+        """The value of `statistic` under the law, which is integrated unless `exact` gives it.
 
-        def evaluate(fixed: Mapping[str, FloatArray], noise: SobolNoise) -> Evaluation:
+        It reads the variables in `names`, and the weights of `population`.
+        """
+
+        def on_noise(
+            fixed: Mapping[str, FloatArray], noise: PopulationNoise
+        ) -> Callable[[Averager], FloatArray]:
             units = self.potential_outcomes(noise, fixed)
-            average = Averager(weights=units.cluster_size)
-            values = statistic(units, average)
-            return Evaluation(values, average.integrand_sd)
+            return lambda average: statistic(units, average.weighted_by(units.cluster_size))
 
         def for_the_law(tolerance: float) -> Value:
             fixed = self.fixed_values(Streams())
-            return self.integrator.integrate(partial(evaluate, fixed), tolerance)
+            value = exact(fixed)
+            if value is not None:
+                return without_rounding_error(value)
+            return self.integrator_for(population).integrate(partial(on_noise, fixed), tolerance)
 
+        @np.errstate(all="ignore")
         def for_each_replicate(batch: Batch) -> Value:
+            replicates = [self.fixed_values(streams) for streams in _one_by_one(batch.streams)]
+            exact_values = [exact(fixed) for fixed in replicates]
+            unknown = [fixed for fixed, value in zip(replicates, exact_values) if value is None]
+            integrated: list[Value] = []
+            if unknown:
+                integrated = self.integrator_for(population).integrate_each(
+                    typical=partial(on_noise, self.fixed_values(Streams())),
+                    statistics=[partial(on_noise, fixed) for fixed in unknown],
+                )
             truths = [
-                self.integrator.integrate_roughly(partial(evaluate, self.fixed_values(replicate)))
-                for replicate in _one_by_one(batch.streams)
+                integrated.pop(0) if value is None else without_rounding_error(value)
+                for value in exact_values
             ]
             values, standard_errors = np.array(truths).T
             return Value(values, standard_errors)
@@ -167,6 +214,23 @@ class LawSampler(Sampler):
         if self.varies_by_replicate(names):
             return ReplicateTruth(for_each_replicate)
         return LawTruth(for_the_law)
+
+    def outcome_mean(self) -> Truth:
+        """The truth of the observed outcome's mean."""
+
+        def statistic(units: PotentialOutcomes, average: Averager) -> FloatArray:
+            return average(self._smoothed_outcome(units))
+
+        return self.expectation(statistic, [self.schema.role("outcome")], self.exact_mean)
+
+    def _smoothed_outcome(self, units: PotentialOutcomes) -> FloatArray:
+        """The smoothest values that have the observed outcome's mean."""
+        if self.has_hidden_confounding or not self.has_finite_means:
+            return units.observed[self.schema.role("outcome")]
+        if self.schema.latent >= COUNTERFACTUALS and not self.sizes_follow_treatment:
+            g = units.propensity
+            return g * units.mean(1) + (1 - g) * units.mean(0)
+        return units.observed_mean()
 
     def truths(self) -> Mapping[str, Truth]:
         """The truth of each causal estimand that this law defines, by name."""
@@ -186,7 +250,24 @@ class LawSampler(Sampler):
         names = [self.schema.role("outcome")]
         if estimand.population in _DEFINED_BY_TREATMENT:
             names.append(self.schema.role("treatment"))
-        return self.expectation(partial(self._causal_statistic, estimand), names)
+        if estimand.population is Population.OVERLAP:
+            names += self.schema.covariates
+        statistic = partial(self._causal_statistic, estimand)
+        return self.expectation(
+            statistic, names, partial(self._exact_causal_value, estimand), estimand.population
+        )
+
+    def _exact_causal_value(
+        self, estimand: CausalEstimand, fixed: Mapping[str, FloatArray]
+    ) -> float | None:
+        """What is the same for everyone is so in any population, if that is one in both arms."""
+        if self._is_confounded(estimand) or self.sizes_follow_treatment:
+            return None
+        return self.exact_value(estimand.contrast, fixed)
+
+    def _is_confounded(self, estimand: CausalEstimand) -> bool:
+        """Whether its population differs from everyone in the outcomes' noise."""
+        return self.has_hidden_confounding and estimand.population is Population.TREATED
 
     def _defines(self, estimand: CausalEstimand) -> bool:
         schema, population = self.schema, estimand.population
@@ -209,14 +290,24 @@ class LawSampler(Sampler):
     ) -> FloatArray:
         # Conditional means and propensities are smoother than draws, and so integrate better.
         # But under hidden confounding the treated differ in their noise, which only draws show.
-        needs_draws = self.has_hidden_confounding and estimand.population is Population.TREATED
-        outcome_under = units.outcome if needs_draws else units.mean
+        is_confounded = self._is_confounded(estimand)
+        outcome_under = units.mean if self.has_finite_means and not is_confounded else units.outcome
         individuals = LawIndividuals(
             units,
             outcomes={arm: outcome_under(arm) for arm in estimand.contrast.arms},
-            weighs_by_propensity="propensity" in self.schema.latent and not needs_draws,
+            weighs_by_propensity="propensity" in self.schema.latent and not is_confounded,
+            sizes=units.cluster_size,
         )
-        return causal_value(estimand, individuals, average)
+        if not self.sizes_follow_treatment:
+            return causal_value(estimand, individuals, average)
+
+        # Each arm's mean is over those whom that arm would enrol.
+        means = []
+        for arm in estimand.contrast.arms:
+            enrolled = attrs.evolve(individuals, sizes=units.cluster_size_under(arm))
+            weights = population_weights(estimand.population, enrolled)
+            means.append(average.weighted_by(enrolled.sizes)(enrolled.outcomes[arm], weights))
+        return estimand.contrast.of(*means)
 
     def declare(self, expression: Expression) -> Truth:
         """The truth of an expression of the variables and counterfactuals, as `mean(y1 > y0)`."""
@@ -224,14 +315,22 @@ class LawSampler(Sampler):
         variables = [*schema.columns, *self.hidden_names()]
         counterfactuals = schema.latent & COUNTERFACTUALS
         names = list(expression.reads([*variables, *counterfactuals]))
+        outcome = schema.roles.get("outcome")
+        if outcome and is_mean_of(expression, outcome):
+            return self.outcome_mean()
+        is_smooth = self.has_finite_means and only_averages(expression, [outcome, *OUTCOME_NAMES])
         if counterfactuals.intersection(names):
             names += [schema.role("treatment"), schema.role("outcome")]
 
         def lookup(units: PotentialOutcomes, name: str) -> FloatArray | Categories:
             value: FloatArray | Categories
-            if name in schema.columns:
-                value = column_value(schema, name, units.observed[name])
+            if is_smooth and name == outcome:
+                value = np.broadcast_to(self._smoothed_outcome(units), units.noise.shape)
+            elif name in schema.columns:
+                value = own_value(schema, name, units.observed[name])
             elif name in counterfactuals and name not in variables:
+                if is_smooth and name in OUTCOME_NAMES:
+                    name = MEAN_NAMES[OUTCOME_NAMES.index(name)]
                 value = np.broadcast_to(units.counterfactual(name), units.noise.shape)
             else:
                 value = units.observed[name]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 from simstudy.expressions import Categories
@@ -68,8 +68,25 @@ class PotentialOutcomes(ABC):
 
     @cached_property
     def observed(self) -> Mapping[str, FloatArray]:
-        """Every variable by name, under the treatment that each unit gets."""
+        """Every variable by name, as a block stores it, under the treatment that each unit gets."""
         return self.variables(self.treatment, self.outcome(self.treatment))
+
+    def observed_mean(self) -> FloatArray:
+        """The mean of the observed outcome, given the treatment and all before it."""
+        return self.treatment * self.mean(1) + (1 - self.treatment) * self.mean(0)
+
+    def given_covariates(self, of_propensity: Callable[[FloatArray], FloatArray]) -> FloatArray:
+        """The mean of a function of `propensity`, given the covariates alone."""
+        return of_propensity(self.propensity)
+
+    @cached_property
+    def covariate_propensity(self) -> FloatArray:
+        """P(A = 1 | the covariates), unlike `propensity` if the treatment has other causes."""
+        return self.given_covariates(lambda propensity: propensity)
+
+    def cluster_size_under(self, arm: int) -> FloatArray | None:
+        """`cluster_size`, had everyone been in this arm."""
+        return self.cluster_size
 
     def counterfactual(self, name: str) -> FloatArray:
         """What only an oracle sees: `propensity`, `y0`, `y1`, `mean0` or `mean1`."""

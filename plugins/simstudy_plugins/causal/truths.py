@@ -12,7 +12,7 @@ import attrs
 from simstudy.interfaces import Batch, FloatArray, ReplicateTruth, Value
 from simstudy_plugins.causal.estimands import CausalEstimand, Population, causal_value
 from simstudy_plugins.causal.potential_outcomes import MEAN_NAMES, OUTCOME_NAMES, PotentialOutcomes
-from simstudy_plugins.numerics.integration import weighted_mean
+from simstudy_plugins.numerics.averages import weighted_mean
 
 
 @attrs.frozen
@@ -24,11 +24,13 @@ class LawIndividuals:
         outcomes: By arm, what is averaged: the potential outcome, or its conditional mean.
         weighs_by_propensity: Whether the treated are everyone weighted by the propensity, which
             is smoother than the treatment that was drawn.
+        sizes: The size of each point's cluster, if there are clusters.
     """
 
     units: PotentialOutcomes
     outcomes: dict[int, FloatArray]
     weighs_by_propensity: bool
+    sizes: FloatArray | None
 
     def outcome_under(self, arm: int) -> FloatArray:
         """The potential outcome in an arm, or its conditional mean."""
@@ -39,13 +41,13 @@ class LawIndividuals:
         return self.units.propensity if self.weighs_by_propensity else self.units.treatment
 
     def propensity(self) -> FloatArray:
-        """The chance of treatment."""
-        return self.units.propensity
+        """The chance of treatment given the covariates."""
+        return self.units.covariate_propensity
 
     def cluster_size(self) -> FloatArray:
         """The size of the cluster that each point is a member of."""
-        assert self.units.cluster_size is not None
-        return self.units.cluster_size
+        assert self.sizes is not None
+        return self.sizes
 
 
 @attrs.frozen

@@ -8,9 +8,18 @@ import attrs
 import numpy as np
 
 from simstudy.expressions import Expression
-from simstudy.interfaces import Batch, Estimand, Estimates, Estimator, InputError, Request, Schema
-from simstudy_plugins.numerics import columns_of, row_mean, standard_error
-from simstudy_plugins.numerics.terms import Term, term_names, term_values
+from simstudy.interfaces import (
+    Batch,
+    Estimand,
+    Estimates,
+    Estimator,
+    InputError,
+    Request,
+    Schema,
+    under,
+)
+from simstudy_plugins.numerics import row_mean, standard_error
+from simstudy_plugins.numerics.terms import number_values, number_width
 
 
 @attrs.frozen(kw_only=True)
@@ -24,7 +33,7 @@ class Mean(Estimator):
     of: Expression | None = None
 
     def fit(self, batch: Batch, request: Request) -> Mapping[str, Estimates]:
-        values = term_values([self._term(batch.schema)], batch)[0][0]
+        values = number_values(self._averaged(batch.schema), batch)[0]
         if batch.weights is not None:
             estimates = Estimates(np.vecdot(batch.weights, values) / batch.n)
         else:
@@ -35,10 +44,11 @@ class Mean(Estimator):
             estimates = Estimates(mean[:, 0], se, df)
         return {estimand.name: estimates for estimand in request.estimands}
 
-    def _term(self, schema: Schema) -> Term:
-        if self.of is None and len(schema.columns) == 1:
-            return next(iter(schema.columns))
-        return self.of or schema.role("outcome")
+    def _averaged(self, schema: Schema) -> Expression:
+        if self.of is not None:
+            return self.of
+        name = next(iter(schema.columns)) if len(schema.columns) == 1 else schema.role("outcome")
+        return Expression.of_column(name)
 
     def estimands(self, schema: Schema, asked: tuple[Estimand, ...]) -> Sequence[Estimand | str]:
         for estimand in asked:
@@ -52,15 +62,17 @@ class Mean(Estimator):
         return asked or ["mean"]
 
     def columns(self, schema: Schema) -> tuple[str, ...]:
-        names = columns_of([self._term(schema)], schema)
+        with under("of"):
+            names = self._averaged(schema).reads(schema.columns)
         return (*names, schema.role("cluster")) if "cluster" in schema.roles else names
 
     def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
         self.columns(schema)
-        (names,) = term_names([self._term(schema)], schema)
-        if len(names) != 1:
-            raise InputError("a mean is of one number, not of a vector or of categories", "of")
-        facts = [f"of: {names[0]}"]
+        averaged = self._averaged(schema)
+        with under("of"):
+            if number_width(averaged, schema) != 1:
+                raise InputError("a mean is of one number, not of a vector")
+        facts = [f"of: {averaged.text}"]
         if "cluster" in schema.roles:
             facts.append("errors by cluster")
         return facts

@@ -27,6 +27,7 @@ from simstudy.interfaces import (
 from simstudy_plugins.causal import CausalEstimand, Contrast, Population
 from simstudy_plugins.causal.estimands import ModelRatio
 from simstudy_plugins.numerics import (
+    Coefficient,
     Family,
     GlmFit,
     Inference,
@@ -36,7 +37,7 @@ from simstudy_plugins.numerics import (
     inverse_link,
 )
 from simstudy_plugins.numerics.coefficients import ErrorKind, error_kind
-from simstudy_plugins.numerics.terms import Term, term_names, term_values
+from simstudy_plugins.numerics.terms import Term, numeric_treatment, term_names, term_values
 
 INTERCEPT = "intercept"
 #: The family whose coefficient of the treatment is each contrast, or its logarithm.
@@ -55,6 +56,9 @@ class Regression(Estimator):
 
     An estimand on the log scale gets the exponential of its coefficient. A known one, such as
     `ate` or `risk_ratio`, gets the treatment's, if the family is one that estimates it.
+
+    A treatment of two numbers, such as -1 and 1, keeps them, so its coefficient is per unit. A
+    known estimand is still the contrast of the two arms.
 
     Attributes:
         response: The column to model. The default is the outcome.
@@ -81,7 +85,9 @@ class Regression(Estimator):
         for estimand in request.estimands:
             status = _range_status(y, family, len(batch))
             row = rows[_plain(self._term_of(estimand, schema))]
-            coefficient = inference.coefficient(row, "this term", status)
+            per_unit = inference.coefficient(row, "this term", status)
+            units = self._units(estimand, schema)
+            coefficient = Coefficient(units * per_unit.value, units * per_unit.contrast)
             status.include(fit.status)
             estimates = Estimates(
                 coefficient.value, extra=partial(_extra, fit, terms), status=status
@@ -105,7 +111,11 @@ class Regression(Estimator):
         names = schema.covariates
         if "treatment" in schema.roles:
             names = (schema.role("treatment"), *names)
-        return tuple(name for name in names if name != self._response(schema))
+        terms: list[Term] = [name for name in names if name != self._response(schema)]
+        if numeric_treatment(schema) and schema.role("treatment") in terms:
+            # As an expression it keeps its own values, so that its coefficient is per unit.
+            terms[0] = Expression.of_column(schema.role("treatment"))
+        return tuple(terms)
 
     def _family(self, schema: Schema) -> Family:
         is_binary = schema.columns[self._response(schema)].is_binary
@@ -127,6 +137,17 @@ class Regression(Estimator):
         names, rows = schema.terms([schema.role("treatment")]), self._design_rows(schema)
         spellings = [schema.role("treatment"), *names] if len(names) == 1 else []
         return next((name for name in spellings if _plain(name) in rows), None)
+
+    def _units(self, estimand: Estimand, schema: Schema) -> float:
+        """How many units of its term an estimand spans: a known effect goes from arm to arm."""
+        arms, treatment = numeric_treatment(schema), self._treatment_term(schema)
+        if arms is None or treatment is None:
+            return 1.0
+        is_effect = isinstance(estimand, CausalEstimand | ModelRatio)
+        if not is_effect or _plain(self._term_of(estimand, schema)) != _plain(treatment):
+            return 1.0
+        control, treated = arms
+        return treated - control
 
     def _term_of(self, estimand: Estimand, schema: Schema) -> str:
         """The term whose coefficient estimates the estimand."""

@@ -22,7 +22,7 @@ from simstudy.interfaces import (
     resample_clusters,
 )
 from simstudy_plugins.generators.genuine import TableOptions
-from simstudy_plugins.numerics.integration import Averager
+from simstudy_plugins.numerics.averages import weighted_mean
 from simstudy_plugins.numerics.noise import Noise
 
 
@@ -76,9 +76,9 @@ class _BootstrapSampler(Sampler):
         return attrs.evolve(resample, streams=replicate)
 
     def declare(self, expression: Expression) -> Truth:
-        """The expression's value on the table, which is the population."""
+        """The expression's value on the rows that are drawn from, which are the population."""
         expression.reads(self.schema.columns)
-        value = expression.evaluate(attrs.evolve(batch_scope(self.table), average=Averager()))
+        value = expression.evaluate(attrs.evolve(batch_scope(self.table), average=weighted_mean))
         if value.size != 1 or not np.isfinite(value):
             raise InputError("an estimand is one number, such as the mean() of a complete column")
         return LawTruth.exactly(float(value.item()))

@@ -1,21 +1,35 @@
 """Expectations under a law, by randomised quasi-Monte Carlo, with their standard errors.
 
-A statistic is computed on several independent scramblings of Sobol's points. The mean of those
-values is the estimate, and their standard deviation over the root of their number is its
-standard error. Each refinement takes eight times the points of the one before.
+A statistic is computed on several independent scramblings of Sobol's points, and the mean of those
+values is the estimate. Each refinement takes eight times the points of the one before.
+
+The scramblings' spread is not the whole error, since they can all miss the same thing:
+
+- A rare event or a heavy tail. A survey of widely spread points looks for one, and if there is one
+  the points are drawn towards it, and weighted (`tails`).
+- A step between two points, or a tail beyond the last. Those errors are estimated from the
+  integrand's values, and added (`averages`).
+
+So the error is 0 only for a statistic that reads no noise.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import attrs
 import numpy as np
 
 from simstudy.interfaces import FloatArray, InputError, Value
-from simstudy_plugins.numerics.noise import SobolNoise
+from simstudy_plugins.numerics.averages import NO_FINITE_VALUE, Averager, Integrand
+from simstudy_plugins.numerics.noise import PopulationNoise, SobolNoise
+from simstudy_plugins.numerics.tails import Proposal, TailNoise, survey_noise
+
+#: From some noise to a statistic of the units that it gives. That takes a way to average over
+#: them, and gives `(scramblings, 1)`.
+Statistic = Callable[[PopulationNoise], Callable[[Averager], FloatArray]]
 
 _SCRAMBLINGS = 8
 #: The points of a scrambling at first, and how many times more each refinement takes.
@@ -30,51 +44,58 @@ _RELATIVE_ERROR = 3e-5
 #: The most work in one refinement, in numbers of noise: by default, and to meet a tolerance.
 _USUAL_WORK = 2**23
 _MOST_WORK = 2**29
-#: A rough standard deviation of the integrand is enough, so it is taken from this many points.
-_POINTS_FOR_SD = 1024
+#: The further work of moving a point into the tails and weighting it.
+_TAIL_COST = 16
+#: An integrand has a tail if the survey finds a value this many times as far out as any before.
+_TAIL_RATIO = 5
+#: How often a proposal is moved towards the tails, and the points that it takes each time.
+_ADAPTATIONS = 6
+_ADAPTATION_POINTS = 4096
+_SURVEY_POINTS = 2048
+#: The relative error that rounding may leave in a sum.
+_ROUNDING = 1e-14
 
 
-def weighted_mean(values: FloatArray, weights: FloatArray | None) -> FloatArray:
-    """The mean along the last axis, which keeps a length of 1. Weights have the values' shape."""
-    if weights is None:
-        mean: FloatArray = values.mean(axis=-1, keepdims=True)
-        return mean
-    total: FloatArray = (values * weights).sum(axis=-1, keepdims=True)
-    total_weight: FloatArray = weights.sum(axis=-1, keepdims=True)
-    return total / total_weight
+def without_rounding_error(value: float) -> Value:
+    """An exact truth, less its last digits, so that 0.3 is not 0.30000000000000004."""
+    if not math.isfinite(value):
+        raise InputError(NO_FINITE_VALUE)
+    return Value(float(f"{value:.14g}"), 0.0)
 
 
-@attrs.define
-class Averager:
-    """Weighted means over the points of each scrambling.
+class _Evaluation(NamedTuple):
+    """A statistic on one piece of noise: its `values`, `(scramblings, 1)`, and what it averaged."""
 
-    Attributes:
-        weights: A weight that each point always has, such as the size of its cluster.
-        integrand_sd: The standard deviation of the values that were last averaged.
-    """
-
-    weights: FloatArray | None = None
-    integrand_sd: float = 0.0
-
-    def __call__(self, values: FloatArray, weights: FloatArray | None = None) -> FloatArray:
-        """From `(scramblings, points)` to `(scramblings, 1)`. `weights` multiply its own."""
-        if weights is None:
-            weights = self.weights
-        elif self.weights is not None:
-            weights = self.weights * weights
-
-        values = np.atleast_2d(values)
-        if weights is not None:
-            values, weights = np.broadcast_arrays(values, weights)
-        self.integrand_sd = float(values[..., 0, :_POINTS_FOR_SD].std())
-        return weighted_mean(values, weights)
-
-
-class Evaluation(NamedTuple):
-    """A statistic's `values`, `(scramblings, 1)`, and the standard deviation of its integrand."""
-
+    noise: PopulationNoise
+    of_average: Callable[[Averager], FloatArray]
     values: FloatArray
-    integrand_sd: float
+    integrands: list[Integrand]
+
+    @classmethod
+    def of(cls, statistic: Statistic, noise: PopulationNoise) -> _Evaluation:
+        of_average = statistic(noise)
+        average = Averager(noise)
+        values = np.broadcast_to(of_average(average), (noise.shape[0], 1))
+        return cls(noise, of_average, values, average.integrands)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether too few of its points tell anything of some integrand."""
+        is_finite = np.isfinite(self.values).all()
+        return not is_finite or any(integrand.is_sparse for integrand in self.integrands)
+
+    def unresolved_error(self) -> float:
+        """The error that the scramblings may share, for as many points as this piece has.
+
+        Each mean is moved by its own such error, which the statistic then carries through.
+        """
+        # A quantile moves only if a mean moves by a point of one scrambling.
+        magnification = len(self.values)
+        moved = self.of_average(Averager(self.noise, nudge=magnification))
+        changes = (moved - self.values)[np.isfinite(moved - self.values)]
+        if changes.size == 0:
+            raise InputError(NO_FINITE_VALUE)
+        return float(np.abs(changes).mean()) / magnification
 
 
 @attrs.frozen
@@ -86,17 +107,20 @@ class Integrator:
         table_rows: The rows of a table that the law resamples, or 1. The number of points is a
             multiple of it, so that every row counts equally.
         cost: The work for one point, in the time that one number of noise takes.
+        proposal: Where the points are drawn from, if not from the law itself.
     """
 
     dimensions: int
     table_rows: int = 1
     cost: int = 1
+    proposal: Proposal | None = None
 
     @property
     def _work_per_point(self) -> int:
-        return max(self.dimensions, self.cost)
+        work = max(self.dimensions, self.cost)
+        return work if self.proposal is None else work + _TAIL_COST
 
-    def noise(self, refinement: int) -> Iterator[SobolNoise]:
+    def noise(self, refinement: int) -> Iterator[PopulationNoise]:
         """Pieces of bounded size that together make 8192 * 8**refinement points or more."""
         points_wanted = _FIRST_POINTS * _GROWTH**refinement
         log2_points_held = int(math.log2(_MOST_NUMBERS_HELD / self._work_per_point))
@@ -106,50 +130,133 @@ class Integrator:
         seeds = range(_SCRAMBLINGS * math.ceil(points_wanted / points))
         seeds_per_piece = max(1, points_held // points)
         for first in seeds[::seeds_per_piece]:
-            yield SobolNoise(seeds[first : first + seeds_per_piece], points, self.dimensions)
+            piece = SobolNoise(seeds[first : first + seeds_per_piece], points, self.dimensions)
+            if self.proposal is None:
+                yield piece
+            else:
+                yield TailNoise(self.proposal, piece.normal("all", self.dimensions), piece.seeds)
 
-    def integrate(self, statistic: Callable[[SobolNoise], Evaluation], tolerance: float) -> Value:
+    def integrate(self, statistic: Statistic, tolerance: float) -> Value:
         """The statistic under the law, refined until its standard error is within `tolerance`.
 
         It may stop short, at a limit on the work. The standard error then says so.
+
+        Raises:
+            InputError: If the statistic has no finite value, or a tail too heavy to integrate.
         """
+        first = self._first_evaluation(statistic)
+        if first.noise.dimensions_used == 0:
+            return without_rounding_error(float(first.values.mean()))
+        if self._has_tails(statistic, first):
+            return self._towards_tails(statistic, first)._refine_in_tails(statistic, tolerance)
+
+        error_of_one_point = first.unresolved_error() * math.prod(first.noise.shape)
         refinement = 0
         while True:
-            estimate, integrand_sd = self._estimate(statistic, refinement)
-            refinement += 1
-            next_work = _SCRAMBLINGS * _FIRST_POINTS * _GROWTH**refinement * self._work_per_point
-            is_enough = estimate.se <= _RELATIVE_ERROR * integrand_sd or next_work > _USUAL_WORK
-            is_exact = estimate.se == 0
-            if is_exact or (is_enough and estimate.se <= tolerance) or next_work > _MOST_WORK:
+            values, points = self._scramblings(statistic, refinement, first)
+            estimate = _estimate(values, error_of_one_point / points, points)
+            if self._is_finished(estimate, first, refinement, tolerance):
                 return estimate
+            refinement += 1
 
-    def integrate_roughly(self, statistic: Callable[[SobolNoise], Evaluation]) -> Value:
-        """The statistic under the law, from 8192 points and with no refinement."""
-        estimate, _ = self._estimate(statistic, refinement=0)
-        return estimate
+    def integrate_each(self, typical: Statistic, statistics: Iterable[Statistic]) -> list[Value]:
+        """Many statistics, from 8192 points each, on the proposal that suits a `typical` one.
 
-    def _estimate(
-        self, statistic: Callable[[SobolNoise], Evaluation], refinement: int
-    ) -> tuple[Value, float]:
-        """The estimate at one refinement, and the standard deviation of the integrand."""
-        pieces = []
-        integrand_sds = []
+        One for which that leaves too few points where they matter gets a proposal of its own.
+        """
+        integrator = self
+        first = self._first_evaluation(typical)
+        if first.noise.dimensions_used > 0 and self._has_tails(typical, first):
+            integrator = self._towards_tails(typical, first)
+            # Only this many points show whether the tail is too heavy.
+            integrator._estimate_in_tails(typical, refinement=1)
+
+        # Noise gives a name the same numbers every time, so that all can share it.
+        pieces = list(integrator.noise(refinement=0))
+        points = sum(math.prod(noise.shape) for noise in pieces)
+        estimates = []
+        for statistic in statistics:
+            evaluations = [_Evaluation.of(statistic, noise) for noise in pieces]
+            if evaluations[0].is_sparse:
+                own = self._towards_tails(statistic, self._first_evaluation(statistic))
+                estimates.append(own._estimate_in_tails(statistic, refinement=1)[0])
+            else:
+                values = np.concatenate([evaluation.values for evaluation in evaluations])
+                estimates.append(_estimate(values, evaluations[0].unresolved_error(), points))
+        return estimates
+
+    def _first_evaluation(self, statistic: Statistic) -> _Evaluation:
+        return _Evaluation.of(statistic, next(self.noise(refinement=0)))
+
+    def _scramblings(
+        self, statistic: Statistic, refinement: int, first: _Evaluation
+    ) -> tuple[FloatArray, int]:
+        """Each scrambling's value, and their number of points. `first` is not computed again."""
+        values = []
+        points = 0
         for noise in self.noise(refinement):
-            evaluation = statistic(noise)
-            pieces.append(np.broadcast_to(evaluation.values, (noise.shape[0], 1)))
-            integrand_sds.append(evaluation.integrand_sd)
-        return _mean_of_scramblings(np.concatenate(pieces)), integrand_sds[0]
+            is_first = (noise.seeds, noise.shape) == (first.noise.seeds, first.noise.shape)
+            values.append(first.values if is_first else _Evaluation.of(statistic, noise).values)
+            points += math.prod(noise.shape)
+        return np.concatenate(values), points
+
+    def _is_finished(
+        self, estimate: Value, first: _Evaluation, refinement: int, tolerance: float
+    ) -> bool:
+        next_points = _SCRAMBLINGS * _FIRST_POINTS * _GROWTH ** (refinement + 1)
+        next_work = next_points * self._work_per_point
+        integrand_sd = first.integrands[-1].sd if first.integrands else 0.0
+        is_enough = estimate.se <= _RELATIVE_ERROR * integrand_sd or next_work > _USUAL_WORK
+        return bool(is_enough and estimate.se <= tolerance) or next_work > _MOST_WORK
+
+    # Rare events and heavy tails.
+
+    def _has_tails(self, statistic: Statistic, first: _Evaluation) -> bool:
+        """Whether much of some integrand lies where the law's own points seldom or never go."""
+        if first.is_sparse:
+            return True
+        proposal = Proposal.wide(first.noise.dimensions_used)
+        survey = _Evaluation.of(statistic, survey_noise(proposal, _SURVEY_POINTS, seed=0))
+        return any(
+            far.largest_influence > _TAIL_RATIO * near.largest_influence
+            for near, far in zip(first.integrands, survey.integrands)
+        )
+
+    def _towards_tails(self, statistic: Statistic, first: _Evaluation) -> Integrator:
+        """An integrator whose points go where the statistic's integrands have their tails."""
+        dimensions = max(first.noise.dimensions_used, 1)
+        proposal = Proposal.wide(dimensions)
+        for seed in range(_ADAPTATIONS):
+            noise = survey_noise(proposal, _ADAPTATION_POINTS, seed)
+            integrands = _Evaluation.of(statistic, noise).integrands
+            proposal = proposal.adapted(noise, [each.tail_excess() for each in integrands])
+        return Integrator(dimensions, cost=self.cost, proposal=proposal)
+
+    def _refine_in_tails(self, statistic: Statistic, tolerance: float) -> Value:
+        refinement = 1
+        while True:
+            estimate, first = self._estimate_in_tails(statistic, refinement)
+            if self._is_finished(estimate, first, refinement, tolerance):
+                return estimate
+            refinement += 1
+
+    def _estimate_in_tails(
+        self, statistic: Statistic, refinement: int
+    ) -> tuple[Value, _Evaluation]:
+        first = _Evaluation.of(statistic, next(self.noise(refinement)))
+        for integrand in first.integrands:
+            integrand.require_finite_mean()
+        values, points = self._scramblings(statistic, refinement, first)
+        return _estimate(values, first.unresolved_error(), points), first
 
 
-def _mean_of_scramblings(values: FloatArray) -> Value:
-    """Their mean and its standard error. If they differ only by rounding, the error is 0."""
+def _estimate(values: FloatArray, unresolved_error: float, points: int) -> Value:
+    """The mean of the scramblings' values, with an error that is never 0."""
     if not np.isfinite(values).all():
-        raise InputError("this estimand has no finite value under the law")
+        raise InputError(NO_FINITE_VALUE)
     mean = float(values.mean())
-    se = float(values.std(ddof=1)) / math.sqrt(len(values))
-    rounding_error = 1e-14 * max(abs(mean), 1e-2)
-    if se > rounding_error:
-        return Value(mean, se)
-    # Without its last digits, an effect of 0.3 is not reported as 0.30000000000000004.
-    is_zero = abs(mean) <= 1e-15
-    return Value(0.0 if is_zero else float(f"{mean:.14g}"), 0.0)
+    se = math.hypot(float(values.std(ddof=1)) / math.sqrt(len(values)), unresolved_error)
+    if se <= _ROUNDING * abs(mean):
+        # Nothing was seen to vary, but an event as rare as one point may have been missed.
+        return Value(float(f"{mean:.14g}"), max(abs(mean), 1) / points)
+    return Value(mean, se)

@@ -37,6 +37,8 @@ class Noise:
 
     #: Whether the columns stand for the whole law, and not for samples from it.
     is_population = False
+    #: Whether it reaches far beyond any sample, to where a law need not be defined.
+    is_extreme = False
 
     def __init__(self, generators: list[np.random.Generator], n: int) -> None:
         self.generators = generators
@@ -83,6 +85,7 @@ class PopulationNoise(Noise):
 
     Attributes:
         shape: `(scramblings, points)`.
+        seeds: That of each scrambling.
         dimensions_used: How many numbers of noise a point has been given so far.
     """
 
@@ -91,6 +94,7 @@ class PopulationNoise(Noise):
     def __init__(self, scramblings: int, points: int) -> None:
         super().__init__([], points)
         self.shape = (scramblings, points)
+        self.seeds = range(scramblings)
         self.dimensions_used = 0
 
     def rows(self, count: int) -> IntArray:
@@ -126,20 +130,38 @@ class SobolNoise(PopulationNoise):
 
     def __init__(self, seeds: range, points: int, dimensions: int) -> None:
         super().__init__(len(seeds), points)
-        self._seeds = seeds
+        self.seeds = seeds
         self._dimensions = dimensions
 
     @cached_property
     def _points(self) -> _SobolPoints:
         is_small = math.prod(self.shape) * self._dimensions <= _MOST_CACHED_NUMBERS
         make_points = _cached_sobol_points if is_small else _SobolPoints
-        return make_points(self._seeds, self.shape[1], self._dimensions)
+        return make_points(self.seeds, self.shape[1], self._dimensions)
 
     def _new(self, kind: Kind, width: int) -> FloatArray:
         dimensions = self._next_dimensions(width)
         if kind == "normal":
             return self._points.normal(dimensions)
         return self._points.uniform(dimensions)
+
+
+class OnePoint(PopulationNoise):
+    """One point of each scrambling of some inner noise, the same for all of `outer`'s points.
+
+    A loop over `position` then integrates over the inner noise, at every outer point.
+    """
+
+    def __init__(self, inner: SobolNoise, position: int, outer: Noise) -> None:
+        super().__init__(*outer.shape)
+        self.is_extreme = outer.is_extreme
+        self._inner = inner
+        self._position = position
+
+    def standard(self, kind: Kind, name: Hashable, width: int | None = None) -> FloatArray:
+        """The inner noise of this name, at its one position."""
+        point = self._inner.standard(kind, name, width)[..., self._position, None]
+        return np.broadcast_to(point, (*point.shape[:-2], *self.shape))
 
 
 class _SobolPoints:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from simstudy.expressions import Chain, Expression, Name, Node, batch_scope
+from simstudy.expressions import Categories, Chain, Expression, Name, Node, batch_scope
 from simstudy.interfaces import Batch, FloatArray, InputError, Schema, cached_on_batch, under
 from simstudy_plugins.numerics.design import Design
 
@@ -26,6 +26,7 @@ def design_of(terms: Sequence[Term | Interaction], batch: Batch) -> Design:
     A term is a column's name, an `Expression`, or a pair of those for their product. A number
     gives the design one column, a vector one for each element, and a category one for each label
     but the first; `term_names` lists them. The design's `matrix` is `(replicates, p, n)`.
+    A treatment of two numbers is 0 and 1 by its name, and keeps its own values in an expression.
 
     It is built once a block, for every estimator that asks, so leave its arrays unchanged.
     """
@@ -64,7 +65,8 @@ def columns_of(
     """The columns of the data that the terms read, each named once.
 
     Raises:
-        InputError: If a term cannot be computed, or reads one of the columns in `barred`.
+        InputError: If a term cannot be computed, is a sum of columns outside brackets, or reads
+            one of the columns in `barred`.
     """
     names: list[str] = []
     for index, term in enumerate(terms):
@@ -72,10 +74,44 @@ def columns_of(
             read = (term,) if isinstance(term, str) else term.reads(schema.columns)
             _refuse_barred(read, barred, schema)
             if isinstance(term, Expression):
+                _refuse_sum(term, schema)
                 # So that a fault in the expression shows now, and not in every fit.
                 _values(term, _row_of_zeros(schema))
             names += read
     return tuple(dict.fromkeys(names))
+
+
+def _refuse_sum(term: Expression, schema: Schema) -> None:
+    """In R, `W1 + W2` is two terms. As an expression it is one, which is seldom what is meant."""
+    parts = [summand.text for summand in term.summands if summand.reads(schema.columns)]
+    if len(parts) > 1:
+        raise InputError(
+            f'"{term.text}" would be one term; write [{", ".join(parts)}] for a term each, '
+            f"or ({term.text}) if the sum is meant"
+        )
+
+
+def numeric_treatment(schema: Schema) -> tuple[float, float] | None:
+    """The control and treated values of a treatment that is two numbers other than 0 and 1."""
+    if "treatment" not in schema.roles:
+        return None
+    name = schema.role("treatment")
+    labels = schema.columns[name].labels
+    if len(labels) != 2:
+        return None
+    control, treated = Categories(name, np.array([0.0, 1.0]), labels).numbers().tolist()
+    return None if (control, treated) == (0, 1) else (control, treated)
+
+
+def number_values(expression: Expression, batch: Batch) -> FloatArray:
+    """An expression's values, `(width, replicates, n)`, in which a category is its value."""
+    return _factor_values(expression, expression.tree, batch)
+
+
+def number_width(expression: Expression, schema: Schema) -> int:
+    """The width of its `number_values`. It raises `InputError` if they cannot be computed."""
+    expression.reads(schema.columns)
+    return len(number_values(expression, _row_of_zeros(schema)))
 
 
 def _refuse_barred(names: Sequence[str], barred: Collection[str], schema: Schema) -> None:
@@ -122,7 +158,9 @@ def _values(term: Term | Interaction, batch: Batch) -> FloatArray:
 def _factor_values(term: Expression, factor: Node | str, batch: Batch) -> FloatArray:
     """One factor of a term, `(width, replicates, n)`."""
     if isinstance(factor, str):
-        return batch.terms(factor)
+        if factor != batch.schema.roles.get("treatment") or not numeric_treatment(batch.schema):
+            return batch.terms(factor)
+        factor = Name(factor)
     values = term.evaluate(batch_scope(batch), factor)
     width = len(values) if values.ndim == 3 else 1
     return np.broadcast_to(values, (width, *batch.shape))

@@ -66,7 +66,8 @@ def unscaled_effect(
         return base_effect
     with under("effect"):
         effect: FloatArray = asked.conditional_effect.evaluate(Scope(units.baseline))
-        if effect.ndim > 2 or not np.isfinite(effect).all():
+        is_finite = units.noise.is_extreme or np.isfinite(effect).all()
+        if effect.ndim > 2 or not is_finite:
             raise InputError("the effect must be one finite number for every individual")
     return effect
 
@@ -121,11 +122,9 @@ class BasePoints:
         return sd if sd > rounding_error else 0.0
 
     def se(self, values: FloatArray) -> float:
-        """The standard error of `mean`, or 0 if the scramblings differ only by rounding."""
+        """The standard error of `mean`, as the scramblings' spread shows it."""
         means = (values * self.weights).sum(axis=1) / self.weights.sum(axis=1)
-        se = float(means.std(ddof=1)) / math.sqrt(len(means))
-        rounding_error = 1e-13 * (abs(means[0]) + 1e-3)
-        return se if se > rounding_error else 0.0
+        return float(means.std(ddof=1)) / math.sqrt(len(means))
 
 
 @attrs.frozen

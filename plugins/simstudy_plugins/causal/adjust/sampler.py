@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
+import attrs
 import numpy as np
 
-from simstudy.expressions import Categories, normal_cdf
+from simstudy.expressions import Categories, Expression, normal_cdf
 from simstudy.interfaces import (
     Batch,
     FloatArray,
@@ -26,10 +27,14 @@ from simstudy_plugins.causal.adjust.calibration import (
     unscaled_effect,
 )
 from simstudy_plugins.causal.adjust.options import Adjustments
-from simstudy_plugins.causal.estimands import ATE, CausalEstimand
+from simstudy_plugins.causal.estimands import ATE, CausalEstimand, Contrast, Population
 from simstudy_plugins.causal.law import LawSampler, Support
 from simstudy_plugins.causal.potential_outcomes import Arm, PotentialOutcomes
+from simstudy_plugins.numerics.integration import Integrator
 from simstudy_plugins.numerics.noise import Noise
+
+#: An ATE that was asked for was missed, if the law's is more standard errors from it than this.
+_MOST_STANDARD_ERRORS = 4
 
 
 class AdjustedSampler(LawSampler):
@@ -51,6 +56,7 @@ class AdjustedSampler(LawSampler):
         self.cost = base.cost
         self.noise_correlation = base.noise_correlation
         self.has_copula = base.has_copula
+        self.has_finite_means = base.has_finite_means
 
         self.has_hidden_confounding = bool(asked.hidden_confounding)
         self.calibration = calibrate(base, asked)
@@ -87,11 +93,59 @@ class AdjustedSampler(LawSampler):
             return truth
 
         def compute(tolerance: float) -> Value:
-            if asked_ate.se <= tolerance:
-                return asked_ate
-            return truth.compute(tolerance)
+            computed = truth.compute(tolerance)
+            if computed.se == 0 and math.isclose(computed.value, asked_ate.value, abs_tol=1e-12):
+                return Value(asked_ate.value)
+            miss = abs(float(computed.value - asked_ate.value))
+            se = math.hypot(computed.se, miss)
+            # The calibration's points may have missed a rare event that the truth's have found.
+            is_met = miss <= _MOST_STANDARD_ERRORS * math.hypot(computed.se, asked_ate.se)
+            return Value(asked_ate.value, se) if is_met and se <= tolerance else computed
 
         return LawTruth(compute)
+
+    def exact_value(self, contrast: Contrast, fixed: Mapping[str, FloatArray]) -> float | None:
+        """The base's, or what the change makes of it."""
+        change = self.calibration.effect_change
+        if change is None or contrast is Contrast.CONTROL_MEAN:
+            return self.base.exact_value(contrast, fixed)
+        if contrast is not Contrast.DIFFERENCE:
+            return None
+
+        unscaled_effect = None
+        if change.heterogeneity == 0:
+            unscaled_effect = 0.0
+        elif self.asked.conditional_effect is None:
+            unscaled_effect = self.base.exact_value(contrast, fixed)
+        # Only where there are bounds does the control mean have a part in the effect.
+        control_mean: float | None = 0.0
+        if self.support != Support():
+            control_mean = self.base.exact_value(Contrast.CONTROL_MEAN, fixed)
+        if unscaled_effect is None or control_mean is None:
+            return None
+        treated_mean = change.treated_mean(np.array(control_mean), np.array(unscaled_effect))
+        return float(treated_mean) - control_mean
+
+    def parameters(self) -> Mapping[str, Truth]:
+        """The base's constants, and the outcome's `mean` under the adjusted law."""
+        parameters = dict(self.base.parameters())
+        if "mean" in parameters and "mean" not in self.fixed_names():
+            parameters["mean"] = self.outcome_mean()
+        return parameters
+
+    def declare(self, expression: Expression) -> Truth:
+        """The truth of an expression under the adjusted law. That of constants is the base's."""
+        if set(expression.names).issubset(self.fixed_names()):
+            return self.base.declare(expression)
+        return super().declare(expression)
+
+    def integrator_for(self, population: Population) -> Integrator:
+        """Its own, at the base's cost."""
+        return attrs.evolve(self.integrator, cost=self.base.integrator_for(population).cost)
+
+    def fixed_names(self) -> Sequence[str]:
+        """The base's."""
+        return self.base.fixed_names()
 
     def achieved(self) -> Mapping[str, tuple[float | str | None, float]]:
         """For each adjustment, and for the copula: what was asked, and what resulted."""
@@ -138,6 +192,8 @@ def _check_adjustable(base: LawSampler, asked: Adjustments) -> None:
         )
     if base.varies_by_replicate([schema.role("outcome"), schema.role("treatment")]):
         raise InputError('"adjust" needs a law that does not depend on "per_replicate" values')
+    if base.sizes_follow_treatment:
+        raise InputError('"adjust" needs clusters whose sizes do not depend on the treatment')
     if changes_treatment and "cluster" in schema.roles:
         raise InputError('with clusters, "adjust" can change only the effect')
 
@@ -157,9 +213,16 @@ class AdjustedOutcomes(PotentialOutcomes):
     @cached_property
     def propensity(self) -> FloatArray:
         """g', the adjusted propensity."""
+        return self._adjusted(self.base.propensity)
+
+    def _adjusted(self, base_propensity: FloatArray) -> FloatArray:
         if self._propensity_change is None:
-            return self.base.propensity
-        return self._propensity_change.propensity(finite_logit(self.base.propensity))
+            return base_propensity
+        return self._propensity_change.propensity(finite_logit(base_propensity))
+
+    def given_covariates(self, of_propensity: Callable[[FloatArray], FloatArray]) -> FloatArray:
+        """As for the base, with its propensity adjusted before the mean is taken."""
+        return self.base.given_covariates(lambda g: of_propensity(self._adjusted(g)))
 
     @cached_property
     def treatment_score(self) -> FloatArray:

@@ -6,53 +6,101 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from simstudy.expressions import DISTRIBUTIONS, Draw, Expression
-from simstudy.interfaces import Column, FloatArray, InputError, Schema
+from simstudy.expressions import DISTRIBUTIONS, Draw, Expression, Node, Vector
+from simstudy.interfaces import Column, FloatArray, InputError, Schema, under
 from simstudy_plugins.causal.law import BINARY, COUNTERFACTUALS, Support
 from simstudy_plugins.causal.potential_outcomes import MEAN_NAMES, OUTCOME_NAMES
 from simstudy_plugins.generators.parametric.draws import has_mean
-from simstudy_plugins.generators.parametric.options import Declaration
+from simstudy_plugins.generators.parametric.folding import constant_value
+from simstudy_plugins.generators.parametric.options import CLUSTER_SIZE, Declaration
 from simstudy_plugins.generators.parametric.potential_outcomes import Arms
+from simstudy_plugins.generators.parametric.ranges import (
+    Range,
+    Ranges,
+    elements,
+    range_of,
+    reuses_a_variable,
+    union,
+    variable_ranges,
+)
 
-_UNBOUNDED_COUNTS = ("poisson", "negative_binomial")
+
+def declared_ranges(
+    declaration: Declaration, constants: Mapping[str, FloatArray]
+) -> dict[str, Ranges]:
+    """The values that each variable and `per_replicate` value can take."""
+    given: dict[str, Ranges] = {}
+    if declaration.cluster:
+        given = dict.fromkeys([declaration.cluster.id, CLUSTER_SIZE], Range(low=0, whole=True))
+    return variable_ranges(declaration.per_replicate | declaration.variables, constants, given)
 
 
-def declared_support(expression: Expression) -> str | None:
-    """The support of its distribution, such as `"binary"`, if the expression is just one draw."""
-    if isinstance(expression.tree, Draw):
-        return DISTRIBUTIONS[expression.tree.distribution].support
-    return None
-
-
-def treatment_arms(declaration: Declaration, trial: Mapping[str, FloatArray]) -> Arms | None:
-    """The treatment's two values, or None if the trial shows it to be a dose or there is none."""
-    name = declaration.treatment
-    if not name:
+def treatment_arms(declaration: Declaration, ranges: Mapping[str, Ranges]) -> Arms | None:
+    """The treatment's two values, or None if it has any other number of them or there is none."""
+    if not declaration.treatment:
         return None
-    if _column(name, declaration.variables[name], trial[name]).kind == "binary":
-        return Arms(0, 1)
-    values = np.unique(trial[name]).tolist()
-    if len(values) != 2:
-        return None
-    return Arms(control=values[0], treated=values[1])
+    values = union(elements(ranges[declaration.treatment])).listed
+    return Arms(*values) if len(values) == 2 else None
+
+
+def has_several_arms(declaration: Declaration, ranges: Mapping[str, Ranges]) -> bool:
+    """Whether the treatment has three or more values, and one unit more leads out of them."""
+    if not declaration.treatment:
+        return False
+    values = union(elements(ranges[declaration.treatment]))
+    if values.listed:
+        return len(values.listed) > 2
+    return values.whole and values.high < np.inf
+
+
+def check_role_types(
+    declaration: Declaration, ranges: Mapping[str, Ranges], trial: Mapping[str, FloatArray]
+) -> None:
+    """Refuse a treatment or an outcome that may be binary, though its expression does not say so.
+
+    A third value in the `trial` proves that it is not. Two values there prove nothing.
+    """
+    for role, name in declaration.roles.items():
+        values = ranges[name]
+        if isinstance(values, tuple):
+            raise InputError("the treatment and outcome cannot be vectors", "variables", name)
+        is_drawn = isinstance(declaration.variables[name].tree, Draw)
+        if is_drawn or values.is_continuous or len(values.listed) in (1, 2):
+            continue
+        seen = set(np.unique(trial[name]).tolist())
+        looks_binary = len(seen) == 2 if role == "treatment" else seen <= {0, 1}
+        is_bounded = values.high < np.inf
+        is_doubtful = not values.whole or (
+            is_bounded and reuses_a_variable(name, declaration.variables)
+        )
+        if looks_binary and is_doubtful and (values.whole or len(seen) == 2):
+            raise InputError(
+                f'the expression of "{name}" does not show whether it has just two values; if it '
+                "has, end it with a comparison, as in (...) > 0, or else write normal(..., 0)",
+                "variables",
+                name,
+            )
 
 
 def complete_schema(
     declaration: Declaration,
-    trial: Mapping[str, FloatArray],
-    arms: Arms | None,
+    constants: Mapping[str, FloatArray],
+    ranges: Mapping[str, Ranges],
     hidden_names: Sequence[str],
 ) -> Schema:
-    """The schema before any value is deleted. `trial` holds a few draws of every variable."""
-    columns = {
-        name: _column(name, declaration.variables[name], trial[name])
-        for name in declaration.visible
-    }
-    for name in declaration.roles.values():
-        if columns[name].width is not None:
-            raise InputError("the treatment and outcome cannot be vectors", "variables", name)
+    """The schema before any value is deleted."""
+    columns = {}
+    for name in declaration.visible:
+        with under("variables", name):
+            # An outcome is averaged, so it stays a number however it is drawn.
+            is_number = name == declaration.outcome
+            labels = (
+                () if is_number else _labels(declaration.variables[name], constants, ranges[name])
+            )
+        columns[name] = _column(ranges[name], labels)
+    arms = treatment_arms(declaration, ranges)
     if declaration.treatment and arms is not None:
-        columns[declaration.treatment] = _with_labels(columns[declaration.treatment], arms)
+        columns[declaration.treatment] = _column(ranges[declaration.treatment], labels=arms)
 
     roles = dict(declaration.roles)
     if declaration.cluster:
@@ -60,7 +108,9 @@ def complete_schema(
         columns = {declaration.cluster.id: Column("integer"), **columns}
 
     hidden = frozenset(hidden_names) - COUNTERFACTUALS
-    latent = hidden | _known_counterfactuals(declaration, has_arms=arms is not None)
+    latent = hidden
+    if not has_several_arms(declaration, ranges):
+        latent |= _known_counterfactuals(declaration, has_arms=arms is not None)
     return Schema(columns, {**roles, "covariates": declaration.chosen_covariates}, latent)
 
 
@@ -68,7 +118,9 @@ def outcome_support(expression: Expression, column: Column) -> Support:
     """The values that an outcome with this expression and this type can take."""
     if column.is_binary:
         return BINARY
-    match declared_support(expression):
+    if not isinstance(expression.tree, Draw):
+        return Support()
+    match DISTRIBUTIONS[expression.tree.distribution].support:
         case "positive":
             return Support(low=0)
         case "unit":
@@ -78,39 +130,59 @@ def outcome_support(expression: Expression, column: Column) -> Support:
     return Support()
 
 
-def _column(name: str, expression: Expression, trial: FloatArray) -> Column:
-    """The type that its distribution has, or else the one that the trial shows."""
-    if not np.isfinite(trial).all():
-        raise InputError(f'"{name}" is sometimes infinite', "variables", name)
-    width = len(trial) if trial.ndim == 3 else None
-    match declared_support(expression):
-        case "binary":
-            return Column("binary", width=width)
-        case "positive" | "unit" | "interval":
-            return Column("real", width=width)
-
-    kind = Column.of_numbers(trial).kind
-    is_constant = trial.min() == trial.max()
-    if kind == "binary" and (is_constant or _is_unbounded_count(expression)):
-        return Column("integer", width=width)
-    return Column(kind, width=width)
-
-
-def _is_unbounded_count(expression: Expression) -> bool:
-    """Whether it is a draw that can exceed 1, however rarely, since it rests on a count."""
-    if not isinstance(expression.tree, Draw):
-        return False
-    draws = [node for node in expression.tree.walk() if isinstance(node, Draw)]
-    return any(draw.distribution in _UNBOUNDED_COUNTS for draw in draws)
+def has_finite_mean(
+    declaration: Declaration, constants: Mapping[str, FloatArray], ranges: Mapping[str, Ranges]
+) -> bool:
+    """Whether every draw in the outcome's expression is known to have a mean."""
+    if not declaration.outcome:
+        return True
+    expression = declaration.variables[declaration.outcome]
+    for node in expression.tree.walk():
+        if isinstance(node, Draw) and node.distribution == "cauchy":
+            return False
+        if isinstance(node, Draw) and node.distribution == "student_t":
+            df = node.children[node.keywords.index("df")]
+            if union(elements(range_of(expression, df, constants, ranges))).low <= 1:
+                return False
+    return True
 
 
-def _with_labels(treatment: Column, arms: Arms) -> Column:
-    """A two-valued treatment is held as 0 and 1. Any other two values become its labels."""
-    if treatment.kind == "binary":
-        return treatment
-    if treatment.kind == "integer":
-        return Column("category", tuple(int(value) for value in arms))
-    return Column("category", tuple(arms))
+def _column(ranges: Ranges, labels: Sequence[float]) -> Column:
+    """A category if it has `labels` other than 0 and 1, or else the narrowest kind of number."""
+    width = len(ranges) if isinstance(ranges, tuple) else None
+    values = union(elements(ranges))
+    if values.is_binary:
+        return Column("binary", width=width)
+    if len(labels) > 1:
+        plain = tuple(int(label) if values.whole else label for label in labels)
+        return Column("category", plain, width)
+    return Column("integer" if values.whole else "real", width=width)
+
+
+def _labels(
+    expression: Expression, constants: Mapping[str, FloatArray], ranges: Ranges
+) -> tuple[float, ...]:
+    """The values of a `categorical()` draw, or of a list of them, in the order given.
+
+    Anything else has none, and neither has a draw whose values are themselves variables.
+    """
+
+    def of_item(node: Node, values: Range) -> tuple[float, ...]:
+        if not isinstance(node, Draw) or node.distribution != "categorical":
+            return ()
+        if "values" not in node.keywords:
+            return values.listed or tuple(range(int(values.high) + 1))
+        given = constant_value(expression, node.children[node.keywords.index("values")], constants)
+        return () if given is None else tuple(dict.fromkeys(given.ravel().tolist()))
+
+    tree = expression.tree
+    items = tree.children if isinstance(tree, Vector) else (tree,)
+    labels = set(map(of_item, items, elements(ranges)))
+    if len(labels) > 1:
+        raise InputError(
+            "a vector's elements must all have the same categories; make each a variable of its own"
+        )
+    return labels.pop()
 
 
 def _known_counterfactuals(declaration: Declaration, has_arms: bool) -> set[str]:

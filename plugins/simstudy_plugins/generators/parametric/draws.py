@@ -50,7 +50,7 @@ def draw_variable(
         except InputError as error:
             error.cause = f'"{name}": {error.cause}'
             raise
-        if np.isnan(value).any():
+        if not noise.is_extreme and np.isnan(value).any():
             raise InputError(f'"{name}" is sometimes undefined, as log(-1) or 0/0 would be')
     return value
 
@@ -64,7 +64,7 @@ def _draw(
 ) -> FloatArray:
     """One draw in an expression: a transform of standard noise, unless a quicker way will do."""
     distribution = DISTRIBUTIONS[node.distribution]
-    parameters, width = _parameters(node, arguments)
+    parameters, width = _parameters(node, arguments, noise.is_extreme)
     # In a whole population, a fixed allocation is no different from a coin for each unit.
     if not noise.is_population:
         if node.distribution == "randomize":
@@ -78,13 +78,17 @@ def _draw(
 
 
 def _parameters(
-    node: Draw, arguments: dict[str, FloatArray]
+    node: Draw, arguments: dict[str, FloatArray], is_extreme: bool
 ) -> tuple[dict[str, FloatArray], int | None]:
-    """A draw's checked parameters, and its width if it is a vector."""
+    """A draw's parameters, and its width if it is a vector.
+
+    They are checked, except at extreme noise: `bernoulli(0.5 + 0.05 * W)` is a law in any sample.
+    """
     distribution = DISTRIBUTIONS[node.distribution]
     if distribution.transform is None:
         raise InputError(f"{node.distribution}() is a prior, and cannot be drawn from")
-    distribution.check(node.distribution, arguments)
+    if not is_extreme:
+        distribution.check(node.distribution, arguments)
 
     widths: set[int] = set()
     # The vectors of categorical() run over its categories, and it draws only one of them.
@@ -120,18 +124,39 @@ def _of_replicate(value: FloatArray, replicate: int) -> FloatArray:
     return value[..., 0 if is_common else replicate, :]
 
 
-def conditional_mean(expression: Expression, earlier: Mapping[str, FloatArray]) -> FloatArray:
-    """The expression's mean given the earlier variables. It must be one that `has_mean`."""
+def conditional_mean(
+    expression: Expression,
+    earlier: Mapping[str, FloatArray],
+    part: Node | None = None,
+    is_extreme: bool = False,
+) -> FloatArray:
+    """The mean of an expression that `has_mean`, or of one `part`, given the earlier variables."""
 
     def mean_of_draw(node: Draw, arguments: dict[str, FloatArray]) -> FloatArray:
-        parameters, width = _parameters(node, arguments)
+        parameters, width = _parameters(node, arguments, is_extreme)
         formula = DISTRIBUTIONS[node.distribution].mean
         assert formula is not None
         mean: FloatArray = formula(**parameters)
         return mean if width is None else mean * np.ones((width, 1, 1))
 
-    value: FloatArray = expression.evaluate(Scope(earlier.__getitem__, draw=mean_of_draw))
+    value: FloatArray = expression.evaluate(Scope(earlier.__getitem__, draw=mean_of_draw), part)
     return value
+
+
+def log_density(
+    expression: Expression, value: FloatArray, earlier: Mapping[str, FloatArray]
+) -> FloatArray:
+    """That of an expression which is one draw, at `value`. A vector's elements are summed."""
+
+    def at_value(node: Draw, arguments: dict[str, FloatArray]) -> FloatArray:
+        parameters, _ = _parameters(node, arguments, is_extreme=True)
+        formula = DISTRIBUTIONS[node.distribution].log_density
+        assert formula is not None
+        by_element: FloatArray = formula(NUMPY, value, **parameters)
+        return by_element.sum(axis=0) if by_element.ndim == 3 else by_element
+
+    density: FloatArray = expression.evaluate(Scope(earlier.__getitem__, draw=at_value))
+    return density
 
 
 @lru_cache(maxsize=4096)

@@ -90,6 +90,25 @@ class Declaration:
         return self.cluster is not None and name in self.cluster.variables
 
     @cached_property
+    def has_unequal_clusters(self) -> bool:
+        """Whether the clusters' sizes are drawn, or use anything but constants."""
+        if self.cluster is None:
+            return False
+        size = self.cluster.size
+        return size.tree.is_random or any(name not in self.constants for name in size.names)
+
+    @cached_property
+    def causes_of_size(self) -> frozenset[str]:
+        """All that the clusters' sizes are computed from."""
+        names = self.cluster.size.names if self.cluster else ()
+        return frozenset().union(*(self.ancestors.get(name, ()) for name in names))
+
+    @property
+    def sizes_follow_treatment(self) -> bool:
+        """Whether the treatment changes how many members a cluster has."""
+        return self.treatment in self.causes_of_size
+
+    @cached_property
     def ancestors(self) -> dict[str, frozenset[str]]:
         """For every name that an expression may use: itself, and all that it is computed from."""
         ancestors: dict[str, frozenset[str]] = {}

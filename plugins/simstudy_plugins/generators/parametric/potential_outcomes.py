@@ -6,7 +6,7 @@ and with the variables that it affects computed anew.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,8 +17,9 @@ from simstudy.expressions import DISTRIBUTIONS, Draw, normal_quantile
 from simstudy.interfaces import FloatArray, InputError, IntArray, under
 from simstudy_plugins.causal.potential_outcomes import Arm, PotentialOutcomes
 from simstudy_plugins.generators.parametric.draws import conditional_mean, draw_variable, has_mean
+from simstudy_plugins.generators.parametric.hidden_causes import HiddenCauses
 from simstudy_plugins.generators.parametric.options import CLUSTER_SIZE, Cluster, Declaration
-from simstudy_plugins.numerics.noise import Noise
+from simstudy_plugins.numerics.noise import Noise, PopulationNoise
 
 MAX_ROWS = 100_000_000
 
@@ -58,17 +59,20 @@ class DeclaredOutcomes(PotentialOutcomes):
         declaration: The law.
         arms: The treatment's two values. None stands for a dose: arm 0 is then the dose that was
             drawn, and arm 1 is one unit more.
+        labels: Those of each variable that is stored as a category.
     """
 
     def __init__(
         self,
         declaration: Declaration,
         arms: Arms | None,
+        labels: Mapping[str, tuple[float, ...]],
         noise: Noise,
         fixed: Mapping[str, FloatArray],
     ) -> None:
         self.declaration = declaration
         self.arms = arms
+        self.labels = labels
         self.noise = noise
         self._cluster_noise = noise
         self._cluster_of_unit: IntArray | None = None
@@ -102,6 +106,8 @@ class DeclaredOutcomes(PotentialOutcomes):
         with under("cluster", "size"):
             cluster.size.reads(earlier)
         sizes = draw_variable("cluster", "size", cluster.size, earlier, self._cluster_noise)
+        if self._cluster_noise.is_extreme:
+            return np.maximum(sizes, 0)
         if sizes.ndim > 2 or ((sizes < 0) | (sizes % 1 != 0)).any():
             raise InputError(
                 "a cluster's size must be a whole number, 0 or more", "cluster", "size"
@@ -148,13 +154,18 @@ class DeclaredOutcomes(PotentialOutcomes):
             else:
                 world.by_unit[name] = self._draw(name, world.by_unit, self.noise)
 
-    def _world(self, arm: Arm, outcome: FloatArray | None = None) -> _World:
-        """The variables when the treatment is set to `arm`, and the outcome too if it is given."""
+    def _intervened(self, arm: Arm) -> _World:
+        """The treatment set to `arm`, with none of the variables that it affects."""
         world = self._unaffected.copy()
         # The treatment that was drawn is in place already, for units and for clusters.
         if arm is not self.treatment:
             self._set_treatment(world.by_unit, arm)
             self._set_treatment(world.by_cluster, arm)
+        return world
+
+    def _world(self, arm: Arm, outcome: FloatArray | None = None) -> _World:
+        """The variables when the treatment is set to `arm`, and the outcome too if it is given."""
+        world = self._intervened(arm)
         if outcome is not None:
             world.by_unit[self._outcome_name] = outcome
         self._complete(world, self.declaration.affected)
@@ -168,8 +179,11 @@ class DeclaredOutcomes(PotentialOutcomes):
             values[name] = values[name] + arm
 
     def _world_of_arm(self, arm: int) -> _World:
+        """An arm's world, as far as the outcome's causes."""
         if arm not in self._worlds_by_arm:
-            self._worlds_by_arm[arm] = self._world(arm)
+            causes = self.declaration.ancestors[self._outcome_name] - {self._outcome_name}
+            world = self._worlds_by_arm[arm] = self._intervened(arm)
+            self._complete(world, [name for name in self.declaration.affected if name in causes])
         return self._worlds_by_arm[arm]
 
     @property
@@ -191,23 +205,65 @@ class DeclaredOutcomes(PotentialOutcomes):
     @cached_property
     def propensity(self) -> FloatArray:
         """The mean of the treatment's expression, given all that comes before it."""
-        expression = self.declaration.variables[self._treatment_name]
-        return self._coded(conditional_mean(expression, self._unaffected.by_unit))
+        return self._propensity_given(self._unaffected.by_unit)
+
+    def _propensity_given(self, values: Mapping[str, FloatArray]) -> FloatArray:
+        return self._coded(self._mean_of(self._treatment_name, values))
+
+    def _mean_of(self, name: str, earlier: Mapping[str, FloatArray]) -> FloatArray:
+        expression = self.declaration.variables[name]
+        with under("variables", name):
+            return conditional_mean(expression, earlier, is_extreme=self.noise.is_extreme)
+
+    def given_covariates(self, of_propensity: Callable[[FloatArray], FloatArray]) -> FloatArray:
+        """Its mean over those causes of the treatment that are not covariates."""
+        hidden_causes = HiddenCauses.of(self.declaration)
+        if not hidden_causes.redrawn:
+            return of_propensity(self.propensity)
+        assert isinstance(self.noise, PopulationNoise)
+        return hidden_causes.average(
+            lambda values: of_propensity(self._propensity_given(values)),
+            self._unaffected.by_unit,
+            self.noise,
+        )
+
+    def cluster_size_under(self, arm: int) -> FloatArray | None:
+        """The size that each point's cluster would have in an arm."""
+        cluster = self.declaration.cluster
+        if cluster is None or not self.declaration.sizes_follow_treatment:
+            return self.cluster_size
+        return self._draw_sizes(cluster, self._intervened(arm).by_cluster)
 
     @cached_property
     def observed(self) -> Mapping[str, FloatArray]:
         """Every variable, constant and per-replicate value by name, with no intervention."""
         if not self.declaration.treatment:
-            return self._unaffected.by_unit
-        return self._world(self.treatment).by_unit | {self._treatment_name: self.treatment}
+            return self._stored(self._unaffected.by_unit)
+        values = self._world(self.treatment).by_unit
+        return self._stored(values) | {self._treatment_name: self._stored_treatment}
+
+    @property
+    def _stored_treatment(self) -> FloatArray:
+        name = self._treatment_name
+        if self.arms is None and name in self.labels:
+            return _codes(self.treatment, self.labels[name])
+        return self.treatment
+
+    def _stored(self, values: dict[str, FloatArray]) -> dict[str, FloatArray]:
+        """The variables as a block stores them, with each category's position for its value."""
+        categories = [name for name in self.labels if name != self.declaration.treatment]
+        return values | {name: _codes(values[name], self.labels[name]) for name in categories}
 
     def variables(self, treatment: FloatArray, outcome: FloatArray) -> Mapping[str, FloatArray]:
         """Every variable, with those that follow from these two computed anew."""
-        return self._world(treatment, outcome).by_unit | {self._treatment_name: treatment}
+        return self._stored(self._world(treatment, outcome).by_unit) | {
+            self._treatment_name: treatment
+        }
 
     def outcome(self, arm: Arm) -> FloatArray:
         """The outcome in the world where the treatment is `arm`."""
         world = self._world_of_arm(arm) if isinstance(arm, int) else self._world(arm)
+        self._complete(world, [self._outcome_name])
         return world.by_unit[self._outcome_name]
 
     def mean(self, arm: int) -> FloatArray:
@@ -215,7 +271,15 @@ class DeclaredOutcomes(PotentialOutcomes):
         expression = self.declaration.variables[self._outcome_name]
         if not has_mean(expression.tree):
             return self.outcome(arm)
-        return conditional_mean(expression, self._world_of_arm(arm).by_unit)
+        return self._mean_of(self._outcome_name, self._world_of_arm(arm).by_unit)
+
+    def observed_mean(self) -> FloatArray:
+        """The outcome's mean given all before it, or else the outcome, with no intervention."""
+        name, treatment = self._outcome_name, self.declaration.treatment
+        values = self._world(self.treatment) if treatment else self._unaffected
+        if not has_mean(self.declaration.variables[name].tree):
+            return values.by_unit[name]
+        return self._mean_of(name, values.by_unit)
 
     def outcome_scores(self) -> tuple[FloatArray, FloatArray]:
         """The normal score of the outcome's one draw, which both arms share."""
@@ -235,3 +299,11 @@ class DeclaredOutcomes(PotentialOutcomes):
         if name == self.declaration.treatment:
             raise KeyError(name)
         return self._unaffected.by_unit[name]
+
+
+def _codes(values: FloatArray, labels: tuple[float, ...]) -> FloatArray:
+    """The position of each value among the labels."""
+    if labels == tuple(range(len(labels))):
+        return values
+    order = np.argsort(labels)
+    return order[np.searchsorted(labels, values, sorter=order)].astype(float)

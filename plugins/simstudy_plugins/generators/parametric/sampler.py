@@ -25,23 +25,33 @@ from simstudy.interfaces import (
     under,
 )
 from simstudy_plugins.causal.adjust import Adjustable
+from simstudy_plugins.causal.estimands import (
+    CAUSAL_ESTIMANDS,
+    Contrast,
+    Population,
+)
 from simstudy_plugins.causal.law import LawSampler
 from simstudy_plugins.causal.potential_outcomes import PotentialOutcomes
+from simstudy_plugins.generators.parametric.algebra import Algebra
 from simstudy_plugins.generators.parametric.columns import (
+    check_role_types,
     complete_schema,
-    declared_support,
+    declared_ranges,
+    has_finite_mean,
+    has_several_arms,
     outcome_support,
     treatment_arms,
 )
 from simstudy_plugins.generators.parametric.draws import draw_variable
+from simstudy_plugins.generators.parametric.hidden_causes import INNER_POINTS, HiddenCauses
 from simstudy_plugins.generators.parametric.options import CLUSTER_SIZE, Declaration
 from simstudy_plugins.generators.parametric.potential_outcomes import DeclaredOutcomes
-from simstudy_plugins.numerics.integration import Averager
+from simstudy_plugins.numerics.integration import Integrator
 from simstudy_plugins.numerics.noise import Noise, TrialNoise
 
 MAX_NUMBERS = 1_000_000_000
-#: The replicates and rows of the trial that shows the columns' types. Values that are drawn once
-#: a replicate need many replicates to show theirs.
+#: The replicates and rows of the trial that shows a law's faults before it is run. Values that are
+#: drawn once a replicate need many replicates to show theirs.
 _TRIAL_SHAPE = (1, 512)
 _PER_REPLICATE_TRIAL_SHAPE = (32, 64)
 
@@ -77,8 +87,20 @@ class ParametricSampler(LawSampler):
 
         trial = self._trial()
         self._widths = {name: len(values) for name, values in trial.items() if np.ndim(values) == 3}
-        self.arms = treatment_arms(declaration, trial)
-        self._complete_schema = complete_schema(declaration, trial, self.arms, self.hidden_names())
+        ranges = declared_ranges(declaration, self.constants)
+        check_role_types(declaration, ranges, trial)
+        self.arms = treatment_arms(declaration, ranges)
+        self.has_finite_means = has_finite_mean(declaration, self.constants, ranges)
+        self.sizes_follow_treatment = declaration.sizes_follow_treatment
+        self._has_several_arms = has_several_arms(declaration, ranges)
+        self._complete_schema = complete_schema(
+            declaration, self.constants, ranges, self.hidden_names()
+        )
+        self._labels = {
+            name: tuple(map(float, column.labels))
+            for name, column in self._complete_schema.columns.items()
+            if column.labels
+        }
 
         columns = dict(self._complete_schema.columns)
         if declaration.outcome:
@@ -94,17 +116,25 @@ class ParametricSampler(LawSampler):
         replicates, rows = shape
         fixed = self.fixed_values(Streams().over(range(replicates)))
         noise = TrialNoise(replicates, rows)
-        return DeclaredOutcomes(self.declaration, None, noise, fixed).observed
+        trial = DeclaredOutcomes(self.declaration, None, {}, noise, fixed).observed
+        for name in self.declaration.visible:
+            if not np.isfinite(trial[name]).all():
+                raise InputError(f'"{name}" is sometimes infinite', "variables", name)
+        return trial
 
     @property
     def schema(self) -> Schema:
         """The visible variables, after the cluster's id if there is one."""
         return self._schema
 
+    def fixed_names(self) -> Sequence[str]:
+        """The constants and the per-replicate values."""
+        return [*self.declaration.constants, *self.declaration.per_replicate]
+
     def hidden_names(self) -> Sequence[str]:
         """The constants, per-replicate values and hidden variables, and the cluster's size."""
         declaration = self.declaration
-        names = [*declaration.constants, *declaration.per_replicate, *declaration.hidden]
+        names = [*self.fixed_names(), *declaration.hidden]
         if declaration.cluster:
             names.append(CLUSTER_SIZE)
         return names
@@ -140,21 +170,17 @@ class ParametricSampler(LawSampler):
     @property
     def is_ragged(self) -> bool:
         """Whether the clusters' sizes are drawn, or use anything but constants."""
-        if self.declaration.cluster is None:
-            return False
-        size = self.declaration.cluster.size
-        return size.tree.is_random or any(name not in self.constants for name in size.names)
+        return self.declaration.has_unequal_clusters
 
     def potential_outcomes(
         self, noise: Noise, fixed: Mapping[str, FloatArray]
     ) -> PotentialOutcomes:
         """The declared variables, as functions of this noise."""
-        return DeclaredOutcomes(self.declaration, self.arms, noise, fixed)
+        return DeclaredOutcomes(self.declaration, self.arms, self._labels, noise, fixed)
 
     def batch(self, units: PotentialOutcomes, streams: Streams) -> Batch:
         """The units' data sets, with values deleted as `missing` says."""
         complete = attrs.evolve(super().batch(units, streams), schema=self._complete_schema)
-        self._check_binary_roles(complete)
         if not self.declaration.missing:
             return complete
         columns = dict(complete.columns)
@@ -162,27 +188,65 @@ class ParametricSampler(LawSampler):
             columns[name] = self._with_deletions(name, complete[name], units)
         return attrs.evolve(complete, schema=self._schema, columns=columns, full=complete)
 
-    def _check_binary_roles(self, complete: Batch) -> None:
-        """Refuse a treatment or outcome that only the trial showed to be binary, if it is not."""
-        for name in self.declaration.roles.values():
-            is_declared_binary = declared_support(self.declaration.variables[name]) == "binary"
-            if is_declared_binary or not complete.schema.columns[name].is_binary:
-                continue
-            values = complete[name]
-            if ((values != 0) & (values != 1)).any():
-                raise InputError(
-                    f'"{name}" is nearly always binary, but not always', "variables", name
-                )
-
     def _with_deletions(
         self, name: str, values: FloatArray, units: PotentialOutcomes
     ) -> FloatArray:
         expression = self.declaration.missing[name]
-        chance = draw_variable("missing", name, expression, units.observed, units.noise)
+        variables = dict(units.observed)
+        for category in self._labels.keys() & expression.names:
+            variables[category] = np.take(self._labels[category], variables[category].astype(int))
+        chance = draw_variable("missing", name, expression, variables, units.noise)
         if ((chance < 0) | (chance > 1)).any():
             raise InputError("a chance of being missing is between 0 and 1", "missing", name)
         is_deleted = units.noise.uniform(("missing", name), self._widths.get(name)) < chance
         return np.where(is_deleted, np.nan, values)
+
+    # Causal truths.
+
+    def truths(self) -> Mapping[str, Truth]:
+        """As for any law. One that cannot be computed says why, if it is asked for."""
+        obstacle = self._obstacle_to_causal_truths()
+        if obstacle is None:
+            return super().truths()
+        refusal = LawTruth(partial(_refuse, obstacle))
+        return {estimand.name: refusal for estimand in CAUSAL_ESTIMANDS}
+
+    def _obstacle_to_causal_truths(self) -> str | None:
+        declaration = self.declaration
+        if not (declaration.treatment and declaration.outcome):
+            return None
+        if self._has_several_arms:
+            return (
+                f'the treatment "{declaration.treatment}" has three or more values, so no one '
+                'effect is defined; give it two, or declare the truth under "estimands:"'
+            )
+        reads_size = CLUSTER_SIZE in declaration.ancestors[declaration.outcome]
+        if self.sizes_follow_treatment and reads_size:
+            return (
+                f'the treatment changes "{CLUSTER_SIZE}", which the outcome uses; write its '
+                'formula in its place, or declare the truth under "estimands:"'
+            )
+        return None
+
+    def exact_value(self, contrast: Contrast, fixed: Mapping[str, FloatArray]) -> float | None:
+        """The contrast, if the variables cancel from the arms' means or from their difference."""
+        algebra = Algebra(self.declaration, fixed, self.has_finite_means)
+        means = [algebra.mean_under(self.arms, arm) for arm in contrast.arms]
+        if contrast is Contrast.DIFFERENCE:
+            return (means[0] - means[1]).constant
+        if any(mean.constant is None for mean in means):
+            return None
+        return float(contrast.of(*(np.array(mean.constant) for mean in means)))
+
+    def exact_mean(self, fixed: Mapping[str, FloatArray]) -> float | None:
+        """The outcome's mean, if no variable has a part in it."""
+        return Algebra(self.declaration, fixed, self.has_finite_means).observed_mean().constant
+
+    def integrator_for(self, population: Population) -> Integrator:
+        """The overlap's weights take an inner integral if the treatment has hidden causes."""
+        if population is Population.OVERLAP and HiddenCauses.of(self.declaration).redrawn:
+            return attrs.evolve(self.integrator, cost=2 * INNER_POINTS)
+        return self.integrator
 
     # Truths other than the causal ones.
 
@@ -191,9 +255,8 @@ class ParametricSampler(LawSampler):
         declaration = self.declaration
         truths = {}
         if declaration.outcome:
-            outcome = declaration.outcome
-            truths["mean"] = self.expectation(partial(_observed_mean, outcome), [outcome])
-        for name in (*declaration.constants, *declaration.per_replicate):
+            truths["mean"] = self.outcome_mean()
+        for name in self.fixed_names():
             if name in self._widths:
                 for index in range(self._widths[name]):
                     element = partial(_element, name, index)
@@ -206,8 +269,7 @@ class ParametricSampler(LawSampler):
         """The truth of an expression. One of constants and per-replicate values alone is exact."""
         declaration = self.declaration
         names = expression.reads([*declaration.ancestors, *self.schema.latent])
-        fixed_names = {*declaration.constants, *declaration.per_replicate}
-        if not fixed_names.issuperset(names):
+        if not set(names).issubset(self.fixed_names()):
             return super().declare(expression)
         return self._fixed_truth(lambda fixed: expression.evaluate(Scope(fixed.__getitem__)), names)
 
@@ -231,5 +293,5 @@ def _element(name: str, index: int, fixed: Mapping[str, FloatArray]) -> FloatArr
     return fixed[name][index, ...]
 
 
-def _observed_mean(name: str, units: PotentialOutcomes, average: Averager) -> FloatArray:
-    return average(np.broadcast_to(units.observed[name], units.noise.shape))
+def _refuse(cause: str, tolerance: float) -> Value:
+    raise InputError(cause)

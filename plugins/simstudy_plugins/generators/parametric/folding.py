@@ -1,0 +1,48 @@
+"""The parts of an expression that can be computed before anything is drawn."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from simstudy.expressions import Call, Chain, Constant, Draw, Expression, Name, Node, Scope
+from simstudy.interfaces import FloatArray
+
+_OPERATORS = frozenset(
+    {"+", "-", "*", "/", "**", "%", "//", "<", "<=", ">", ">=", "==", "!=", "and", "or"}
+)
+
+
+def constant_value(
+    expression: Expression, node: Node, constants: Mapping[str, FloatArray]
+) -> FloatArray | None:
+    """The number or vector that a node comes to, or None if it needs more than constants."""
+    for part in node.walk():
+        if isinstance(part, Draw):
+            return None
+        if isinstance(part, Name) and not _is_known(part.name, expression, constants):
+            return None
+    is_text = isinstance(node, Constant) and isinstance(node.value, str)
+    if is_text or (isinstance(node, Name) and isinstance(expression.bound.get(node.name), str)):
+        return None
+    value: FloatArray = expression.evaluate(Scope(constants.__getitem__), node)
+    return np.asarray(value)
+
+
+def _is_known(name: str, expression: Expression, constants: Mapping[str, FloatArray]) -> bool:
+    return name in expression.bound or name in constants
+
+
+def apply(operation: str, arguments: Sequence[FloatArray]) -> FloatArray:
+    """The value of one of the language's operators or elementwise functions."""
+    by_name = {str(position): argument for position, argument in enumerate(arguments)}
+    names = tuple(Name(name) for name in by_name)
+    node: Node
+    if operation in _OPERATORS:
+        node = Chain((operation,), children=names)
+    else:
+        node = Call(operation, children=names)
+    with np.errstate(all="ignore"):
+        value: FloatArray = Scope(by_name.__getitem__).number(node, {})
+    return value

@@ -1,0 +1,217 @@
+"""Means over the points of a law, and what an integrand's values say of their own error."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import attrs
+import numpy as np
+
+from simstudy.interfaces import FloatArray, InputError
+from simstudy_plugins.numerics.noise import PopulationNoise
+from simstudy_plugins.numerics.tails import TailNoise
+
+NO_FINITE_VALUE = "this estimand has no finite value under the law"
+_TOO_HEAVY = (
+    f"{NO_FINITE_VALUE}, or a tail too heavy to integrate; "
+    'under "estimands:", declare its value, or another estimand such as a median()'
+)
+
+#: A law may be undefined with this chance, as `log(10 + normal())` is, since no sample shows it.
+_NEGLIGIBLE_CHANCE = 1e-6
+#: If values get this large, an infinite one among them is growth, and not rounding.
+_OVERFLOWING = 1e100
+#: Values that are this near their mean, relative to it, differ from it only by rounding.
+_ROUNDING = 1e-12
+#: An integrand is sparse if its effective number of points is under this fraction of them.
+_LEAST_EFFECTIVE_FRACTION = 0.02
+#: An integrand's tail starts at this quantile of its influence under the law.
+_TAIL_QUANTILE = 0.98
+#: No more than this fraction of an integral may come from the outermost points.
+_MOST_OUTERMOST = 0.05
+#: The Pareto shape k of the terms is taken between these fractions of them, from the largest.
+_SHAPE_FRACTIONS = np.array([1 / 1024, 1 / 128, 1 / 16])
+_LEAST_POINTS_FOR_SHAPE = 2**14
+#: Terms have no variance from k = 0.5, and no mean from k = 1. These leave room for k's error.
+_HEAVY_SHAPE = 0.4
+_LARGEST_SHAPE = 0.8
+
+
+def weighted_mean(values: FloatArray, weights: FloatArray | None = None) -> FloatArray:
+    """The mean along the last axis, which keeps a length of 1. Weights have the values' shape."""
+    if weights is None:
+        mean: FloatArray = np.atleast_2d(values).mean(axis=-1, keepdims=True)
+        return mean
+    total: FloatArray = (values * weights).sum(axis=-1, keepdims=True)
+    total_weight: FloatArray = weights.sum(axis=-1, keepdims=True)
+    return total / total_weight
+
+
+@attrs.frozen(eq=False, slots=False)
+class Integrand:
+    """Values f to average with weights h, for E[h f] / E[h]. Each is `(scramblings, points)`."""
+
+    noise: PopulationNoise
+    values: FloatArray
+    weights: FloatArray | None
+
+    @classmethod
+    def where_defined(
+        cls, noise: PopulationNoise, values: FloatArray, weights: FloatArray | None
+    ) -> Integrand:
+        """The integrand without any points, beyond a sample's reach, at which it is undefined."""
+        if not isinstance(noise, TailNoise):
+            return cls(noise, values, weights)
+        if weights is None:
+            weights = np.ones(noise.shape)
+        is_defined = np.isfinite(values * weights)
+        is_negligible = (noise.weights * ~is_defined).mean() < _NEGLIGIBLE_CHANCE
+        if is_defined.all() or not is_negligible:
+            return cls(noise, values, weights)
+        if np.abs(values[is_defined]).max() > _OVERFLOWING:
+            raise InputError(_TOO_HEAVY)
+        return cls(noise, np.where(is_defined, values, 0), np.where(is_defined, weights, 0))
+
+    @cached_property
+    def _all_weights(self) -> FloatArray | None:
+        if isinstance(self.noise, TailNoise) and self.weights is not None:
+            return self.weights * self.noise.weights
+        return self.weights
+
+    @cached_property
+    def means(self) -> FloatArray:
+        """The mean of each scrambling, `(scramblings, 1)`."""
+        return weighted_mean(self.values, self._all_weights)
+
+    @cached_property
+    def _influence(self) -> FloatArray:
+        """h (f - mean) / E[h] at each point, or 0 where that is undefined."""
+        mean = self.means.mean()
+        influence = self.values - mean
+        influence[np.abs(influence) <= _ROUNDING * abs(mean)] = 0
+        if self.weights is not None and self._all_weights is not None:
+            influence *= self.weights / self._all_weights.mean()
+        return np.where(np.isfinite(influence), influence, 0)
+
+    @cached_property
+    def _terms(self) -> FloatArray:
+        """The influence times the points' weights, in order. The error is that of their mean."""
+        if isinstance(self.noise, TailNoise):
+            return np.sort(self._influence * self.noise.weights, axis=None)
+        return np.sort(self._influence, axis=None)
+
+    @property
+    def sd(self) -> float:
+        """The standard deviation of its terms."""
+        return float(self._terms.std())
+
+    @property
+    def largest_influence(self) -> float:
+        """How far from its mean it was seen to go."""
+        return float(np.abs(self._influence).max())
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether a few points make most of its variation, as with a rare event or a heavy tail."""
+        sizes = np.abs(self._terms)
+        return bool(sizes.mean() ** 2 < _LEAST_EFFECTIVE_FRACTION * (sizes**2).mean())
+
+    def tail_excess(self) -> FloatArray:
+        """How far each point's influence exceeds what is usual under the law, or 0."""
+        assert isinstance(self.noise, TailNoise)
+        sizes = np.abs(self._influence)
+        usual = np.quantile(sizes[:, self.noise.from_law], _TAIL_QUANTILE)
+        excess: FloatArray = np.maximum(sizes - usual, 0)
+        return excess
+
+    def unresolved_error(self) -> float:
+        """The error of its mean that the spread of the scramblings may not show.
+
+        It is that of two points on the wrong side of its largest step, and of what may lie beyond
+        the outermost points and beyond the largest term.
+        """
+        largest_step = float(np.diff(self._terms).max())
+        error = 2 * largest_step / self._terms.size + self._outermost_mass
+        shape = min(self._pareto_shape, _LARGEST_SHAPE)
+        if shape > _HEAVY_SHAPE:
+            rank = int(self._terms.size * _SHAPE_FRACTIONS[0])
+            largest_expected = self._descending_sizes[rank] * rank**shape
+            error += largest_expected * shape / (1 - shape) / self._terms.size
+        return error
+
+    def require_finite_mean(self) -> None:
+        """Raise `InputError` if its integral does not settle as the points go further out."""
+        mass = np.abs(self._terms).mean()
+        if self._outermost_mass > _MOST_OUTERMOST * mass or self._pareto_shape > _LARGEST_SHAPE:
+            raise InputError(_TOO_HEAVY)
+
+    @cached_property
+    def _outermost_mass(self) -> float:
+        if not isinstance(self.noise, TailNoise):
+            return 0.0
+        sizes = np.abs(self._influence) * self.noise.weights
+        return float((sizes * self.noise.is_outermost).mean())
+
+    @cached_property
+    def _descending_sizes(self) -> FloatArray:
+        """Those of its terms, about the median, since a heavy tail throws the mean far off."""
+        assert isinstance(self.noise, TailNoise) and self._all_weights is not None
+        centre = np.median(self.values[:, self.noise.from_law])
+        terms = (self.values - centre) * self._all_weights / self._all_weights.mean()
+        return np.sort(np.abs(terms), axis=None)[::-1]
+
+    @cached_property
+    def _pareto_shape(self) -> float:
+        """k, where the term of rank r is like r**-k. Of two ranges, since a step spoils one."""
+        if not isinstance(self.noise, TailNoise) or self._terms.size < _LEAST_POINTS_FOR_SHAPE:
+            return 0.0
+        sizes = self._descending_sizes[(self._terms.size * _SHAPE_FRACTIONS).astype(np.intp)]
+        if sizes[-1] == 0:
+            return 0.0
+        return float((-np.diff(np.log(sizes)) / np.diff(np.log(_SHAPE_FRACTIONS))).min())
+
+
+@attrs.frozen
+class Averager:
+    """Takes means over the points of each scrambling, and keeps what it averaged.
+
+    Attributes:
+        noise: The points.
+        weights: A weight that each point always has, such as the size of its cluster.
+        nudge: Each mean is moved up or down by this many times its unresolved error.
+        integrands: What it has averaged, in order. Those from `weighted_by` share the list.
+    """
+
+    noise: PopulationNoise
+    weights: FloatArray | None = None
+    nudge: float = 0.0
+    integrands: list[Integrand] = attrs.field(factory=list)
+
+    def weighted_by(self, weights: FloatArray | None) -> Averager:
+        """The same, with these weights in place of its own."""
+        return attrs.evolve(self, weights=weights)
+
+    def __call__(self, values: FloatArray, weights: FloatArray | None = None) -> FloatArray:
+        """From `(scramblings, points)` to `(scramblings, 1)`. `weights` multiply its own."""
+        if np.ndim(values) > 2:
+            return np.array([self(element, weights) for element in values])
+        if weights is None:
+            weights = self.weights
+        elif self.weights is not None:
+            weights = self.weights * weights
+        if weights is not None:
+            weights = np.broadcast_to(weights, self.noise.shape)
+
+        values = np.broadcast_to(values, self.noise.shape)
+        integrand = Integrand.where_defined(self.noise, values, weights)
+        self.integrands.append(integrand)
+        if not self.nudge:
+            return integrand.means
+        return integrand.means + self.nudge * integrand.unresolved_error() * self._signs()
+
+    def _signs(self) -> FloatArray:
+        """1 or -1 for each scrambling. Successive means get orthogonal ones, so none cancel."""
+        seeds = np.array(self.noise.seeds)[:, None]
+        pattern = len(self.integrands) % 7 + 1
+        signs: FloatArray = np.power(-1.0, np.bitwise_count(seeds & pattern))
+        return signs
