@@ -171,8 +171,12 @@ class CausalEstimator(Estimator):
         self.columns(schema)
         treatment = schema.columns[schema.role("treatment")]
         outcome = schema.columns[schema.role("outcome")]
-        if len(outcome.labels) > 2 or len(treatment.labels) > 2:
-            raise InputError("the treatment and outcome must each be numbers, or two categories")
+        for role, column in (("treatment", treatment), ("outcome", outcome)):
+            if len(column.labels) > 2:
+                raise InputError(
+                    f'the {role} "{schema.role(role)}" has {len(column.labels)} categories, and '
+                    "this estimator takes only two, or a number; use regression"
+                )
         if treatment.kind == "real" and not self.takes_doses:
             raise InputError(f'the treatment "{schema.role("treatment")}" must have two values')
         for estimand in estimands:

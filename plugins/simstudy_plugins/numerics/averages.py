@@ -30,8 +30,8 @@ _TAIL_QUANTILE = 0.98
 #: No more than this fraction of an integral may come from the outermost points.
 _MOST_OUTERMOST = 0.05
 #: The Pareto shape k of the terms is taken between these fractions of them, from the largest.
-_SHAPE_FRACTIONS = np.array([1 / 1024, 1 / 128, 1 / 16])
-_LEAST_POINTS_FOR_SHAPE = 2**14
+_SHAPE_FRACTIONS = np.array([1 / 4096, 1 / 1024, 1 / 256, 1 / 64])
+_LEAST_POINTS_FOR_SHAPE = 2**15
 #: Terms have no variance from k = 0.5, and no mean from k = 1. These leave room for k's error.
 _HEAVY_SHAPE = 0.4
 _LARGEST_SHAPE = 0.8
@@ -134,8 +134,8 @@ class Integrand:
         error = 2 * largest_step / self._terms.size + self._outermost_mass
         shape = min(self._pareto_shape, _LARGEST_SHAPE)
         if shape > _HEAVY_SHAPE:
-            rank = int(self._terms.size * _SHAPE_FRACTIONS[0])
-            largest_expected = self._descending_sizes[rank] * rank**shape
+            rank = int(self._terms.size * _SHAPE_FRACTIONS[1])
+            largest_expected = self._descending_terms[rank] * rank**shape
             error += largest_expected * shape / (1 - shape) / self._terms.size
         return error
 
@@ -153,22 +153,33 @@ class Integrand:
         return float((sizes * self.noise.is_outermost).mean())
 
     @cached_property
-    def _descending_sizes(self) -> FloatArray:
-        """Those of its terms, about the median, since a heavy tail throws the mean far off."""
+    def _sizes(self) -> FloatArray:
+        """|h (f - median)| / E[h]. It is not about the mean, which a heavy tail throws far off."""
         assert isinstance(self.noise, TailNoise) and self._all_weights is not None
-        centre = np.median(self.values[:, self.noise.from_law])
-        terms = (self.values - centre) * self._all_weights / self._all_weights.mean()
-        return np.sort(np.abs(terms), axis=None)[::-1]
+        median = np.median(self.values[:, self.noise.from_law])
+        sizes: FloatArray = np.abs((self.values - median) * self.weights)
+        return sizes / float(self._all_weights.mean())
+
+    @cached_property
+    def _descending_terms(self) -> FloatArray:
+        assert isinstance(self.noise, TailNoise)
+        return np.sort(self._sizes * self.noise.weights, axis=None)[::-1]
 
     @cached_property
     def _pareto_shape(self) -> float:
-        """k, where the term of rank r is like r**-k. Of two ranges, since a step spoils one."""
+        """That of its terms, unless it is only the points' weights that make them heavy."""
         if not isinstance(self.noise, TailNoise) or self._terms.size < _LEAST_POINTS_FOR_SHAPE:
             return 0.0
-        sizes = self._descending_sizes[(self._terms.size * _SHAPE_FRACTIONS).astype(np.intp)]
-        if sizes[-1] == 0:
-            return 0.0
-        return float((-np.diff(np.log(sizes)) / np.diff(np.log(_SHAPE_FRACTIONS))).min())
+        descending_sizes = np.sort(self._sizes, axis=None)[::-1]
+        return min(_pareto_shape(self._descending_terms), _pareto_shape(descending_sizes))
+
+
+def _pareto_shape(descending: FloatArray) -> float:
+    """k, where the value of rank r is like r**-k: the median of three, as a step spoils one."""
+    sizes = descending[(descending.size * _SHAPE_FRACTIONS).astype(np.intp)]
+    if sizes[-1] == 0:
+        return 0.0
+    return float(np.median(-np.diff(np.log(sizes)) / np.diff(np.log(_SHAPE_FRACTIONS))))
 
 
 @attrs.frozen

@@ -32,8 +32,10 @@ from simstudy_plugins.numerics.tails import Proposal, TailNoise, survey_noise
 Statistic = Callable[[PopulationNoise], Callable[[Averager], FloatArray]]
 
 _SCRAMBLINGS = 8
-#: The points of a scrambling at first, and how many times more each refinement takes.
-_FIRST_POINTS = 1024
+#: Weighted points give skewed values, whose spread takes more of them to measure.
+_TAIL_SCRAMBLINGS = 16
+#: The points of all the scramblings at first, and how many times more each refinement takes.
+_FIRST_POINTS = 8192
 _GROWTH = 8
 #: One piece of noise holds at most this many numbers, unless it would have under 2**8 points.
 _MOST_NUMBERS_HELD = 2**22
@@ -122,12 +124,13 @@ class Integrator:
 
     def noise(self, refinement: int) -> Iterator[PopulationNoise]:
         """Pieces of bounded size that together make 8192 * 8**refinement points or more."""
-        points_wanted = _FIRST_POINTS * _GROWTH**refinement
+        scramblings = _SCRAMBLINGS if self.proposal is None else _TAIL_SCRAMBLINGS
+        points_wanted = _FIRST_POINTS * _GROWTH**refinement // scramblings
         log2_points_held = int(math.log2(_MOST_NUMBERS_HELD / self._work_per_point))
         points_held = 2 ** max(_LEAST_LOG2_POINTS, log2_points_held)
         points = math.ceil(min(points_wanted, points_held) / self.table_rows) * self.table_rows
         # Where a scrambling cannot hold the points wanted, more scramblings make up for it.
-        seeds = range(_SCRAMBLINGS * math.ceil(points_wanted / points))
+        seeds = range(scramblings * math.ceil(points_wanted / points))
         seeds_per_piece = max(1, points_held // points)
         for first in seeds[::seeds_per_piece]:
             piece = SobolNoise(seeds[first : first + seeds_per_piece], points, self.dimensions)
@@ -203,7 +206,7 @@ class Integrator:
     def _is_finished(
         self, estimate: Value, first: _Evaluation, refinement: int, tolerance: float
     ) -> bool:
-        next_points = _SCRAMBLINGS * _FIRST_POINTS * _GROWTH ** (refinement + 1)
+        next_points = _FIRST_POINTS * _GROWTH ** (refinement + 1)
         next_work = next_points * self._work_per_point
         integrand_sd = first.integrands[-1].sd if first.integrands else 0.0
         is_enough = estimate.se <= _RELATIVE_ERROR * integrand_sd or next_work > _USUAL_WORK

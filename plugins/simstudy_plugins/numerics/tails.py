@@ -31,7 +31,7 @@ _SURVEY_SD = 3.0
 #: Beyond this score, a float cannot tell a uniform number from 1.
 _LARGEST_UNIFORM_SCORE = 8.2
 #: A point with a score beyond these is at the end of what can be integrated.
-_OUTERMOST_SCORE: dict[Kind, float] = {"uniform": 7.5, "normal": 20.0}
+_OUTERMOST_SCORE: dict[Kind, float] = {"uniform": 7.5, "normal": 12.0}
 #: Weights are flattened until this many points, or half of those in the tail, count.
 _LEAST_EFFECTIVE_POINTS = 200
 _FLATTENING = 0.7
