@@ -81,8 +81,9 @@ def test_a_law_may_be_undefined_where_no_sample_goes():
     assert abs(value - 0.5 * stats.norm.sf(4) - 0.05 * stats.norm.pdf(4)) <= 4 * se
 
 
-def test_each_replicates_rare_truth_has_an_honest_error():
-    generator = law({"Y": "normal() > cut"}, per_replicate={"cut": "uniform(0, 5.5)"})
+@pytest.mark.parametrize("cut", ["uniform(0, 5.5)", "5.5 - uniform(0, 5.5)"])
+def test_each_replicates_rare_truth_has_an_honest_error(cut):
+    generator = law({"Y": "normal() > cut"}, per_replicate={"cut": cut})
     estimators = {name: {"use": "mean", "estimand": name} for name in ("mean", "cut")}
     rows = run(study(generator, estimators, replicates=20)).estimates.set_index("estimand")
     expected = stats.norm.sf(rows.truth["cut"].to_numpy())
@@ -143,6 +144,12 @@ def test_each_arm_has_its_own_enrolment():
     )
     rows = truths(generator, "ate", "cluster_ate", "mean")
     assert rows.truth.tolist() == pytest.approx([2 * 15 / 20, 1, 2 * 15 / 30], abs=1e-3)
+
+
+def test_an_effect_that_grows_with_the_number_of_clusters_is_refused():
+    generator = law({"A": "bernoulli(0.5)", "Y": "normal(A * cluster)"}, cluster={"size": 3})
+    with pytest.raises(simstudy.InputError, match="depends on n"):
+        truths(generator, "ate")
 
 
 def test_stratified_allocation_treats_those_whom_the_truth_weighs():

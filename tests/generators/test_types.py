@@ -39,13 +39,15 @@ def declaration(text, **options):
         ("B * poisson(3)", "integer"),
         ("B + bernoulli(0.5)", "integer"),
         ("binomial(2, 1e-6)", "integer"),
+        ("B * [1, 2][0]", "binary"),
         ("B * W", "real"),
         ("maximum(W - 9, 0)", "real"),
         ("categorical([1, 0], values=[3, 4])", "category"),
     ],
 )
 def test_a_type_follows_from_the_expression_however_rare_its_values(text, kind):
-    assert ParametricSampler(declaration(text)).schema.columns["Y"].kind == kind
+    column = ParametricSampler(declaration(text)).schema.columns["Y"]
+    assert (column.kind, column.width) == (kind, None)
 
 
 def compound(parts):

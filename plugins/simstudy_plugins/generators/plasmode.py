@@ -54,7 +54,7 @@ class Plasmode(TableOptions, Adjustable):
             to each.
         propensity: An expression of the covariates, in place of `propensity_model`.
         outcome_mean: An expression of the covariates and the treatment, in place of
-            `outcome_model`.
+            `outcome_model`. A treatment of two numbers has the table's values in it.
         outcome_sd: The standard deviation of a continuous outcome's noise, which is then normal.
             By default the noise is drawn from the residuals of the outcome's arm.
     """

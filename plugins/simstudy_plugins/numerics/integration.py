@@ -180,13 +180,18 @@ class Integrator:
         estimates = []
         for statistic in statistics:
             evaluations = [_Evaluation.of(statistic, noise) for noise in pieces]
-            if evaluations[0].is_sparse:
+            if self._needs_own_proposal(statistic, evaluations[0]):
                 own = self._towards_tails(statistic, self._first_evaluation(statistic))
                 estimates.append(own._estimate_in_tails(statistic, refinement=1)[0])
             else:
                 values = np.concatenate([evaluation.values for evaluation in evaluations])
                 estimates.append(_estimate(values, evaluations[0].unresolved_error(), points))
         return estimates
+
+    def _needs_own_proposal(self, statistic: Statistic, evaluation: _Evaluation) -> bool:
+        if any(integrand.largest_influence == 0 for integrand in evaluation.integrands):
+            return self._has_tails(statistic, self._first_evaluation(statistic))
+        return evaluation.is_sparse
 
     def _first_evaluation(self, statistic: Statistic) -> _Evaluation:
         return _Evaluation.of(statistic, next(self.noise(refinement=0)))

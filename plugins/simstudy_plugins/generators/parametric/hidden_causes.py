@@ -50,19 +50,19 @@ class HiddenCauses:
             if treatment in declaration.ancestors[name]:
                 raise _refusal(f'the covariate "{name}" follows the treatment')
 
-        causes = _causes_besides_covariates(declaration, treatment)
+        causes = declaration.causes_besides(treatment, covariates)
         evidence: set[str] = set()
         while True:
             drawn = {name for name in causes if _is_drawn(declaration, name)}
             further = {
                 name
                 for name in covariates
-                if name not in evidence and drawn & _causes_besides_covariates(declaration, name)
+                if name not in evidence and drawn & declaration.causes_besides(name, covariates)
             }
             if not further:
                 break
             evidence |= further
-            causes = causes.union(*(_causes_besides_covariates(declaration, x) for x in further))
+            causes = causes.union(*(declaration.causes_besides(x, covariates) for x in further))
 
         _check_clusters(declaration, drawn)
         for name in sorted(evidence):
@@ -117,20 +117,6 @@ class HiddenCauses:
             expression = self.declaration.variables[name]
             world[name] = draw_variable("variables", name, expression, world, noise)
         return world
-
-
-def _causes_besides_covariates(declaration: Declaration, name: str) -> set[str]:
-    """The variables that reach this one by a path with no covariate on it."""
-    causes: set[str] = set()
-    pending = [name]
-    while pending:
-        for parent in declaration.variables[pending.pop()].names:
-            is_new = parent not in causes and parent not in declaration.chosen_covariates
-            if is_new and parent in declaration.ancestors:
-                causes.add(parent)
-                if parent in declaration.variables:
-                    pending.append(parent)
-    return causes
 
 
 def _is_drawn(declaration: Declaration, name: str) -> bool:

@@ -108,6 +108,18 @@ class Declaration:
         """Whether the treatment changes how many members a cluster has."""
         return self.treatment in self.causes_of_size
 
+    def causes_besides(self, name: str, others: Collection[str]) -> set[str]:
+        """The names that reach a variable by a path with none of the `others` on it."""
+        causes: set[str] = set()
+        pending = [name]
+        while pending:
+            for parent in self.variables[pending.pop()].names:
+                if parent in self.ancestors and parent not in causes and parent not in others:
+                    causes.add(parent)
+                    if parent in self.variables:
+                        pending.append(parent)
+        return causes
+
     @cached_property
     def ancestors(self) -> dict[str, frozenset[str]]:
         """For every name that an expression may use: itself, and all that it is computed from."""

@@ -86,6 +86,7 @@ class Range:
 #: A vector has a range for each element.
 Ranges = Range | tuple[Range, ...]
 _BINARY = Range.of([0, 1])
+_REAL = Range(is_continuous=True)
 
 
 def elements(ranges: Ranges) -> tuple[Range, ...]:
@@ -195,7 +196,7 @@ class _Inference:
         value = constant_value(self.expression, node, self.constants)
         if value is not None:
             by_element = tuple(Range.of([element]) for element in value.ravel().tolist())
-            return by_element if value.ndim else by_element[0]
+            return by_element if value.ndim == 3 else by_element[0]
         if isinstance(node, Name):
             return self.ranges.get(node.name, Range())
         if isinstance(node, Chain):
@@ -258,6 +259,8 @@ def _elementwise(operation: str, arguments: Sequence[Ranges]) -> Ranges:
 
 def _operation(operation: str, arguments: Sequence[Range]) -> Range:
     """The range of an operator's or a function's value."""
+    if operation in ("+", "-") and _REAL in arguments:
+        return _REAL
     return _cached_operation(operation, tuple(arguments))
 
 
@@ -276,6 +279,8 @@ def _cached_operation(operation: str, arguments: tuple[Range, ...]) -> Range:
             return union([if_true, if_false])
         case "*", [x, y] if (0,) in (x.listed, y.listed):
             return Range.of([0])
+        case "*", [x, y] if x == _REAL and (y.low > 0 or y.high < 0):
+            return _REAL
         case "+" | "-" | "*", [x, y]:
             return _from_corners(operation, x, y)
         case "/", [x, y] if y.low > 0 or y.high < 0:
@@ -378,4 +383,4 @@ def _support(distribution: str, parameters: Mapping[str, Range]) -> Range:
         case "interval":
             low, high = parameters.get("low", Range.of([0])), parameters.get("high", Range.of([1]))
             return Range(low.low, high.high, is_continuous=True)
-    return Range(is_continuous=True)
+    return _REAL

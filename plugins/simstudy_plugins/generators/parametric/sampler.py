@@ -244,9 +244,21 @@ class ParametricSampler(LawSampler):
 
     def integrator_for(self, population: Population) -> Integrator:
         """The overlap's weights take an inner integral if the treatment has hidden causes."""
+        self._refuse_numbered_clusters()
         if population is Population.OVERLAP and HiddenCauses.of(self.declaration).redrawn:
             return attrs.evolve(self.integrator, cost=2 * INNER_POINTS)
         return self.integrator
+
+    def _refuse_numbered_clusters(self) -> None:
+        """Refuse to integrate an outcome that uses a cluster's number, which has no one law."""
+        cluster, outcome = self.declaration.cluster, self.declaration.outcome
+        if cluster is None or outcome is None:
+            return
+        if cluster.id in self.declaration.causes_besides(outcome, self.declaration.roles.values()):
+            raise InputError(
+                f'the outcome uses "{cluster.id}", so this truth depends on n; draw a variable for '
+                'each cluster in its place, or declare the truth under "estimands:"'
+            )
 
     # Truths other than the causal ones.
 
