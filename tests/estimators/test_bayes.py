@@ -342,3 +342,15 @@ def test_lbfgs_finds_the_top_of_each_quadratic(seed, size):
     with np.errstate(all="ignore"):
         assert maximise(objective, points, *objective(points, np.arange(3))).all()
     assert points == pytest.approx(tops, abs=1e-5)
+
+
+def test_the_default_k_hat_sees_a_heavy_tail():
+    law = {"use": "parametric", "constants": {"b": 0}, "variables": {"Y": "cauchy(b, 1)"}}
+    model = {"priors": {"b": "normal(0, 20)"}, "likelihood": {"Y": "cauchy(b, 1)"}}
+    estimators = {
+        "default": model | {"use": "variational"},
+        "many": model | {"use": "variational", "importance_draws": 4096},
+    }
+    rows = run(study(law, estimators, 3, 40)).estimates
+    warned = rows.warning.str.contains("k-hat").groupby(rows.estimator).sum()
+    assert warned["default"] == warned["many"] > 25

@@ -18,10 +18,9 @@ from simstudy_plugins.bayes.quantities import Quantity
 from simstudy_plugins.bayes.summaries import in_pieces, weighted_summary
 
 Draws = Annotated[int, Between(16, 2**20)]
-_SCREENING_DRAWS = 128
-_FULL_DRAWS = 4096
-#: Log weights with a smaller standard deviation, and a good k-hat, need no more draws.
-_EVEN_SD = 0.35
+_DRAWS, _CONFIRMING_DRAWS = 4096, 16384
+#: A weight under this many times the mean does not stand out.
+_EVEN_WEIGHT = 3
 
 
 @attrs.frozen(kw_only=True)
@@ -31,7 +30,8 @@ class ImportanceSampling(OptionGroup):
     Attributes:
         correct: Whether the smoothed weights correct the estimates. They always give `pareto_k`.
         importance_draws: The number of fixed draws, rounded up to a power of two. The default is
-            4096, or without `correct` 128 where their weights are nearly even.
+            4096, and 16384 to confirm a high k-hat where no weight stands out. Fewer are quicker,
+            but do not reach the tails in which an approximation fails.
     """
 
     correct: bool = False
@@ -43,12 +43,17 @@ class ImportanceSampling(OptionGroup):
         """Each quantity under the best Gaussian, corrected if that is asked for, with k-hat."""
         posterior, q, positions = fits.posterior, fits.best, fits.positions
         dimension = posterior.model.dimension
-        draws = draw_count(self.importance_draws or _FULL_DRAWS, dimension)
-        if self.correct or self.importance_draws:
-            weights, k_hat = pareto.smooth(_log_weights(posterior, q, positions, draws))
-            draws_used = np.full(len(positions), float(draws))
-        else:
-            k_hat, draws_used = _screened_k_hat(posterior, q, positions, draws)
+        draws = draw_count(self.importance_draws or _DRAWS, dimension)
+        weights, k_hat = pareto.smooth(_log_weights(posterior, q, positions, draws))
+        draws_used = np.full(len(positions), float(draws))
+        # k-hat ignores the weights' scale, so among nearly equal ones it can be high by chance.
+        is_doubtful = (k_hat > pareto.MAX_K_HAT) & (draws * weights.max(axis=1) < _EVEN_WEIGHT)
+        if self.importance_draws is None and is_doubtful.any():
+            doubtful = np.flatnonzero(is_doubtful)
+            more = draw_count(_CONFIRMING_DRAWS, dimension)
+            log_weights = _log_weights(posterior, q.take(doubtful), positions[doubtful], more)
+            _, k_hat[doubtful] = pareto.smooth(log_weights)
+            draws_used[doubtful] = more
 
         summaries = {}
         if self.correct:
@@ -64,23 +69,6 @@ class ImportanceSampling(OptionGroup):
         warning = f"Pareto k-hat is over {limit:.2g}: the approximation is unreliable"
         status.warn(k_hat > limit, warning)
         return Approximation(summaries, status, {"pareto_k": k_hat, "importance_draws": draws_used})
-
-
-def _screened_k_hat(
-    posterior: LogPosterior, q: Gaussians, positions: IntArray, draws: int
-) -> tuple[FloatArray, FloatArray]:
-    """k-hat from a few draws, or from `draws` where those leave doubt, and the number used."""
-    few = draw_count(_SCREENING_DRAWS, posterior.model.dimension)
-    log_weights = _log_weights(posterior, q, positions, few)
-    _, k_hat = pareto.smooth(log_weights)
-    draws_used = np.full(len(positions), float(few))
-    is_even = log_weights.std(axis=1) < _EVEN_SD
-    doubtful = np.flatnonzero(~is_even | (k_hat > pareto.MAX_K_HAT))
-    if few < draws and len(doubtful):
-        log_weights = _log_weights(posterior, q.take(doubtful), positions[doubtful], draws)
-        _, k_hat[doubtful] = pareto.smooth(log_weights)
-        draws_used[doubtful] = draws
-    return k_hat, draws_used
 
 
 def _log_weights(
