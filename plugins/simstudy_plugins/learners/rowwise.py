@@ -131,6 +131,13 @@ def standardiser(x: FloatArray) -> Callable[[FloatArray], FloatArray]:
     return lambda new: (new - centre) / scale
 
 
+def response_scale(y: FloatArray, is_binary: bool) -> tuple[float, float]:
+    """The mean and SD that standardise a response. A binary one stays 0 or 1."""
+    if is_binary:
+        return 0.0, 1.0
+    return float(y.mean()), float(y.std())
+
+
 def fit_standardised(
     fit: Callable[[FloatArray, FloatArray], Predictor],
     x: FloatArray,
@@ -142,9 +149,6 @@ def fit_standardised(
     A binary response stays 0 or 1.
     """
     standardise = standardiser(x)
-    if is_binary:
-        centre, sd = 0.0, 1.0
-    else:
-        centre, sd = float(y.mean()), float(y.std())
+    centre, sd = response_scale(y, is_binary)
     predictor = fit(standardise(x), (y - centre) / sd)
     return lambda new: centre + sd * predictor(standardise(new))

@@ -24,7 +24,13 @@ from simstudy_plugins.learners.scikit import Network
 from simstudy_plugins.learners.trees import RandomForest
 from simstudy_plugins.numerics.folds import assign_folds, cross_fit
 
-LIBRARY = (Mean(), Glm(), Glm(interactions=True, rows_per_term=3), RandomForest(), Network())
+LIBRARY = (
+    Mean(),
+    Glm(),
+    Glm(interactions=True, rows_per_term=3),
+    RandomForest(start="mean"),
+    Network(),
+)
 
 
 @attrs.frozen(kw_only=True)
@@ -35,7 +41,7 @@ class SuperLearner(Learner):
 
     Attributes:
         learners: The library. The default is the mean, a GLM, a GLM with interactions, a random
-            forest and a network.
+            forest from the mean, and a network.
         folds: The number of folds that give the held-out predictions.
     """
 

@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import math
-from typing import Annotated
+from typing import Annotated, Literal
 
 import attrs
 import numpy as np
 
 from simstudy.interfaces import Between, Count, FloatArray, Positive
-from simstudy_plugins.learners.rowwise import Predictor, RowwiseLearner, fit_standardised
+from simstudy_plugins.learners.elastic_net import Lasso
+from simstudy_plugins.learners.rowwise import (
+    Predictor,
+    RowwiseLearner,
+    response_scale,
+    standardiser,
+)
+from simstudy_plugins.numerics.families import Family, inverse_link
 
 #: Quiet, repeatable, and on one thread, since the run already has a worker on each core.
 _SETTINGS: dict[str, str | float] = {
@@ -24,11 +31,22 @@ _IN_BAG = 0.632
 _MOST_FOREST_LEAVES = 1024
 #: Under this many rows, a forest cuts each feature into fewer bins.
 _FEW_ROWS = 2000
+#: The trees go on from this fit, so a coarse choice of penalty will do.
+_START = Lasso(path_length=20)
+#: Tukey's fences lie this many interquartile ranges beyond the quartiles.
+_FENCE = 1.5
 
 
-def grow(x: FloatArray, y: FloatArray, trees: int, **settings: str | float) -> Predictor:
+def grow(
+    x: FloatArray,
+    y: FloatArray,
+    trees: int,
+    start: Predictor | None = None,
+    **settings: str | float,
+) -> Predictor:
     """Grow up to `trees` trees on `x`, `(n, p)`, and `y`, `(n,)`, with LightGBM's `settings`.
 
+    They are added to `start`, which for a binary response gives logits. The default is the mean.
     The data are standardised first, since LightGBM keeps responses in single precision.
     """
     import lightgbm
@@ -36,22 +54,66 @@ def grow(x: FloatArray, y: FloatArray, trees: int, **settings: str | float) -> P
     parameters = _SETTINGS | settings
     # Once a tree finds no split, nor will the next, unless it sees other rows.
     is_bagged = "bagging_freq" in settings
+    is_binary = settings["objective"] == "binary"
+    family: Family = "logistic" if is_binary else "linear"
+    standardise = standardiser(x)
+    centre, sd = response_scale(y, is_binary)
 
-    def fit(x: FloatArray, y: FloatArray) -> Predictor:
-        booster = lightgbm.Booster(parameters, lightgbm.Dataset(x, y, params=parameters))
-        for _ in range(trees):
-            found_no_split = booster.update()
-            if found_no_split and not is_bagged:
-                break
-        return lambda new: np.asarray(booster.predict(new, num_threads=1))
+    offset = None if start is None else (start(x) - centre) / sd
+    data = lightgbm.Dataset(standardise(x), (y - centre) / sd, init_score=offset, params=parameters)
+    booster = lightgbm.Booster(parameters, data)
+    for _ in range(trees):
+        found_no_split = booster.update()
+        if found_no_split and not is_bagged:
+            break
 
-    return fit_standardised(fit, x, y, is_binary=settings["objective"] == "binary")
+    def predict(new: FloatArray) -> FloatArray:
+        if start is None:
+            return centre + sd * np.asarray(booster.predict(standardise(new), num_threads=1))
+        correction = np.asarray(booster.predict(standardise(new), raw_score=True, num_threads=1))
+        return inverse_link(family, start(new) + sd * correction)
+
+    return predict
 
 
+def _lasso_start(x: FloatArray, y: FloatArray, is_binary: bool, seed: int) -> Predictor:
+    """The linear predictor of a cross-validated lasso, on the features without their tails.
+
+    Trees follow a steep linear trend only slowly, and a GLM at once. The penalty keeps it sound
+    with many features, or with separation. Trees cannot undo a wild extrapolation, so each feature
+    is held within Tukey's fences, and enters again held within its outer deciles: then the lasso
+    can let its effect level off.
+    """
+    least, low, lower, upper, high, most = np.quantile(x, [0, 0.1, 0.25, 0.75, 0.9, 1], axis=0)
+    # The fences of a rare indicator would make it constant.
+    reach = np.where(upper > lower, _FENCE * (upper - lower), np.inf)
+    fences = np.maximum(lower - reach, least), np.minimum(upper + reach, most)
+    has_tails = (low < high) & ((least < low) | (high < most))
+
+    def terms(rows: FloatArray) -> FloatArray:
+        return np.hstack([rows.clip(*fences), rows.clip(low, high)[:, has_tails]])
+
+    coefficients = _START.coefficients(terms(x), y, is_binary, seed)
+    return lambda new: coefficients[0] + terms(new) @ coefficients[1:]
+
+
+@attrs.frozen(kw_only=True)
 class _Trees(RowwiseLearner):
+    """Trees that correct a simpler fit.
+
+    Attributes:
+        start: What the trees are added to: a cross-validated `lasso` of the features, with their
+            tails cut off, or the response's `mean`, which gives the textbook method.
+    """
+
+    start: Literal["lasso", "mean"] = "lasso"
+
     def load(self) -> None:
-        """Import LightGBM."""
+        """Import LightGBM, and the lasso's solver if it is needed."""
         import lightgbm  # noqa: F401
+
+        if self.start == "lasso":
+            _START.load()
 
 
 @attrs.frozen
@@ -85,7 +147,7 @@ def _rounded(value: float, least: int, most: int) -> int:
 
 @attrs.frozen(kw_only=True)
 class Boosting(_Trees):
-    """Gradient boosting with small trees. Their number and size grow with the training rows.
+    """Gradient boosting from a GLM, with small trees whose number and size grow with the rows.
 
     Attributes:
         trees: The number of trees. For n rows the default is 40 + 2.5 sqrt(n), up to 300, or for a
@@ -109,6 +171,7 @@ class Boosting(_Trees):
             x,
             y,
             self.trees or default.trees,
+            start=_lasso_start(x, y, is_binary, seed) if self.start == "lasso" else None,
             objective="binary" if is_binary else "regression",
             num_leaves=self.leaves or default.leaves,
             learning_rate=self.learning_rate,
@@ -123,6 +186,9 @@ class Boosting(_Trees):
 class RandomForest(_Trees):
     """A random forest. Each tree sees 63% of the rows, and each split a share of the features.
 
+    It is grown on the residuals of its `start`. A binary response always starts from the mean,
+    since a sum of two fits need not be a probability.
+
     Attributes:
         trees: The number of trees.
         min_leaf: The fewest rows in a leaf. The default is 5, or 10 for a binary response.
@@ -134,7 +200,15 @@ class RandomForest(_Trees):
     feature_share: Annotated[float, Between(0.001, 1)] = 0.5
 
     def fit(self, x: FloatArray, y: FloatArray, is_binary: bool, seed: int) -> Predictor:
-        """Average regression trees, even for a binary response, and keep within its range."""
+        """Average regression trees, even for a binary response."""
+        if is_binary or self.start == "mean":
+            return self._forest(x, y, is_binary, seed)
+        start = _lasso_start(x, y, is_binary, seed)
+        forest = self._forest(x, y - start(x), is_binary, seed)
+        return lambda new: start(new) + forest(new)
+
+    def _forest(self, x: FloatArray, y: FloatArray, is_binary: bool, seed: int) -> Predictor:
+        """A forest whose predictions keep within the range of `y`."""
         default_min_leaf = 10 if is_binary else 5
         min_leaf = self.min_leaf or default_min_leaf
         predictor = grow(
