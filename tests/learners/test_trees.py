@@ -61,7 +61,9 @@ def test_boosting_predicts_probabilities_under_separation():
 @pytest.mark.parametrize("trees", [Boosting, RandomForest])
 def test_trees_fit_two_rows_and_constant_features(trees, is_binary):
     y = np.array([0.0, 1.0])
-    assert trees().fit(np.ones((2, 2)), y, is_binary, 0)(np.ones((1, 2))) == pytest.approx(0.5)
+    predicted = trees().fit(np.ones((2, 2)), y, is_binary, 0)(np.ones((1, 2)))
+    # A forest averages 100 trees, each of which sees one of the rows.
+    assert predicted == pytest.approx(0.5, abs=3 * 0.5 / np.sqrt(100))
 
 
 def test_boosting_follows_a_change_of_units():
