@@ -24,6 +24,7 @@ from simstudy.interfaces import (
 from simstudy.tables import Roles, Table
 from simstudy_plugins.causal.estimands import CAUSAL_ESTIMANDS
 from simstudy_plugins.causal.truths import replicate_truth
+from simstudy_plugins.generators.leaks import refuse_leaks
 
 #: For each option that names a column of the truth, that column's name in `schema.latent`.
 _LATENT_NAMES = {"mu0": "mean0", "mu1": "mean1", "y0": "y0", "y1": "y1", "propensity": "propensity"}
@@ -73,6 +74,8 @@ class Files(Roles, Generator):
                 self.data[0].require([name])
         tables, notes = self.load(self.data, self.cluster, list(hidden.values()))
         self._check_columns(tables[0].schema, hidden)
+        if self.covariates is None:
+            refuse_leaks(tables[0])
 
         replicates = [rows for table in tables for rows in _replicates(table, self.replicate)]
         latent = {_LATENT_NAMES[key]: name for key, name in hidden.items() if key in _LATENT_NAMES}

@@ -18,6 +18,7 @@ from simstudy.interfaces import (
     under,
 )
 from simstudy.tables import Roles, Table
+from simstudy_plugins.generators.leaks import refuse_leaks
 
 Holdout = Annotated[float, Between(0, 0.9)]
 
@@ -45,6 +46,8 @@ class TableOptions(Roles):
             (table, test), notes = self.load([self.data, self.test_data.for_testing()], cluster)
         else:
             (table,), notes = self.load([self.data], cluster)
+        if self.covariates is None and not self.data.grid.roles:
+            refuse_leaks(self._with_incomplete_rows(table, cluster))
 
         train = table
         if self.holdout and test is None:
@@ -55,6 +58,13 @@ class TableOptions(Roles):
         if test is not None:
             size += f" ({test.n} others are held out)"
         return Genuine(table, train, test), [size, *_coding_notes(table.schema), *notes]
+
+    def _with_incomplete_rows(self, table: Batch, cluster: str | None) -> Batch:
+        """The table before any rows were dropped, since its gaps can give the answer away too."""
+        if self.missing is None:
+            return table
+        (whole,), _ = attrs.evolve(self, missing=None).load([self.data], cluster)
+        return whole
 
 
 def _coding_notes(schema: Schema) -> list[str]:
