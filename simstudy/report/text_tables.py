@@ -46,6 +46,9 @@ def summary_table(data: ReportData, name: str, most: int) -> CaptionedTable:
     caption = "Monte Carlo errors are in brackets."
     if len(summary) > limit:
         caption += f" These are the first {most} rows; {name}.csv has them all."
+    unshown = [label for label in data.manifest.metrics if label not in data.headline_metrics]
+    if unshown and data.manifest.study.get("metrics"):
+        caption += f" {name}.csv also has {', '.join(unshown)}."
     rows = summary.slice(0, limit).to_pylist()
     labels = _label_columns(rows, data.key_names)
     return CaptionedTable(_pivoted(rows, labels, data.headline_metrics), caption)

@@ -49,6 +49,7 @@ def derive(
         tables = summariser.run(folder / ESTIMATES)
     failures = summariser.failures.commonest()
     warnings = list(summariser.metric_warnings.values())
+    warnings += summariser.empty_metrics.warnings(raised=summariser.metric_warnings)
 
     # A study's own metrics are computed only by running it, but their earlier rows may still hold.
     unavailable = [label for label in manifest.metrics if label not in metrics]

@@ -23,6 +23,7 @@ from simstudy.results.comparisons import (
     replicate_losses,
 )
 from simstudy.results.criteria import criterion_records
+from simstudy.results.empty_metrics import EmptyMetrics
 from simstudy.results.failures import FailureCounter
 from simstudy.results.manifest import Manifest, ScenarioRecord
 from simstudy.results.store import MISSING, Store
@@ -48,6 +49,7 @@ class Summariser:
     Attributes:
         failures: The fits that failed or warned.
         metric_warnings: A sentence for each metric that raised an exception, by its label.
+        empty_metrics: The requested metrics that have no value for some estimator.
         fits_done: How many of the study's fits are stored.
         fits_total: How many fits the study asks for.
     """
@@ -61,6 +63,7 @@ class Summariser:
         self._store = store
         self._diagnostics = _stored_diagnostics(manifest, store)
         self._metrics = _metrics_to_show(manifest, metrics, self._diagnostics)
+        self.empty_metrics = EmptyMetrics(manifest, self._metrics)
         self._example_keys: dict[str, Any] = {"generator": "", "n": 0}
         if manifest.scenarios:
             self._example_keys = manifest.scenarios[0].keys
@@ -133,6 +136,7 @@ class Summariser:
     ) -> None:
         """Summarise the rows, and then those of the replicates where every estimator succeeded."""
         measured = measure_all(self._metrics, rows, reference, self.metric_warnings)
+        self.empty_metrics.add(estimator, measured, rows, reference)
         summary = [(estimator, estimand, *row) for row in measured]
         self._tables.summary.add(keys, summary)
 
@@ -208,9 +212,13 @@ def _stored_diagnostics(manifest: Manifest, store: Store) -> list[str]:
 def _metrics_to_show(
     manifest: Manifest, metrics: Mapping[str, Metric], diagnostics: list[str]
 ) -> dict[str, Metric]:
-    """The metrics and the mean of each score. Of the default metrics, only those that apply."""
+    """The metrics and the mean of each score. Of the built-in defaults, only those that apply."""
     shown: dict[str, Metric] = {**metrics, **{name: ScoreMean(name) for name in manifest.scores}}
     if manifest.study.get("metrics"):
         return shown
     columns = {*FIT, "error", *diagnostics, *manifest.scores}
-    return {label: metric for label, metric in shown.items() if columns.issuperset(metric.needs)}
+    return {
+        label: metric
+        for label, metric in shown.items()
+        if label in manifest.own_metrics or columns.issuperset(metric.needs)
+    }
