@@ -4,9 +4,10 @@ import faulthandler
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from simstudy.cli.app import (
+    EXIT_FAILURE,
     STARTER,
     Factors,
     Label,
@@ -67,7 +68,8 @@ def check(study: Study = STARTER, results: Stored = None, workers: Workers = Non
     """Validate a study, try everything once, and forecast the time."""
     from simstudy.commands.check import check
 
-    check(study, results=results, workers=workers)
+    if check(study, results=results, workers=workers).never_succeeded:
+        raise Exit(EXIT_FAILURE)
 
 
 @command
@@ -156,7 +158,11 @@ def estimate(study: Study, out: OutFile, generator: Label = None) -> None:
     from simstudy.commands.estimate import estimate_table
     from simstudy.results.display import estimates_text
 
-    say("", estimates_text(estimate_table(study, generator, out, quiet=False).to_pylist()))
+    rows = estimate_table(study, generator, out, quiet=False).to_pylist()
+    say("", estimates_text(rows))
+    for row in rows:
+        if row["warning"]:
+            say(f"{row['estimator']}, {row['estimand']}: warning: {row['warning']}")
 
 
 @command

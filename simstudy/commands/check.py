@@ -27,6 +27,8 @@ def check(
 ) -> CheckResult:
     """Validate a study, fit each estimator once in each scenario, and forecast the run's time.
 
+    A fit that fails is tried on more replicates, to tell a rare failure from one on every try.
+
     Args:
         study: The path of a study file, or a dictionary with the same keys.
         results: The results folder that keeps fitted generators, so that `run` need not fit them
@@ -35,8 +37,8 @@ def check(
         quiet: Whether to print warnings only.
 
     Returns:
-        The `truths`, the `failures` of the fits that were tried, and the `seconds` that one
-        worker would take.
+        The `truths`, the `failures` of the fits that were tried, the estimators that
+        `never_succeeded` in some scenario, and the `seconds` that one worker would take.
 
     Raises:
         InputError: If the study is not valid.
@@ -54,8 +56,18 @@ def check(
     for failure in result.failures:
         monitor.say(f"  failed: {failure}")
     forecast = _forecast(result.seconds, workers or core_count(), may_grow=bool(plan.precision))
-    monitor.say(f"The study is valid. It would take {forecast}.")
+    monitor.say(f"{_conclusion(result)} It would take {forecast}.")
     return result
+
+
+def _conclusion(result: CheckResult) -> str:
+    """A fit that fails now and then may be what a study is about. One that always fails is not."""
+    if result.never_succeeded:
+        labels = ", ".join(result.never_succeeded)
+        return f"The study is not ready: {labels} failed on every try in some scenario."
+    if result.failures:
+        return "The study can run, but some of its fits failed."
+    return "The study is valid."
 
 
 def _truths_text(truths: list[float]) -> str:

@@ -40,8 +40,9 @@ def estimate(study: StudyInput, *, generator: str | None = None) -> pd.DataFrame
         generator: One generator's label. The default is all that have `data:`.
 
     Returns:
-        A row for each estimator and estimand, with the columns of `Results.estimates`. It has a
-        truth only if the study declares one.
+        A row for each estimator and estimand, with the columns of `Results.estimates` and
+        `rows_used`. It has a truth only if the study declares one. A fit fails if the outcome is
+        constant in the rows that it used.
     """
     return plain(estimate_table(study, generator)).to_pandas()
 

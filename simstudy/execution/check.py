@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import attrs
 
+from simstudy.data.columns import TIMEOUT
 from simstudy.execution.dispatcher import Dispatcher
 from simstudy.execution.executors import Executor
 from simstudy.execution.jobs import FitJob, WorkerState
@@ -21,6 +23,8 @@ _TIMED_SCENARIOS = 12
 _TIMED_SECONDS = 0.05
 #: Each timing has this many times the replicates of the last, until one takes long enough.
 _TIMED_GROWTH = 4
+#: A cell whose first fit fails is tried on up to this many replicates, to tell how rare that is.
+_MOST_TRIES = 20
 
 
 @attrs.frozen
@@ -30,12 +34,15 @@ class CheckResult:
     Attributes:
         seconds: The forecast of the whole study's time on one worker.
         truths: The truths' values across the grid, by generator and estimand.
-        failures: Each distinct failure of an estimator, with where it first came.
+        failures: Each distinct failure of an estimator, with where it first came, and how often
+            the estimator failed there.
+        never_succeeded: The estimators that failed on every try in some scenario.
     """
 
     seconds: float
     truths: dict[tuple[str, str], list[float]]
     failures: list[str]
+    never_succeeded: list[str]
 
 
 def try_plan(plan: Plan, executor: Executor) -> CheckResult:
@@ -46,12 +53,16 @@ def try_plan(plan: Plan, executor: Executor) -> CheckResult:
     dispatcher = Dispatcher(plan, executor, first.take)
     TruthJobs(dispatcher, Monitor()).submit(_wanted_truths(plan), truths.update)
     dispatcher.run([task.split(1)[0] for task in tasks])
+    if retries := first.retries(tasks):
+        dispatcher.run(retries)
 
     # A lone replicate overstates the cost of a quick fit, which is shared across a block.
     quick = [task for task in tasks if first.is_quick_and_sound(task.scenario)]
     per_replicate = first.seconds | _seconds_in_blocks(plan, executor, quick)
     seconds = sum(per_replicate[task.scenario] * len(task.replicates) for task in tasks)
-    return CheckResult(seconds, _by_generator(plan, truths), list(first.failures.values()))
+    return CheckResult(
+        seconds, _by_generator(plan, truths), first.failures(), first.never_succeeded()
+    )
 
 
 def _whole_tasks(plan: Plan) -> list[Task]:
@@ -83,33 +94,68 @@ def _by_generator(plan: Plan, truths: Truths) -> dict[tuple[str, str], list[floa
 
 
 class _FirstReplicates:
-    """The time of each scenario's first replicate, by its position, and what failed there."""
+    """The time of each scenario's first replicate, by its position, and the fits that failed."""
 
     def __init__(self, plan: Plan) -> None:
         self.seconds = dict.fromkeys(range(len(plan.scenarios)), 0.0)
-        self.failures: dict[tuple[str, str], str] = {}  # By estimator and message.
         self._scenarios = plan.scenarios
         self._position_of = {
             cell: position
             for position, scenario in enumerate(plan.scenarios)
             for cell in scenario.cells
         }
-        self._failed: set[int] = set()
+        # Each is by cell, and then by replicate.
+        self._tried: dict[str, set[int]] = defaultdict(set)
+        self._messages: dict[str, dict[int, str]] = {}
+        self._timed_out: set[str] = set()
 
     def take(self, segments: Sequence[Segment], fraction_done: float) -> None:
         for segment in segments:
-            position = self._position_of[segment.cell]
-            scenario = self._scenarios[position]
+            self._tried[segment.cell].update(segment.replicate.tolist())
             if "seconds" in segment.numbers:
-                self.seconds[position] += float(segment.numbers["seconds"][0])
-            for message in segment.texts.get("message", {}).values():
-                label = scenario.cells[segment.cell].estimator.label
-                where = f"{label} on {scenario.generator.label} at n={scenario.n}"
-                self.failures.setdefault((label, message), f"{where}: {message}")
-                self._failed.add(position)
+                seconds = segment.numbers["seconds"][segment.replicate == 1].sum()
+                self.seconds[self._position_of[segment.cell]] += float(seconds)
+            if messages := segment.texts.get("message"):
+                self._messages.setdefault(segment.cell, {}).update(messages)
+            if (segment.status == TIMEOUT).any():
+                self._timed_out.add(segment.cell)
+
+    def retries(self, tasks: Sequence[Task]) -> list[Task]:
+        """The next replicates of the cells that failed. One that timed out gets only one more."""
+        retries = []
+        for task in tasks:
+            for cell in (cell for cell in task.cells if cell in self._messages):
+                tries = 2 if cell in self._timed_out else _MOST_TRIES
+                retries.append(Task(task.scenario, (cell,), 2, min(tries + 1, task.stop)))
+        return [task for task in retries if task.fits]
+
+    def failures(self) -> list[str]:
+        """A line for each estimator and first message, in the scenario where it fails most."""
+        lines: dict[tuple[str, str], str] = {}
+        for cell in sorted(self._messages, key=self._worst_first):
+            messages, scenario = self._messages[cell], self._scenarios[self._position_of[cell]]
+            label, message = self._label(cell), messages[min(messages)]
+            where = f"{label} on {scenario.generator.label} at n={scenario.n}"
+            count = f"{len(messages)} of {len(self._tried[cell])} tries"
+            lines.setdefault((label, message), f"{where}: {message} ({count})")
+        return list(lines.values())
+
+    def never_succeeded(self) -> list[str]:
+        hopeless = [cell for cell in self._messages if self._failure_rate(cell) == 1]
+        return sorted({self._label(cell) for cell in hopeless})
 
     def is_quick_and_sound(self, position: int) -> bool:
-        return position not in self._failed and self.seconds[position] < _TIMED_SECONDS
+        has_failed = any(cell in self._messages for cell in self._scenarios[position].cells)
+        return not has_failed and self.seconds[position] < _TIMED_SECONDS
+
+    def _label(self, cell: str) -> str:
+        return self._scenarios[self._position_of[cell]].cells[cell].estimator.label
+
+    def _failure_rate(self, cell: str) -> float:
+        return len(self._messages[cell]) / len(self._tried[cell])
+
+    def _worst_first(self, cell: str) -> tuple[float, int, str]:
+        return -self._failure_rate(cell), self._position_of[cell], self._label(cell)
 
 
 @attrs.frozen

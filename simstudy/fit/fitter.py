@@ -13,6 +13,7 @@ from simstudy.data.cache import Stopwatch
 from simstudy.data.columns import ANY_ESTIMAND, ERROR, FIT, OK, TEXTS
 from simstudy.data.status import warning_text
 from simstudy.fit.inference import completed
+from simstudy.fit.real_table import check_rows_used
 from simstudy.fit.scores import score_columns
 from simstudy.interfaces import Estimand, ReplicateTruth, Request
 from simstudy.plan.scenario import Cell, FailedDraw, ResolvedGenerator, Settings
@@ -81,6 +82,8 @@ class Fitter:
                     self.generator.require_truth(estimand.name)
                 # Estimands may share one status, and a failure of one must spare the others.
                 estimates = attrs.evolve(estimates, status=estimates.status.copy())
+                if not self.is_simulated:
+                    check_rows_used(estimates, cell.estimator.plugin, batch)
                 columns = self._columns(estimates, estimand, batch)
                 yield _segment(cell, estimand.name, batch, estimates, columns, seconds)
 

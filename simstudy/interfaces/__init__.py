@@ -39,7 +39,7 @@ from simstudy.interfaces.generator import (
     Value,
 )
 from simstudy.interfaces.learner import Learner, Prediction, Problem
-from simstudy.interfaces.metric import Hidden, Measure, Metric, Rows, Score, mean_of
+from simstudy.interfaces.metric import Hidden, Measure, Metric, Rows, Score, mean_of, proportion_of
 from simstudy.interfaces.options import Between, Count, Function, Kind, OptionGroup, Positive, Share
 from simstudy.streams import Streams, seed_globals
 
@@ -94,6 +94,7 @@ __all__ = [
     "cached_on_batch",
     "core_count",
     "mean_of",
+    "proportion_of",
     "read_fitted",
     "resample_clusters",
     "seed_globals",

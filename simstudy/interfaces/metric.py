@@ -113,6 +113,12 @@ def mean_of(values: FloatArray) -> Measure:
     return Measure(mean, math.sqrt(variance / count))
 
 
+def proportion_of(count: int, total: int) -> Measure:
+    """A share. Its error is half of Wilson's interval at one standard error, so it is never 0."""
+    p = count / total
+    return Measure(p, math.sqrt(total * p * (1 - p) + 0.25) / (total + 1))
+
+
 class Metric(ABC):
     """A performance measure, such as the bias. Most are written with `@simstudy.metric`."""
 

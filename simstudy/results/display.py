@@ -15,6 +15,13 @@ Row = Mapping[str, Any]
 _ROUNDING_ERROR = 1e-12
 #: Outside these numbers of decimal places, a value is written with an exponent.
 _FEWEST_DECIMALS, _MOST_DECIMALS = -4, 8
+#: The columns that are shown for single fits, with their significant digits.
+_FIT_DIGITS = {
+    **dict.fromkeys(("truth", "estimate", "se", "lower", "upper", "p_value"), 6),
+    "rows_used": 15,
+    "effective_size_treated": 6,
+    "effective_size_control": 6,
+}
 
 
 class TextTable(NamedTuple):
@@ -79,15 +86,11 @@ def aligned(table: TextTable) -> str:
 def estimates_text(rows: Sequence[Row]) -> str:
     """Single fits, as `estimate` and `replay` show them."""
     labels = ["estimator", "estimand"]
-    numbers = [
-        name
-        for name in ("truth", "estimate", "se", "lower", "upper", "p_value")
-        if any(is_known(row[name]) for row in rows)
-    ]
+    numbers = [name for name in _FIT_DIGITS if any(is_known(row.get(name)) for row in rows)]
     body = [
         [
             *(row[name] for name in labels),
-            *(significant(row[name], 6) for name in numbers),
+            *(significant(row[name], _FIT_DIGITS[name]) for name in numbers),
             row["message"],
         ]
         for row in rows

@@ -12,7 +12,7 @@ import math
 import numpy as np
 
 import simstudy
-from simstudy.interfaces import BoolArray, FloatArray, Measure, Rows, mean_of
+from simstudy.interfaces import BoolArray, FloatArray, Measure, Rows, mean_of, proportion_of
 
 _EMPTY = Measure(math.nan, math.nan)
 _WITH_TRUTH = ("estimate", "truth")
@@ -30,14 +30,8 @@ def reference_of(rows: Rows) -> Rows:
     return rows.reference
 
 
-def _proportion(count: int, total: int) -> Measure:
-    """Its error is half of Wilson's interval at one standard error, so it is never 0."""
-    p = count / total
-    return Measure(p, math.sqrt(total * p * (1 - p) + 0.25) / (total + 1))
-
-
 def _proportion_true(events: BoolArray) -> Measure:
-    return _proportion(int(np.count_nonzero(events)), len(events))
+    return proportion_of(int(np.count_nonzero(events)), len(events))
 
 
 def _truth_se(rows: Rows) -> float:
@@ -212,7 +206,7 @@ def relative_precision(rows: Rows) -> Measure:
 def failure_rate(rows: Rows) -> Measure:
     """The share of fits that failed."""
     attempted = len(rows) + rows.failed
-    return _proportion(rows.failed, attempted) if attempted else _EMPTY
+    return proportion_of(rows.failed, attempted) if attempted else _EMPTY
 
 
 @simstudy.metric(needs=("seconds",))
