@@ -236,18 +236,18 @@ def test_bad_models_are_refused(change, message):
 
 
 @pytest.mark.parametrize("outcome", ["bernoulli(expit({}))", "poisson(exp({}))"])
-def test_a_regressions_closed_forms_agree_with_automatic_derivatives(outcome):
+def test_a_predictor_as_a_matrix_product_agrees_with_one_for_each_row(outcome):
     frame = simstudy.sample(study(law({"W": "normal(0, 1)", "Y": outcome.format("W / 2")})), 60)
     priors = {"a": "flat()", "b": "normal([1, 0], 2)"}
     linear = "a - dot(b, [W, W**2]) / 2 + W"
     for use in ("laplace", "variational"):
-        closed, automatic = (
+        as_product, by_row = (
             fit(frame, use, priors=priors, likelihood={"Y": outcome.format(text)})[
                 ["estimate", "se", "pareto_k"]
             ].to_numpy()
-            for text in (linear, f"({linear})**1")
+            for text in (linear, "a - max(dot(b, [W, W**2]), -inf) / 2 + W")
         )
-        assert closed == pytest.approx(automatic, abs=1e-6)
+        assert as_product == pytest.approx(by_row, abs=1e-6)
 
 
 @pytest.fixture(scope="module")

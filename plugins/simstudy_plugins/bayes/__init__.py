@@ -3,7 +3,7 @@
 A fit goes through these modules, in this order:
 
     model, parameters       the declared model, and each parameter's coordinates
-    density, linear         its log posterior on a block, with derivatives
+    joint, density          its log posterior on a block, with derivatives from `autodiff`
     modes, divergences      Gaussians at the modes, or nearest to the posterior
     quantities, effects     the functions of the parameters that are estimated
     importance, summaries   their means, standard deviations and quantiles

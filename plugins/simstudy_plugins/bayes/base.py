@@ -29,7 +29,6 @@ from simstudy.interfaces import (
 from simstudy_plugins.bayes.density import LogPosterior
 from simstudy_plugins.bayes.effects import CausalEffect
 from simstudy_plugins.bayes.gaussian import Gaussians, Optima
-from simstudy_plugins.bayes.linear import is_regression, log_posterior_of
 from simstudy_plugins.bayes.model import Model
 from simstudy_plugins.bayes.modes import posterior_modes, starting_points
 from simstudy_plugins.bayes.quantities import Quantity, quantity_of
@@ -100,7 +99,7 @@ class Bayesian(Estimator):
     def fit(self, batch: Batch, request: Request) -> Mapping[str, Estimates]:
         """Find the optima, approximate the posterior around them, and summarise each quantity."""
         quantities = self.quantities(request.estimands)
-        posterior = log_posterior_of(self.model, batch)
+        posterior = LogPosterior(self.model, batch)
         status = posterior.check_data()
 
         modes = posterior_modes(batch, self.model, self.starts)
@@ -181,10 +180,10 @@ class Bayesian(Estimator):
         return [f"parameters: {', '.join(scales)}"]
 
     def load(self) -> None:
-        """Import Sobol's points, and PyTorch if the derivatives have no closed form."""
+        """Import Sobol's points, and PyTorch for a user's `log_density`."""
         import scipy.stats  # noqa: F401
 
-        if not is_regression(self.model):
+        if self.model.log_density:
             import torch  # noqa: F401
 
 

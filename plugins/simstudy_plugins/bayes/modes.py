@@ -9,7 +9,6 @@ from simstudy.interfaces import Batch, BoolArray, FitStatus, FloatArray, IntArra
 from simstudy_plugins.bayes.ascent import backtrack
 from simstudy_plugins.bayes.density import LogPosterior
 from simstudy_plugins.bayes.gaussian import Gaussians, Optima
-from simstudy_plugins.bayes.linear import log_posterior_of
 from simstudy_plugins.bayes.model import RANK, Model, all_arguments_of, distribution_of
 from simstudy_plugins.bayes.points import draw_count, normal_points
 
@@ -34,7 +33,7 @@ _IMPROPER_SPREAD = 2
 @cached_on_batch
 def posterior_modes(batch: Batch, model: Model, starts: int) -> Optima:
     """Laplace's Gaussian from each start of each replicate, scored by the density at its mode."""
-    posterior = log_posterior_of(model, batch)
+    posterior = LogPosterior(model, batch)
     points = np.tile(starting_points(model, starts), (len(batch), 1))
     positions = np.repeat(np.arange(len(batch)), starts)
     gaussians, log_densities, status = _newton(posterior, points, positions)

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from simstudy.expressions import NUMPY, ArrayOrTensor, Backend
-from simstudy.interfaces import FloatArray
+from simstudy.interfaces import BoolArray, FloatArray
 
 Representation = Literal["identity", "log", "logit"]
 
@@ -47,6 +47,15 @@ class Parameter:
         if not self.is_vector:
             return [self.name]
         return [f"{self.name}[{index}]" for index in range(self.span.stop - self.span.start)]
+
+    @property
+    def place(self) -> int | slice:
+        """The index that takes its coordinates from a point: a vector's span, or one position."""
+        return self.span if self.is_vector else self.span.start
+
+    def is_inside(self, value: FloatArray) -> BoolArray:
+        """Whether each value is strictly between the bounds."""
+        return (value > self.low) & (value < self.high)
 
     @property
     def is_bounded(self) -> bool:
