@@ -6,6 +6,7 @@ estimator if it has none. `python` and `sh` are run, unless marked `norun`.
 
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -21,6 +22,8 @@ BLOCK = re.compile(r"^```(\w+) ?(.*?)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
+    if "```r title=" in page.read_text() and not shutil.which("Rscript"):
+        pytest.skip("there is no Rscript on the PATH")
     monkeypatch.chdir(tmp_path)
     for language, words, code in BLOCK.findall(page.read_text()):
         if words.startswith("title="):

@@ -1,6 +1,7 @@
 """Every study in `studies/` runs, and the chapter's claims hold in numbers."""
 
 import shutil
+import subprocess
 
 import pytest
 
@@ -19,6 +20,11 @@ def shortened(name, folder, replicates, **changes):
     return run(spec | changes, replicates=replicates)
 
 
+def has_r_package(name):
+    check = ["Rscript", "-e", f"quit(status = system.file(package = '{name}') == '')"]
+    return shutil.which("Rscript") and subprocess.run(check).returncode == 0
+
+
 @pytest.fixture(autouse=True)
 def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -28,6 +34,8 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 def test_it_runs(name, tmp_path, request):
     if name == "iwpc":
         (tmp_path / "data").symlink_to(request.getfixturevalue("reference_data") / "paper")
+    if name == "lme4_random_slopes" and not has_r_package("lme4"):
+        pytest.skip("it needs Rscript on the PATH, with lme4")
     results = shortened(name, tmp_path, 3)
     assert (
         results.estimates.groupby("estimator").status.agg(lambda x: (x == "ok").mean()) > 0.6

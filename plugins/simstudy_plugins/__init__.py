@@ -6,9 +6,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 from simstudy import Component, hookimpl
-from simstudy.interfaces import Batch, Column, DataFigure, Estimand, Kind, Preview
+from simstudy.interfaces import Batch, Column, DataFigure, Estimand, Kind, LoadedFiles, Preview
 from simstudy_plugins.causal.estimands import ATE, CAUSAL_ESTIMANDS, MODEL_RATIOS
 from simstudy_plugins.causal.latent import check_latent, complete_columns
 from simstudy_plugins.causal.overlap import overlap_figure
@@ -86,6 +87,16 @@ def simstudy_components() -> Iterator[Component]:
             yield Component(kind, name, f"{__name__}.{target}")
     for estimand in (*CAUSAL_ESTIMANDS, *MODEL_RATIOS):
         yield Component("estimand", estimand.name, estimand)
+
+
+@hookimpl
+def simstudy_load_files(suffix: str, paths: Sequence[Path], folder: Path) -> LoadedFiles | None:
+    """The functions of R files."""
+    if suffix != ".r":
+        return None
+    from simstudy_plugins.r.functions import load_files
+
+    return load_files(paths, folder)
 
 
 @hookimpl(trylast=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from simstudy.data.arrays import AnyArray, FloatArray
 from simstudy.data.batch import Batch, cached_on_batch
-from simstudy.data.schema import Column, Schema, as_indicator, categorize
+from simstudy.data.schema import Column, Label, Schema, as_indicator, categorize
 from simstudy.errors import InputError, suggest
 from simstudy.streams import Streams
 
@@ -32,13 +32,17 @@ class Dataset:
         latent: What only `oracle` and scores may see, each `(n,)`: any of `y0`, `y1`, `mean0`,
             `mean1`, `propensity` and your own columns.
         counts: The columns that are not binary, though they may happen to hold only 0 and 1.
+        labels: For a category that is given as positions from 0, its labels in order. The first is
+            the reference, or the control.
 
     Attributes:
         level: The study's confidence level, such as 0.95.
+        estimands: The names of the estimands that the estimator is asked for.
         position: Which replicate of `batch` this is.
     """
 
     level: float = 0.95
+    estimands: tuple[str, ...] = ()
     position: int = 0
     _streams: Streams = Streams()
 
@@ -53,11 +57,13 @@ class Dataset:
         truth: Mapping[str, float] | None = None,
         latent: Mapping[str, Any] | None = None,
         counts: Sequence[str] = (),
+        labels: Mapping[str, Sequence[Label]] | None = None,
     ) -> None:
         self._columns = {name: np.array(values) for name, values in columns.items()}
         self._latent = {name: np.array(values, float) for name, values in (latent or {}).items()}
         self._truth = dict(truth or {})
         self._counts = frozenset(counts)
+        self._labels = {name: tuple(listed) for name, listed in (labels or {}).items()}
         self._roles = treatment, outcome, cluster, None if covariates is None else (*covariates,)
 
     @classmethod
@@ -155,6 +161,7 @@ def stack(
             tuple(layout),
             data._roles,
             data._counts,
+            tuple(data._labels.items()),
             tuple(data._truth),
             tuple(data._latent),
         )
@@ -176,6 +183,10 @@ def _stack_alike(
     columns = {}
     for name in first._columns:
         values = np.array([data._columns[name] for data in datasets])
+        if name in first._labels:
+            columns[name] = values.astype(float)
+            types.append(_categories(name, first._labels[name], columns[name]))
+            continue
         may_be_binary = name not in counts and name not in first._counts
         column_types, columns[name] = _typed(values, may_be_binary)
         if may_be_binary and name == roles.get("treatment"):
@@ -204,9 +215,17 @@ def _checked_roles(data: Dataset) -> dict[str, Any]:
     if covariates is None:
         covariates = tuple(name for name in data._columns if name not in named.values())
     Schema(dict.fromkeys(data._columns, Column())).require(
-        [*named.values(), *covariates, *data._counts]
+        [*named.values(), *covariates, *data._counts, *data._labels]
     )
     return {**named, "covariates": covariates}
+
+
+def _categories(name: str, labels: tuple[Label, ...], codes: FloatArray) -> list[Column]:
+    """Each replicate's type for a category with these labels. `codes` are `(replicates, n)`."""
+    is_missing = np.isnan(codes)
+    if not (is_missing | np.isin(codes, range(len(labels)))).all():
+        raise InputError(f'"{name}" has labels, so its values must be 0 to {len(labels) - 1}')
+    return [Column("category", labels, incomplete=bool(row.any())) for row in is_missing]
 
 
 def _typed(values: AnyArray, may_be_binary: bool) -> tuple[list[Column], FloatArray]:

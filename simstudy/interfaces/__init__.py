@@ -28,6 +28,7 @@ from simstudy.interfaces.estimand import Estimand
 from simstudy.interfaces.estimator import Estimator, EstimatorWrapper, Request
 from simstudy.interfaces.figure import DataFigure, Preview
 from simstudy.interfaces.fitted import Fitted, read_fitted
+from simstudy.interfaces.foreign import ForeignFunction, LoadedFiles, Parameter
 from simstudy.interfaces.generator import (
     Generator,
     Genuine,
@@ -64,6 +65,7 @@ __all__ = [
     "FitStatus",
     "Fitted",
     "FloatArray",
+    "ForeignFunction",
     "Function",
     "Generator",
     "Genuine",
@@ -73,9 +75,11 @@ __all__ = [
     "Kind",
     "LawTruth",
     "Learner",
+    "LoadedFiles",
     "Measure",
     "Metric",
     "OptionGroup",
+    "Parameter",
     "Positive",
     "Prediction",
     "PrepareContext",

@@ -16,7 +16,7 @@ from simstudy.data.cache import Stopwatch
 from simstudy.data.columns import ANY_ESTIMAND
 from simstudy.data.estimates import FIELDS
 from simstudy.data.status import warning_text
-from simstudy.interfaces import Estimand, Estimator, Request
+from simstudy.interfaces import Estimand, Estimator, ForeignFunction, Request
 from simstudy.streams import seed_globals
 
 
@@ -31,13 +31,19 @@ class FunctionEstimator(Estimator):
         own = getattr(self.function, "simstudy_settings", {}).get("estimand")
         return [own] if own and not asked else asked
 
+    def load(self) -> None:
+        if isinstance(self.function, ForeignFunction):
+            self.function.load()
+
     def fit(self, batch: Batch, request: Request) -> Mapping[str, Estimates]:
         status, seconds = FitStatus(), np.zeros(len(batch))
+        asked = tuple(estimand.name for estimand in request.estimands)
         by_estimand: dict[str, dict[int, Estimate]] = {}
         with warnings.catch_warnings(record=True, action="always") as caught:
             assert caught is not None
             for position in range(len(batch)):
                 data = Dataset.view(batch, position, request.streams, request.confidence)
+                data.estimands = asked
                 seed_globals(request.streams.seed(position))
                 start = Stopwatch.own_clock()
                 try:

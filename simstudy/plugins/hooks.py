@@ -12,7 +12,7 @@ from typing import Any
 import attrs
 import pluggy
 
-from simstudy.interfaces import Batch, Column, DataFigure, Estimand, Kind, Preview
+from simstudy.interfaces import Batch, Column, DataFigure, Estimand, Kind, LoadedFiles, Preview
 
 hookspec = pluggy.HookspecMarker("simstudy")
 hookimpl = pluggy.HookimplMarker("simstudy")
@@ -44,6 +44,14 @@ def simstudy_components() -> Iterable[object]:
     Each package is asked alone, so a wrapper of this hook sees only its own package's plugins.
     """
     raise NotImplementedError
+
+
+@hookspec(firstresult=True)
+def simstudy_load_files(suffix: str, paths: Sequence[Path], folder: Path) -> LoadedFiles | None:
+    """The plugins in a study's files of another language than Python, or None if it is not yours.
+
+    `suffix` is in lower case, as in `.r`, and `folder` is the study's.
+    """
 
 
 @hookspec(firstresult=True)

@@ -17,6 +17,7 @@ import numpy as np
 
 from simstudy.data.schema import as_number
 from simstudy.errors import InputError, Key, suggest, under
+from simstudy.interfaces.foreign import ForeignFunction
 from simstudy.interfaces.options import Between, OptionGroup
 
 __all__ = [
@@ -89,7 +90,19 @@ def options_of(target: Callable[..., object], skip: int = 0) -> dict[str, Option
 
     An `OptionGroup` gives its own options in its place. Callers share the result, so leave it be.
     """
+    if isinstance(target, ForeignFunction):
+        return _foreign_options(target)
     return _cached_options(target, skip)
+
+
+def _foreign_options(function: ForeignFunction) -> dict[str, Option]:
+    options = {
+        name: Option(parameter.hint, REQUIRED if parameter.is_required else None)
+        for name, parameter in function.options().items()
+    }
+    if function.takes_any_option():
+        options[ANY_KEYWORD] = Option(Any, None)
+    return options
 
 
 @lru_cache(maxsize=256)

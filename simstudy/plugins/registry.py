@@ -117,6 +117,10 @@ class Registry:
     def find(self, kind: Kind, name: str) -> Registered:
         """The plugin of this kind and name. If there is none, an `InputError` suggests another."""
         if (kind, name) not in self.entries:
+            for other_kind, other_name in self.entries:
+                if other_name == name and self.entries[other_kind, name].origin is None:
+                    article = "an" if other_kind == "estimator" else "a"
+                    raise InputError(f'"{name}" is {article} {other_kind}, and no {kind}')
             raise self.unknown_name(kind, name, self.names(kind))
         return self.entries[kind, name]
 

@@ -63,8 +63,10 @@ def _load_plugins(context: StudyContext) -> None:
     names = [entry for entry in entries if isinstance(entry, str | os.PathLike)]
     objects = [entry for entry in entries if entry not in names]
     if not all(map(as_component, objects)):
-        raise InputError('"plugins" lists Python files, or decorated functions')
+        raise InputError('"plugins" lists Python files, R files, or decorated functions')
     paths = [context.locate(os.fspath(name)).resolve() for name in names]
+    _load_foreign_files(context, [path for path in paths if path.suffix.lower() != ".py"])
+    paths = [path for path in paths if path.suffix.lower() == ".py"]
     defined = dict(DEFINED)
     try:
         context.modules, context.sources = files.load_files(paths)
@@ -77,3 +79,16 @@ def _load_plugins(context: StudyContext) -> None:
     registry.add_own(objects)
     if context.path is None:
         registry.add_own(item for key, item in defined.items() if key not in registry.entries)
+
+
+def _load_foreign_files(context: StudyContext, paths: list[Path]) -> None:
+    """Add the plugins of the files that are in other languages."""
+    for suffix in dict.fromkeys(path.suffix.lower() for path in paths):
+        alike = [path for path in paths if path.suffix.lower() == suffix]
+        loaded = context.registry.manager.hook.simstudy_load_files(
+            suffix=suffix, paths=alike, folder=context.folder
+        )
+        if loaded is None:
+            raise InputError(f"the name of a plugin file ends in .py or .R, unlike {alike[0].name}")
+        context.registry.add_own(loaded.components)
+        context.paths.update(loaded.files)

@@ -5,5 +5,6 @@ An option of type `Table` takes whatever `data:` takes. `Roles` turns tables int
 
 from simstudy.tables.roles import Roles, require_complete
 from simstudy.tables.table import Table
+from simstudy.tables.text import read_text
 
-__all__ = ["Roles", "Table", "require_complete"]
+__all__ = ["Roles", "Table", "read_text", "require_complete"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
+from pathlib import Path
 
 import chardet
 
@@ -26,6 +27,14 @@ def decode(content: bytes, name: str, encoding: str | None = None) -> str:
         return content.decode(encoding or detect_encoding(content) or "utf-8").lstrip("\ufeff")
     except (LookupError, UnicodeError) as error:
         raise InputError(f"cannot read this as text: {error}", place=name) from None
+
+
+def read_text(path: Path) -> str:
+    """The text of a file, in UTF-8, UTF-16 or Windows-1252. Raises `InputError` if it has none."""
+    try:
+        return decode(path.read_bytes(), str(path))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
 def tidy(text: str) -> str:

@@ -1,0 +1,121 @@
+"""R's functions, called as a Python plugin's would be."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import attrs
+import numpy as np
+
+from simstudy import Component
+from simstudy.interfaces import (
+    Dataset,
+    Estimate,
+    ForeignFunction,
+    InputError,
+    Kind,
+    LoadedFiles,
+    Parameter,
+)
+from simstudy_plugins.r import answers, frames
+from simstudy_plugins.r.program import Definition, Program
+from simstudy_plugins.r.values import Encoded, encode, texts, vector
+
+#: R's generator is given its whole state. Among 10,000 seeds for `set.seed`, two are alike in one
+#: study of forty.
+_STATE_WORDS = 624
+_ROLES = {
+    "treatment": Parameter(str),
+    "outcome": Parameter(str),
+    "cluster": Parameter(str),
+    "covariates": Parameter(tuple[str, ...]),
+}
+
+
+@attrs.define(eq=False)
+class RFunction(ForeignFunction):
+    """A function of a study's R files. Its key is its `definition`, and not the whole program."""
+
+    kind: ClassVar[Kind]
+
+    definition: Definition
+    program: Program = attrs.field(init=False, eq=False, repr=False)
+
+    @property
+    def name(self) -> str:
+        """Its name in R."""
+        return self.definition.name
+
+    def options(self) -> Mapping[str, Parameter]:
+        """Its arguments after the first. R itself supplies their defaults."""
+        _, *arguments = self.definition.arguments.items()
+        return {
+            name: Parameter(bool if default == "logical" else Any, is_required=default == "none")
+            for name, default in arguments
+            if name != "..."
+        }
+
+    def takes_any_option(self) -> bool:
+        """Whether it has `...`."""
+        return "..." in self.definition.arguments
+
+    def load(self) -> None:
+        """Start R, and source the files."""
+        self.program.process()
+
+    def _request(
+        self, action: str, options: Mapping[str, Any], rng: np.random.Generator, *data: Encoded
+    ) -> Any:
+        state = rng.bit_generator.random_raw(_STATE_WORDS // 2).view(np.int32)
+        process = self.program.process()
+        return process.request(action, texts([self.name]), encode(options), vector(state), *data)
+
+
+@attrs.define(eq=False)
+class REstimator(RFunction):
+    """`function(data, ...)`, which returns a number, a list, or a data frame."""
+
+    kind = "estimator"
+
+    def __call__(self, data: Dataset, /, **options: Any) -> Estimate | dict[str, Estimate]:
+        """R's answer for one data set."""
+        reply = self._request("estimate", options, data.rng, *frames.frame_parts(data))
+        (is_frame,), names, columns = reply
+        return answers.estimates(bool(is_frame), names, columns, data.estimands)
+
+
+@attrs.define(eq=False)
+class RGenerator(RFunction):
+    """`function(n, ...)`, which returns a data frame. The study says what its columns are for."""
+
+    kind = "generator"
+
+    def options(self) -> Mapping[str, Parameter]:
+        """Its arguments after `n`, and the columns' roles."""
+        arguments = super().options()
+        for name in arguments.keys() & _ROLES.keys():
+            raise InputError(
+                f'"{name}" names a column in the study; rename {self.name}\'s argument'
+            )
+        return {**arguments, **_ROLES}
+
+    def __call__(self, n: int, rng: np.random.Generator, /, **options: Any) -> Dataset:
+        """One data set."""
+        roles = {name: options.pop(name) for name in _ROLES if name in options}
+        names, columns = self._request("generate", options, rng, encode(n))
+        return frames.dataset(names, columns, roles)
+
+
+def load_files(paths: Sequence[Path], folder: Path) -> LoadedFiles:
+    """The files' functions: a generator if the first argument is `n`, and else an estimator."""
+    program = Program(folder, paths)
+    components = []
+    for definition in program.definitions():
+        if definition.arguments:
+            is_generator = next(iter(definition.arguments)) == "n"
+            function = RGenerator(definition) if is_generator else REstimator(definition)
+            function.program = program
+            components.append(Component(function.kind, function.name, function))
+    return LoadedFiles(components, program.files)
