@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from simstudy.commands.results import Results, results_folder
 from simstudy.commands.running import announce, executor_for
 from simstudy.errors import InputError
+from simstudy.execution.replays import confirm_stored_fits
 from simstudy.execution.run import Run
 from simstudy.monitor import Monitor
 from simstudy.plan.plan import make_plan
@@ -90,13 +92,18 @@ def run_study(
     registry = context.registry
     with claimed(folder):
         plan = make_plan(Resolver(context, folder, monitor))
+        start_executor = partial(
+            executor_for, context=context, workers=workers, scheduler=scheduler, log=folder / LOG
+        )
+        if not confirm_stored_fits(plan, folder, monitor, start_executor):
+            plan = make_plan(Resolver(context, folder, monitor))
         if not context.study.estimators and not plan.criterion_tasks:
             raise InputError('the study has no "estimators:"', place=context.place)
         announce(plan, monitor, registry)
         registry.notify("simstudy_study_started", title=context.title, folder=folder)
 
         work = Run(plan, folder, monitor, registry)
-        executor = executor_for(plan, context, workers, scheduler, folder / LOG)
+        executor = start_executor(plan)
         with contextlib.closing(executor):
             work.compute(executor, retry_failed)
         _mention_log(folder / LOG, monitor)

@@ -14,6 +14,7 @@ from simstudy.errors import InputError
 from simstudy.plan.plan import Plan
 from simstudy.plugins import files
 from simstudy.plugins.content import LIBRARIES, environment
+from simstudy.plugins.keys.module_state import ModuleState
 
 
 @attrs.frozen
@@ -27,6 +28,7 @@ class WorkerPayload:
         carried: For each option that is a path, the content of its files, by their paths from
             its parent. Only workers elsewhere are sent any.
         environment: For a worker elsewhere, the key of the versions that it must have.
+        modules: The state of the user's modules that it imports for itself.
     """
 
     sources: Mapping[str, files.ModuleSource]
@@ -34,6 +36,7 @@ class WorkerPayload:
     plan: bytes
     carried: Mapping[str, Mapping[str, bytes]]
     environment: str | None
+    modules: ModuleState
 
     @classmethod
     def pack(
@@ -50,6 +53,7 @@ class WorkerPayload:
             plan=_pickled(plan.for_workers(), carry),
             carried={str(path): _contents(path) for path in carry},
             environment=environment() if is_remote else None,
+            modules=ModuleState.of(plan.provenance.reach),
         )
 
     def unpack(self, folder: Path) -> Plan:
@@ -68,6 +72,7 @@ class WorkerPayload:
                 return copies[original]
 
         plan: Plan = Unpickler(io.BytesIO(self.plan)).load()
+        self.modules.restore()
         return plan
 
     def _write_carried(self, folder: Path) -> dict[str, Path]:

@@ -11,16 +11,19 @@ import numpy as np
 
 from simstudy.data import BoolArray
 from simstudy.data.columns import OK
+from simstudy.execution.changes import Changes
 from simstudy.execution.criteria import CriteriaKeeper
 from simstudy.execution.dispatcher import Dispatcher
 from simstudy.execution.executors import Executor
 from simstudy.execution.precision import raise_replicates
 from simstudy.execution.progress import Progress
+from simstudy.execution.recording import RecordingExecutor
 from simstudy.execution.tasks import Task
 from simstudy.execution.truth_jobs import TruthJobs
 from simstudy.execution.truths import TruthKeeper
 from simstudy.monitor import Monitor
 from simstudy.plan.plan import Plan
+from simstudy.plan.provenance import SCORES, SETTINGS, Subject
 from simstudy.plugins.registry import Registry
 from simstudy.results.folder import PARTS
 from simstudy.results.segment import Segment
@@ -49,7 +52,10 @@ class Run:
     def compute(self, executor: Executor, retry_failed: bool = False) -> None:
         """Compute and store what is lacking, and with `retry_failed` also what failed before."""
         self._set_aside_damaged_parts()
-        dispatcher = Dispatcher(self.plan, executor, self._take)
+        self.plan.provenance.save()
+        self._say_what_is_reused(retry_failed)
+        recording = RecordingExecutor(executor, self.plan.provenance)
+        dispatcher = Dispatcher(self.plan, recording, self._take)
         try:
             self._compute_in_rounds(dispatcher, retry_failed)
         except BaseException:
@@ -62,6 +68,38 @@ class Run:
         for path in self.store.damaged:
             self.monitor.warn(f"{path} is damaged; its rows are computed again")
             path.replace(path.with_suffix(".damaged"))
+
+    def _say_what_is_reused(self, retry_failed: bool) -> None:
+        """In a folder that has fits: how many of them serve, and why any others do not."""
+        changes = Changes(self.plan.provenance, self.folder)
+        if self.store.parts:
+            reused, total, incomplete = self._count_reused(retry_failed)
+            self.monitor.say(f"Reusing {reused:,} of {total:,} fits.")
+            for sentence in changes.sentences(incomplete):
+                self.monitor.say(f"  {sentence}")
+        changes.save()
+
+    def _count_reused(self, retry_failed: bool) -> tuple[int, int, list[Subject]]:
+        """The first round's fits that are stored, all of them, and whose fits are lacking."""
+        reused = total = 0
+        incomplete = set()
+        for position, counts in _replicates_by_cell(self.plan).items():
+            scenario = self.plan.scenarios[position]
+            for cell, count in counts.items():
+                outcomes = self.store.outcomes(cell, count)
+                stored = np.count_nonzero(outcomes == OK if retry_failed else outcomes != MISSING)
+                reused += int(stored)
+                total += count
+                if stored < count:
+                    generator = scenario.generator.label
+                    incomplete |= {
+                        Subject("estimator", scenario.cells[cell].estimator.label),
+                        Subject("generator", generator),
+                        Subject("truths of", generator),
+                        SETTINGS,
+                        SCORES,
+                    }
+        return reused, total, sorted(incomplete)
 
     def _compute_in_rounds(self, dispatcher: Dispatcher, retry_failed: bool) -> None:
         """There is one round, unless a precision target calls for more replicates."""

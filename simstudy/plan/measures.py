@@ -11,9 +11,10 @@ from simstudy.interfaces import Kind, Metric
 from simstudy.plan.builder import Builder
 from simstudy.plan.common_options import CriterionOptions
 from simstudy.plan.entries import labelled, split_use
+from simstudy.plan.provenance import Subject
 from simstudy.plan.resolver import Levels, Resolver
 from simstudy.plan.scenario import CriterionTask, Settings
-from simstudy.plugins.content import digest, environment
+from simstudy.plugins.content import digest
 from simstudy.spec.context import StudyContext
 from simstudy.spec.study import Precision
 
@@ -110,9 +111,9 @@ def criterion_tasks(
         has_other_fits = sum(label == generator for label, _ in by_fit) > 1
         setting = _setting(resolver, generator, alike) if has_other_fits else ""
         for label, (options, criterion) in criteria.items():
-            criterion_key = context.fingerprints.key(criterion)
+            criterion_key = resolver.provenance.key(Subject("criterion", label), criterion)
             for size in options.sizes or [None]:
-                key = digest(context.study.seed, fit_key, criterion_key, size, label, environment())
+                key = digest(fit_key, criterion_key, size, label)
                 streams = resolver.streams("criteria", label, size)
                 tasks.append(
                     CriterionTask(key, generator, setting, label, criterion, size, sampler, streams)

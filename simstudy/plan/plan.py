@@ -13,6 +13,7 @@ from simstudy.interfaces import Metric, ReplicateTruth
 from simstudy.plan.figures import data_figures
 from simstudy.plan.manifest import study_manifest
 from simstudy.plan.measures import criterion_tasks, settings_of, study_criteria, study_metrics
+from simstudy.plan.provenance import SCORES, SETTINGS, Provenance
 from simstudy.plan.resolver import Resolver
 from simstudy.plan.scenario import (
     Cell,
@@ -48,6 +49,7 @@ class Plan:
         scenario_of: For each of those records, the position of its scenario.
         metrics: The metrics, by label.
         precision: The precision targets, if the number of replicates is not fixed.
+        provenance: What its keys stand for.
     """
 
     settings: Settings
@@ -57,6 +59,7 @@ class Plan:
     scenario_of: list[int] = attrs.field(factory=list)
     metrics: dict[str, Metric] = attrs.field(factory=dict)
     precision: Precision | None = None
+    provenance: Provenance = attrs.field(factory=Provenance)
 
     def for_workers(self) -> Plan:
         """The plan without what only the main process needs."""
@@ -86,6 +89,7 @@ def make_plan(resolver: Resolver) -> Plan:
         planner.scenario_of,
         metrics,
         study.replicates if isinstance(study.replicates, Precision) else None,
+        resolver.provenance,
     )
 
 
@@ -118,8 +122,9 @@ class _Planner:
         #: Each generator, with a label and levels that resolve to it.
         self.generators: dict[ResolvedGenerator, tuple[str, Mapping[str, Any]]] = {}
         test = self.study.test
-        self._settings_key = self.context.fingerprints.key(
-            (self.study.level, test.value, test.alternative, self.settings.scores)
+        self._settings_key = digest(
+            resolver.provenance.key(SETTINGS, (self.study.level, test.value, test.alternative)),
+            resolver.provenance.key(SCORES, self.settings.scores),
         )
         self._positions: dict[tuple[str, int], int] = {}
         self._facts: dict[str, dict[str, dict[str, None]]] = {"generators": {}, "estimators": {}}

@@ -19,8 +19,9 @@ from simstudy.plan.builder import Builder, TableSample
 from simstudy.plan.common_options import CommonOptions, Declaration, GeneratorOptions
 from simstudy.plan.entries import labelled, split_use
 from simstudy.plan.estimands import cell_estimands, declared_estimand, known_estimands
+from simstudy.plan.provenance import Provenance, Subject
 from simstudy.plan.scenario import CellEstimands, ResolvedEstimator, ResolvedGenerator
-from simstudy.plugins.content import digest, environment
+from simstudy.plugins.content import digest
 from simstudy.plugins.lifting import FunctionGenerator
 from simstudy.results.folder import mark_ours
 from simstudy.spec.context import StudyContext
@@ -60,7 +61,8 @@ class _Validated:
     declared: dict[str, Expression | ResolvedEstimator | None] = attrs.field(factory=dict)
     #: The estimands that the study gives a scale or a null value.
     estimands: dict[str, Estimand] = attrs.field(factory=dict)
-    prepared: ResolvedGenerator | None = None
+    #: By sample size for a function, whose columns and truths may depend on it, or else by None.
+    prepared: dict[int | None, ResolvedGenerator] = attrs.field(factory=dict)
 
 
 class Resolver:
@@ -70,6 +72,7 @@ class Resolver:
         context: The study.
         folder: The results folder that keeps fitted generators, or None to keep none.
         monitor: Shows the progress of a fit.
+        provenance: Gives the plugins their keys.
         estimator_entries: The study's estimators as they were written, by label.
         known_estimands: The estimands that installed packages offer, by name.
         default_estimand: The estimand of an estimator that names none.
@@ -81,7 +84,7 @@ class Resolver:
             self.estimator_entries = labelled(context.study.estimators)
         self.known_estimands = known_estimands(context.registry)
         self.default_estimand: Estimand = context.registry.manager.hook.simstudy_default_estimand()
-        self._key = context.fingerprints.key
+        self.provenance = Provenance(context.fingerprints, context.study.seed, folder)
         self._generators = {label: _ByLevels[_Validated]() for label in context.study.generators}
         self._estimators = {k: _ByLevels[ResolvedEstimator]() for k in self.estimator_entries}
         self._base_samplers: dict[str, Sampler] = {}
@@ -94,7 +97,7 @@ class Resolver:
 
     def fit(self, options: object, train: Callable[[Callable[[float], None]], Fitted]) -> Fitted:
         """The result of `train`, stored under the content of `options` and reused from there."""
-        key = digest(self.context.study.seed, self._key(options), environment())
+        key = self.provenance.key(Subject("generator", self._being_prepared), options)
         if self.folder and (self.folder / "generators" / key).exists():
             try:
                 return read_fitted(self.folder / "generators" / key)
@@ -104,6 +107,7 @@ class Resolver:
             fitted = train(report)
         if self.folder:
             mark_ours(self.folder)
+            self.provenance.save()
             write_fitted(self.folder / "generators" / key, fitted)
         return fitted
 
@@ -114,7 +118,7 @@ class Resolver:
         entry, builder = self.estimator_entries[label], Builder(self.context, levels)
         with self.context.place.at("estimators", entry.position).blame(f'estimator "{label}"'):
             options, plugin = builder.with_common("estimator", entry.written, CommonOptions)
-            key = self._key((plugin, options))
+            key = self.provenance.key(Subject("estimator", label), (plugin, options))
         resolved = ResolvedEstimator(label, key, plugin, options, builder.reads)
         return self._estimators[label].put(resolved, builder.reads)
 
@@ -164,12 +168,18 @@ class Resolver:
             plugin = builder.plugin("generator", use, options, common=list(common))
             # The factors that only the truths read, which come next, leave the data as they are.
             data_levels = dict(sorted(builder.reads.items()))
-            validated = _Validated(label, plugin, self._key(plugin), data_levels)
+            validated = _Validated(label, plugin, self._generator_key(label, plugin), data_levels)
             for name, entry in (builder.read(common, GeneratorOptions).estimands or {}).items():
                 with under("estimands", name):
                     self._declare(validated, name, entry, builder)
         self._being_validated.pop()
         return self._generators[label].put(validated, builder.reads)
+
+    def _generator_key(self, label: str, plugin: Generator) -> str:
+        """An adjusted generator's key holds its base's, which alone may have been fitted."""
+        subject, base = Subject("generator", label), plugin.base()
+        key = self.provenance.key(subject, plugin)
+        return key if base is plugin else digest(key, self.provenance.key(subject, base))
 
     def _declare(
         self,
@@ -192,7 +202,8 @@ class Resolver:
             builder.reads.update(estimator.reads)
         elif entry.estimator is not None:
             plugin = builder.plugin("estimator", entry.estimator, {})
-            generator.declared[name] = ResolvedEstimator(entry.estimator, self._key(plugin), plugin)
+            key = self.provenance.key(Subject("truth", name), plugin)
+            generator.declared[name] = ResolvedEstimator(entry.estimator, key, plugin)
 
     def _sampled_table(self, sample: TableSample, builder: Builder) -> Table:
         labels = self.context.study.generators
@@ -220,25 +231,30 @@ class Resolver:
 
     def _base(self, generator: _Validated) -> tuple[str, Sampler]:
         base = generator.plugin.base()
-        key = generator.key if base is generator.plugin else self._key(base)
+        key = generator.key
+        if base is not generator.plugin:
+            key = self._generator_key(generator.label, base)
         if key not in self._base_samplers:
             self._being_prepared = generator.label
-            self._base_samplers[key] = base.prepare(self)
+            with self.provenance.recording():
+                self._base_samplers[key] = base.prepare(self)
         return key, self._base_samplers[key]
 
     def _prepared(self, generator: _Validated, n: int | None) -> ResolvedGenerator:
-        if generator.prepared:
-            return generator.prepared
+        is_function = isinstance(generator.plugin, FunctionGenerator)
+        size = n if is_function else None
+        if size in generator.prepared:
+            return generator.prepared[size]
         label, stream_name = generator.label, self._stream_name(generator)
         place = self.context.place.at("generators", label)
         streams = self.streams("data", label, stream_name)
-        with place.blame(f'generator "{label}"'):
-            sampler = generator.plugin.adapt(self._base(generator)[1])
-            if isinstance(generator.plugin, FunctionGenerator):
+        with place.blame(f'generator "{label}"'), self.provenance.recording():
+            if is_function:
+                sampler = generator.plugin.prepare(self)
                 _draw_once(sampler, n, streams.child(n))
-        key = truth_key = digest(
-            self.context.study.seed, label, stream_name, generator.key, environment()
-        )
+            else:
+                sampler = generator.plugin.adapt(self._base(generator)[1])
+        key = truth_key = digest(label, stream_name, generator.key)
         estimands = self.known_estimands
         if generator.estimands:
             # Intervals and p-values depend on these, so the fits' key must too.
@@ -252,8 +268,8 @@ class Resolver:
                 name: truth.key if isinstance(truth, ResolvedEstimator) else truth
                 for name, truth in sorted(generator.declared.items())
             }
-            truth_key = digest(key, self._key(truths))
-        generator.prepared = ResolvedGenerator(
+            truth_key = digest(key, self.provenance.key(Subject("truths of", label), truths))
+        generator.prepared[size] = ResolvedGenerator(
             label,
             key,
             truth_key,
@@ -264,7 +280,7 @@ class Resolver:
             place,
             generator.levels,
         )
-        return generator.prepared
+        return generator.prepared[size]
 
 
 def _draw_once(sampler: Sampler, n: int | None, streams: Streams) -> None:

@@ -52,7 +52,9 @@ class StudyContext:
     keep: Callable[[str, Mapping[str, Any], int | None], bool] = lambda *_: True
     paths: set[Path] = attrs.field(factory=set)
     tables: dict[TableFile, Table] = attrs.field(factory=dict)
-    fingerprints: Fingerprints = attrs.field(factory=lambda: Fingerprints({"simstudy"}))
+    fingerprints: Fingerprints = attrs.Factory(
+        lambda context: Fingerprints(set(), context.folder), takes_self=True
+    )
 
     @property
     def title(self) -> str:

@@ -58,7 +58,9 @@ class TableFile:
             return read_grid(content, located.name, self.sheet, self.encoding)
 
         options = [str(x) for x in (self.sheet, self.decimal, self.encoding, self.na) if x]
-        digest = hashlib.sha256(content).hexdigest() + ";".join(options)
+        is_text = b"\0" not in content
+        any_line_endings = content.replace(b"\r\n", b"\n") if is_text else content
+        digest = hashlib.sha256(any_line_endings).hexdigest() + ";".join(options)
         return Table(located.name, digest, load, self.decimal, self.na)
 
 

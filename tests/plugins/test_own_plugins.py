@@ -70,7 +70,7 @@ def test_a_generator_an_estimator_and_a_metric_from_a_file(path):
         ("mine.py", "se=2 /", "se=3 /", {"gap"}),
         ("mine.py", "np.abs(rows.error).mean()", "np.abs(rows.error).max()", set()),
         ("mine.py", "rng.integers(3)", "rng.integers(4)", {"gap", "d", "stored"}),
-        ("shrinkage.py", "1", "2", {"gap", "d", "stored"}),
+        ("shrinkage.py", "1", "2", {"gap"}),
         ("number.txt", "4", "5", {"stored"}),
     ],
 )

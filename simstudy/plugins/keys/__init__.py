@@ -1,0 +1,1 @@
+"""What a result came from: its options, its code, and what that code read as it ran."""

@@ -1,0 +1,116 @@
+"""The part of simstudy's own source that a result depends on.
+
+Every run hashes some two hundred files, and to parse them would take longer than resuming a
+study may. They are all formatted alike, so their lines are read as text.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from simstudy.plugins.keys.hashes import digest
+from simstudy.plugins.keys.libraries import IMPORT_NAMES, Libraries, location, version
+
+CORE = "simstudy"
+BUILT_INS = "simstudy_plugins"
+
+#: What schedules, stores, shows or explains results, and computes none.
+_COMPUTES_NOTHING = (
+    "__init__.py",
+    "__main__.py",
+    "cli",
+    "commands",
+    "execution",
+    "monitor.py",
+    "plan/figures.py",
+    "plan/manifest.py",
+    "plugins/docstrings.py",
+    "report",
+    "results",
+    "tables/export.py",
+    "tables/spreadsheet.py",
+    "testing.py",
+)
+_DOCSTRING = re.compile(r'(\A\s*|:\n\s*)r?""".*?"""', re.DOTALL)
+#: A comment on a line of its own, or after code that has no string in which `#` could stand.
+_COMMENT = re.compile(r"""^([^#"'\n]*)#.*""", re.MULTILINE)
+_IMPORT = re.compile(r"^ *(?:from ([\w.]+) )?import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+class BuiltInCode(NamedTuple):
+    """A built-in module with all that it imports: their hash, and the libraries that they name."""
+
+    digest: str
+    libraries: Libraries
+
+
+@cache
+def engine() -> str:
+    """A hash of what every result depends on: the core that computes, NumPy and SciPy."""
+    root = _folder(CORE)
+    files = {file.relative_to(root).as_posix(): file for file in root.rglob("*.py")}
+    computing = [name for name in sorted(files) if not name.startswith(_COMPUTES_NOTHING)]
+    return digest([_code(files[name]) for name in computing], version("numpy"), version("scipy"))
+
+
+@cache
+def built_in_code(module: str) -> BuiltInCode:
+    """The code that a module of the built-in plugins may run."""
+    hashes: dict[str, str] = {}
+    imported = {module}
+    waiting = [module]
+    while waiting:
+        name = waiting.pop()
+        if file := _file_of(name):
+            hashes[name] = _code_digest(file)
+            waiting += _imports(file) - imported
+            imported |= _imports(file)
+    packages = {name.partition(".")[0] for name in imported} - {"numpy", "scipy"}
+    libraries = {
+        library: frozenset([package])
+        for library, package in IMPORT_NAMES.items()
+        if package in packages
+    }
+    return BuiltInCode(digest(sorted(hashes.items())), libraries)
+
+
+def _folder(package: str) -> Path:
+    return Path(location(package) or "").parent
+
+
+@cache
+def _file_of(module: str) -> Path | None:
+    """The file of a module of the built-in plugins, or None for any other name."""
+    package, *parts = module.split(".")
+    if package != BUILT_INS:
+        return None
+    stem = _folder(BUILT_INS).joinpath(*parts)
+    for file in (stem / "__init__.py", stem.with_suffix(".py")):
+        if file.is_file():
+            return file
+    return None
+
+
+@cache
+def _code(file: Path) -> str:
+    """A file's text without its docstrings, comments and blank lines."""
+    text = _COMMENT.sub(r"\1", _DOCSTRING.sub(r"\1", file.read_text(encoding="utf-8")))
+    return "\n".join(filter(None, map(str.rstrip, text.split("\n"))))
+
+
+@cache
+def _code_digest(file: Path) -> str:
+    return digest(_code(file))
+
+
+@cache
+def _imports(file: Path) -> set[str]:
+    """All that a file imports, inside its functions too. `from a import b` gives `a` and `a.b`."""
+    names = set()
+    for package, listed in _IMPORT.findall(_code(file)):
+        for name in re.findall(r"[\w.]+", listed):
+            names |= {package, f"{package}.{name}"} if package else {name}
+    return names

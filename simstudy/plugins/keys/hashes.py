@@ -1,0 +1,143 @@
+"""Hashes of plain values, of files and of Python code."""
+
+from __future__ import annotations
+
+import ast
+import dis
+import hashlib
+import importlib.util
+import itertools
+from collections.abc import Collection, Iterator
+from functools import cache, lru_cache
+from pathlib import Path
+from types import CodeType
+
+_CHUNK_BYTES = 1 << 20
+#: The compiler adds these for the sake of line numbers and of long arguments.
+_PADDING = ("NOP", "EXTENDED_ARG")
+
+
+def digest(*parts: object) -> str:
+    """A short hash of plain values, whose `repr` is all of them. For others, see `Fingerprints`."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+
+
+def files_in(path: Path) -> list[Path]:
+    """The file itself, or all the files under a folder."""
+    candidates = sorted(path.rglob("*")) if path.is_dir() else [path]
+    return [candidate for candidate in candidates if candidate.is_file()]
+
+
+def file_digest(file: Path) -> str:
+    """A hash of a file. In text, which is what has no zero byte, line endings do not count."""
+    return _file_digest(file, _stamp(file))
+
+
+def module_digest(file: Path) -> str:
+    """A hash of a Python file, but for its comments, docstrings and layout."""
+    return _module_digest(file, _stamp(file))
+
+
+def _stamp(file: Path) -> tuple[int, ...]:
+    """What changes when a file is written. Until then, its hash is remembered."""
+    status = file.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@cache
+def _module_digest(file: Path, stamp: tuple[int, ...]) -> str:
+    return tree_digest(source_tree(file))
+
+
+@cache
+def _file_digest(file: Path, stamp: tuple[int, ...]) -> str:
+    as_written, as_text = hashlib.sha256(), hashlib.sha256()
+    is_text = True
+    with file.open("rb") as stream:
+        while chunk := stream.read(_CHUNK_BYTES):
+            if chunk.endswith(b"\r"):
+                chunk += stream.read(1)
+            as_written.update(chunk)
+            is_text = is_text and b"\0" not in chunk
+            if is_text:
+                as_text.update(chunk.replace(b"\r\n", b"\n"))
+    return (as_text if is_text else as_written).hexdigest()
+
+
+def source_tree(file: Path) -> ast.Module:
+    """The syntax tree of a Python file."""
+    return ast.parse(importlib.util.decode_source(file.read_bytes()))
+
+
+def tree_digest(tree: ast.Module, left_out: Collection[str] = ()) -> str:
+    """A hash of a module but for its docstrings, and the definitions named in `left_out`."""
+    tree.body = [
+        statement
+        for statement in tree.body
+        if not (
+            isinstance(statement, ast.FunctionDef | ast.ClassDef) and statement.name in left_out
+        )
+    ]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            node.body = [statement for statement in node.body if not is_docstring(statement)]
+    return digest(ast.dump(tree))
+
+
+def is_docstring(statement: ast.stmt) -> bool:
+    """Whether a statement is a lone constant, which does nothing."""
+    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+
+
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    """Compiled code, and that of all the functions and classes that it defines."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested_code(constant)
+
+
+def code_digest(code: CodeType) -> str:
+    """A hash of what compiled code does, whatever its file, lines, layout and docstrings.
+
+    It serves where there is no source to read, as in a notebook.
+    """
+    steps = instructions(code)
+    offsets = [step.offset for step in steps]
+
+    def position(offset: int) -> int:
+        return sum(earlier < offset for earlier in offsets)
+
+    actions = []
+    for step in steps:
+        argument = position(step.argval) if step.opcode in dis.hasjrel else _argument(code, step)
+        actions.append((step.opname, argument))
+    handlers = [
+        (position(entry.start), position(entry.end), position(entry.target))
+        for entry in dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
+    ]
+    counts = code.co_posonlyargcount, code.co_argcount, code.co_kwonlyargcount
+    return digest(actions, handlers, counts, code.co_varnames)
+
+
+@lru_cache(maxsize=1024)
+def instructions(code: CodeType) -> list[dis.Instruction]:
+    """The instructions of compiled code, without padding or the docstring of a class."""
+    steps = [step for step in dis.get_instructions(code) if step.opname not in _PADDING]
+    docstring = set()
+    for load, store in itertools.pairwise(steps):
+        if store.opname == "STORE_NAME" and store.argval in ("__doc__", "__firstlineno__"):
+            docstring |= {load.offset, store.offset}
+    return [step for step in steps if step.offset not in docstring]
+
+
+def _argument(code: CodeType, step: dis.Instruction) -> object:
+    """An instruction's argument by its value, since a docstring shifts the constants' places."""
+    if step.opcode not in dis.hasconst or step.arg is None:
+        return step.argval
+    constant = code.co_consts[step.arg]
+    if isinstance(constant, CodeType):
+        return code_digest(constant)
+    if isinstance(constant, frozenset):
+        return sorted(map(repr, constant))
+    return repr(constant)
