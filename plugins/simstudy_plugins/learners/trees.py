@@ -35,6 +35,8 @@ _FEW_ROWS = 2000
 _START = Lasso(path_length=20)
 #: Tukey's fences lie this many interquartile ranges beyond the quartiles.
 _FENCE = 1.5
+#: With fewer rows than this for each feature, a second term for each makes the lasso slow.
+_ROWS_TO_ENTER_TWICE = 10
 
 
 def grow(
@@ -81,17 +83,18 @@ def _lasso_start(x: FloatArray, y: FloatArray, is_binary: bool, seed: int) -> Pr
 
     Trees follow a steep linear trend only slowly, and a GLM at once. The penalty keeps it sound
     with many features, or with separation. Trees cannot undo a wild extrapolation, so each feature
-    is held within Tukey's fences, and enters again held within its outer deciles: then the lasso
-    can let its effect level off.
+    is held within Tukey's fences, and, given rows enough, enters again held within its outer
+    deciles: then the lasso can let its effect level off.
     """
     least, low, lower, upper, high, most = np.quantile(x, [0, 0.1, 0.25, 0.75, 0.9, 1], axis=0)
     # The fences of a rare indicator would make it constant.
     reach = np.where(upper > lower, _FENCE * (upper - lower), np.inf)
     fences = np.maximum(lower - reach, least), np.minimum(upper + reach, most)
     has_tails = (low < high) & ((least < low) | (high < most))
+    enters_twice = has_tails & (len(x) >= _ROWS_TO_ENTER_TWICE * np.count_nonzero(has_tails))
 
     def terms(rows: FloatArray) -> FloatArray:
-        return np.hstack([rows.clip(*fences), rows.clip(low, high)[:, has_tails]])
+        return np.hstack([rows.clip(*fences), rows.clip(low, high)[:, enters_twice]])
 
     coefficients = _START.coefficients(terms(x), y, is_binary, seed)
     return lambda new: coefficients[0] + terms(new) @ coefficients[1:]

@@ -265,16 +265,20 @@ class Design:
         _, p, n = self.matrix.shape
         # With the table, one matrix product does every weighting. It pays unless they are few.
         if self.is_shared(weights) and p * p * n < _MOST_PRODUCTS and p < 4 * len(weights):
-            return (weights @ self._column_products).reshape(-1, p, p)
+            products, pair = self._column_products
+            return (weights @ products.T).take(pair, axis=1)
         if p == 1:
             return times(self.matrix, self.matrix[:, 0] * weights)[:, None]
         return (self.matrix * weights[:, None]) @ self.matrix.mT
 
     @cached_property
-    def _column_products(self) -> FloatArray:
-        """The product of each pair of columns of a shared design, `(n, p * p)`."""
-        x: FloatArray = self.matrix[0].T
-        return (x[:, :, None] * x[:, None]).reshape(len(x), -1)
+    def _column_products(self) -> tuple[FloatArray, IntArray]:
+        """A shared design's products of two columns, `(pairs, n)`, and each one's row, `(p, p)`."""
+        x = self.matrix[0]
+        first, second = np.triu_indices(len(x))
+        pair = np.empty((len(x), len(x)), dtype=np.intp)
+        pair[first, second] = pair[second, first] = np.arange(len(first))
+        return x[first] * x[second], pair
 
     def leverage(self, inverse: FloatArray) -> FloatArray:
         """x'Mx for each row x, `(replicates, n)`. With the inverse of X'X as M, the hat values."""

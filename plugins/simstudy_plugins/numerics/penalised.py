@@ -42,8 +42,8 @@ _PATH_TOLERANCE, _TOLERANCE = 1e-4, 1e-12
 _MOST_STEPS = 1000
 #: The ratio of one penalty to the last, on the way down to a given one.
 _DESCENT = 0.6
-#: The Hessian is kept from step to step, until one leaves more than this fraction of the error.
-_SLOW_PROGRESS = 0.2
+#: The information is kept from step to step, until one leaves more than this fraction of the error.
+_SLOW_PROGRESS = 0.1
 #: A logit may move this far towards 0 in a step, which is too little to overshoot. Beyond
 #: `_FLAT_LOGIT` the deviance has no curvature, and it moves freely.
 _SAFE_MOVE, _FLAT_LOGIT = 1.5, 10.0
@@ -52,6 +52,9 @@ _LEAST_PIVOT = 1e-12
 #: A term whose standard deviation is this small beside its mean is constant but for rounding.
 _CONSTANT = 1e-13
 _NEAR_UNDERFLOW = 1e-200
+#: Beyond this, a probability is within rounding of 0 or 1.
+_LARGEST_LOGIT = 36.0
+_TAYLOR_SERIES = tuple(1 / math.factorial(power) for power in range(14, -1, -1))
 
 
 def _compiled(function: Callable[P, T]) -> Callable[P, T]:
@@ -92,8 +95,9 @@ class _Fit(NamedTuple):
         mean: The fitted means, `(n,)`.
         score: X'(y - mean) / n, `(p + 1,)`.
         active: The intercept and the active terms, in the order of the rows of `cholesky`.
+        weights: W, which is the variance over n as it was when last renewed, `(n,)`.
+        information: X'WX, `(p + 1, p + 1)`, filled in for each active term and those before it.
         cholesky: The lower factor of their Hessian X'WX + l2 I, in a corner of `(p + 1, p + 1)`.
-        weights: W, which is the variance over n as it was at the last factoring, `(n,)`.
         by_row: Room to work in, `(n,)`.
         excess: By how much each active term's score exceeds its penalty's slope, `(p + 1,)`.
         step: Newton's step for each active term, `(p + 1,)`.
@@ -105,8 +109,9 @@ class _Fit(NamedTuple):
     mean: FloatArray
     score: FloatArray
     active: list[int]
-    cholesky: FloatArray
     weights: FloatArray
+    information: FloatArray
+    cholesky: FloatArray
     by_row: FloatArray
     excess: FloatArray
     step: FloatArray
@@ -193,7 +198,17 @@ def held_out_deviances(
 
 @_compiled
 def _inverse_link(linear: float, is_binary: bool) -> float:
-    return 1 / (1 + math.exp(-linear)) if is_binary else linear
+    return 1 / (1 + _exp(-linear)) if is_binary else linear
+
+
+@_compiled
+def _exp(logit: float) -> float:
+    """exp(logit / 64) ** 64 by Taylor's series, to 13 digits. Unlike `math.exp`, it vectorises."""
+    small = min(max(logit, -_LARGEST_LOGIT), _LARGEST_LOGIT) / 64
+    total = 0.0
+    for coefficient in _TAYLOR_SERIES:
+        total = total * small + coefficient
+    return total**64
 
 
 @_compiled
@@ -267,8 +282,9 @@ def _null_fit(data: _Data) -> _Fit:
         mean=np.empty(n),
         score=np.empty(width),
         active=[0],
-        cholesky=np.empty((width, width)),
         weights=np.empty(n),
+        information=np.empty((width, width)),
+        cholesky=np.empty((width, width)),
         by_row=np.empty(n),
         excess=np.empty(width),
         step=np.empty(width),
@@ -278,7 +294,8 @@ def _null_fit(data: _Data) -> _Fit:
         fit.coefficients[0] = math.log(events / (n - events))
         fit.linear.fill(fit.coefficients[0])
     _update_score(data, fit)
-    _factor(data, fit, 0.0)
+    _renew_information(data, fit)
+    _factor(fit, 0.0)
     return fit
 
 
@@ -302,12 +319,15 @@ def _minimise(data: _Data, fit: _Fit, alpha: float, penalty: float, tolerance: f
     """Move `fit` to the minimum, where score = l1 sign(b) + l2 b, or b = 0 and |score| <= l1."""
     l1 = alpha * penalty / data.scale[0]
     l2 = (1 - alpha) * penalty / data.scale[0]
+    if l2 > 0:
+        _factor(fit, l2)
     last_error = math.inf
     for _ in range(_MOST_STEPS):
         allowed = max(tolerance * _largest_score(fit), _TOLERANCE)
         error = _update_excess(fit, l1, l2)
         if error > allowed and error > _SLOW_PROGRESS * last_error:
-            _factor(data, fit, l2)
+            _renew_information(data, fit)
+            _factor(fit, l2)
         _admit_terms(data, fit, l1 + allowed, l2)
         last_error = _update_excess(fit, l1, l2)
         if last_error <= allowed:
@@ -319,11 +339,12 @@ def _minimise(data: _Data, fit: _Fit, alpha: float, penalty: float, tolerance: f
 
 @_compiled
 def _update_score(data: _Data, fit: _Fit) -> None:
-    x, residual = data.x, fit.by_row
+    x, y, is_binary = data.x, data.y, data.is_binary
+    linear, mean, residual = fit.linear, fit.mean, fit.by_row
     width, n = x.shape
     for i in range(n):
-        fit.mean[i] = _inverse_link(fit.linear[i], data.is_binary)
-        residual[i] = data.y[i] - fit.mean[i]
+        mean[i] = _inverse_link(linear[i], is_binary)
+        residual[i] = y[i] - mean[i]
     for j in range(width):
         total = 0.0
         for i in range(n):
@@ -349,7 +370,8 @@ def _admit_terms(data: _Data, fit: _Fit, threshold: float, l2: float) -> None:
         if fit.signs[j] == 0 and abs(fit.score[j]) > threshold:
             fit.signs[j] = math.copysign(1.0, fit.score[j])
             fit.active.append(j)
-            _factor_row(data, fit, len(fit.active) - 1, l2)
+            _information_row(data, fit, len(fit.active) - 1)
+            _factor_row(fit, len(fit.active) - 1, l2)
 
 
 @_compiled
@@ -382,9 +404,9 @@ def _move(data: _Data, fit: _Fit, fraction: float) -> float:
             change[i] += step * x[j, i]
     if data.is_binary:
         for i in range(len(change)):
-            safe = _SAFE_MOVE + max(abs(linear[i]) - _FLAT_LOGIT, 0.0)
-            if fraction * abs(change[i]) > safe and change[i] * linear[i] < 0:
-                fraction = safe / abs(change[i])
+            if abs(change[i]) > _SAFE_MOVE and change[i] * linear[i] < 0:
+                safe = _SAFE_MOVE + max(abs(linear[i]) - _FLAT_LOGIT, 0.0)
+                fraction = min(fraction, safe / abs(change[i]))
 
     for i in range(len(change)):
         linear[i] += fraction * change[i]
@@ -410,30 +432,46 @@ def _solve_for_step(fit: _Fit) -> None:
 
 
 @_compiled
-def _factor(data: _Data, fit: _Fit, l2: float) -> None:
-    """Factor the active terms' Hessian afresh, at the present means."""
+def _renew_information(data: _Data, fit: _Fit) -> None:
+    """Compute the active terms' information afresh, at the present means."""
     n = len(fit.mean)
     for i in range(n):
         variance = fit.mean[i] * (1 - fit.mean[i]) if data.is_binary else 1.0
         fit.weights[i] = variance / n
     for row in range(len(fit.active)):
-        _factor_row(data, fit, row, l2 if row else 0.0)
+        _information_row(data, fit, row)
 
 
 @_compiled
-def _factor_row(data: _Data, fit: _Fit, row: int, l2: float) -> None:
-    """One row of the Cholesky factor, from those above it."""
-    x, lower, weighted = data.x, fit.cholesky, fit.by_row
+def _information_row(data: _Data, fit: _Fit, row: int) -> None:
+    """The information between one active term and those up to it."""
+    x, weighted = data.x, fit.by_row
     j = fit.active[row]
     for i in range(len(weighted)):
         weighted[i] = fit.weights[i] * x[j, i]
     for column in range(row + 1):
         k = fit.active[column]
-        entry = 0.0
+        total = 0.0
         for i in range(len(weighted)):
-            entry += weighted[i] * x[k, i]
+            total += weighted[i] * x[k, i]
+        fit.information[j, k] = total
+
+
+@_compiled
+def _factor(fit: _Fit, l2: float) -> None:
+    for row in range(len(fit.active)):
+        _factor_row(fit, row, l2 if row else 0.0)
+
+
+@_compiled
+def _factor_row(fit: _Fit, row: int, l2: float) -> None:
+    """One row of the Cholesky factor, from those above it."""
+    lower, j = fit.cholesky, fit.active[row]
+    for column in range(row + 1):
+        known = 0.0
         for earlier in range(column):
-            entry -= lower[row, earlier] * lower[column, earlier]
+            known += lower[row, earlier] * lower[column, earlier]
+        entry = fit.information[j, fit.active[column]] - known
         if column < row:
             lower[row, column] = entry / lower[column, column]
         else:
