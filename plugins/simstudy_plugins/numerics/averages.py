@@ -155,10 +155,10 @@ class Integrand:
     @cached_property
     def _sizes(self) -> FloatArray:
         """|h (f - median)| / E[h]. It is not about the mean, which a heavy tail throws far off."""
-        assert isinstance(self.noise, TailNoise) and self._all_weights is not None
+        assert isinstance(self.noise, TailNoise) and self.weights is not None
         median = np.median(self.values[:, self.noise.from_law])
         sizes: FloatArray = np.abs((self.values - median) * self.weights)
-        return sizes / float(self._all_weights.mean())
+        return sizes / float((self.weights * self.noise.weights).mean())
 
     @cached_property
     def _descending_terms(self) -> FloatArray:

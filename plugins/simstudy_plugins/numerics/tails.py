@@ -81,7 +81,8 @@ class Proposal:
         length = squares.sum(axis=0)
 
         def log_ratio(squared_distance: FloatArray, sd: float) -> FloatArray:
-            return (length - squared_distance / sd**2) / 2 - dimensions * math.log(sd)
+            exponent: FloatArray = (length - squared_distance / sd**2) / 2
+            return exponent - dimensions * math.log(sd)
 
         one_wide = _log_sum_exp(squares * (1 - _ONE_WIDE_SD**-2) / 2)
         log_ratios = [
