@@ -131,6 +131,25 @@ def test_the_overlap_where_a_covariate_measures_the_hidden_cause():
     assert_truth(truths(generator, "ato").iloc[0], 1 + mean, 2e-3)
 
 
+def test_the_overlap_of_a_treatment_that_is_a_threshold():
+    expected = 1 + overlap_mean_of_w(lambda w, z: stats.norm.cdf(w - 1 + 0 * z))
+    for treatment in ("W + U > 1", "W + normal() > 1"):
+        generator = law(INSTRUMENT | {"A": treatment}, hidden=["U"])
+        assert_truth(truths(generator, "ato").iloc[0], expected, 5e-3)
+
+
+def test_the_overlap_where_a_category_measures_the_hidden_cause():
+    variables = {
+        "U": "bernoulli(0.5)",
+        "G": "categorical([0.8 - 0.6 * U, 0.2 + 0.6 * U], values=[5, 2])",
+        "A": "bernoulli(0.1 + 0.5 * U)",
+        "Y": "normal(A * G)",
+    }
+    g = np.array([0.1 + 0.5 * 0.2, 0.1 + 0.5 * 0.8])
+    expected = np.average([5, 2], weights=g * (1 - g))
+    assert_truth(truths(law(variables, hidden=["U"]), "ato").iloc[0], expected, 2e-3)
+
+
 def test_an_overlap_that_cannot_be_computed_says_what_to_declare():
     generator = law(INSTRUMENT | {"W": "exp(U)"}, hidden=["U"], covariates=["W"])
     with pytest.raises(simstudy.InputError, match=r"not one draw with a density.*declare"):

@@ -129,6 +129,11 @@ class LawSampler(Sampler):
         return self.integrator
 
     @property
+    def knows_overlap(self) -> bool:
+        """Whether its units can give their chance of treatment given the covariates."""
+        return "propensity" in self.schema.latent
+
+    @property
     def is_ragged(self) -> bool:
         """Whether replicates differ in length."""
         return False
@@ -280,7 +285,7 @@ class LawSampler(Sampler):
         if needs_arms and not schema.columns[schema.role("treatment")].is_binary:
             return False
         if population is Population.OVERLAP:
-            return "propensity" in schema.latent
+            return self.knows_overlap
         if population is Population.CLUSTERS:
             return "cluster" in schema.roles
         return True

@@ -14,6 +14,7 @@ import numpy as np
 from simstudy.expressions import (
     DISTRIBUTIONS,
     NUMPY,
+    Backend,
     Call,
     Chain,
     Draw,
@@ -150,13 +151,29 @@ def log_density(
 
     def at_value(node: Draw, arguments: dict[str, FloatArray]) -> FloatArray:
         parameters, _ = _parameters(node, arguments, is_extreme=True)
-        formula = DISTRIBUTIONS[node.distribution].log_density
-        assert formula is not None
+        formula = DISTRIBUTIONS[node.distribution].log_density or _categorical_log_density
         by_element: FloatArray = formula(NUMPY, value, **parameters)
         return by_element.sum(axis=0) if by_element.ndim == 3 else by_element
 
     density: FloatArray = expression.evaluate(Scope(earlier.__getitem__, draw=at_value))
     return density
+
+
+def has_density(node: Node) -> bool:
+    """Whether it is one draw, whose `log_density` given the earlier variables is known."""
+    if not isinstance(node, Draw) or any(child.is_random for child in node.children):
+        return False
+    has_formula = DISTRIBUTIONS[node.distribution].log_density is not None
+    return has_formula or node.distribution == "categorical"
+
+
+def _categorical_log_density(
+    xp: Backend, x: FloatArray, probabilities: FloatArray, values: FloatArray | None
+) -> FloatArray:
+    labels = range(len(probabilities)) if values is None else values
+    chance = sum(p * (x == label) for p, label in zip(probabilities, labels))
+    log_chance: FloatArray = xp.log(chance)
+    return log_chance
 
 
 @lru_cache(maxsize=4096)

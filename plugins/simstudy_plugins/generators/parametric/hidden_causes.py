@@ -13,9 +13,13 @@ from collections.abc import Callable, Mapping
 import attrs
 import numpy as np
 
-from simstudy.expressions import DISTRIBUTIONS, Draw, Expression
 from simstudy.interfaces import FloatArray, InputError
-from simstudy_plugins.generators.parametric.draws import draw_variable, log_density
+from simstudy_plugins.generators.parametric.draws import (
+    draw_variable,
+    has_density,
+    has_mean,
+    log_density,
+)
 from simstudy_plugins.generators.parametric.options import CLUSTER_SIZE, Declaration
 from simstudy_plugins.numerics.noise import OnePoint, PopulationNoise, SobolNoise
 
@@ -33,7 +37,8 @@ class HiddenCauses:
 
     Attributes:
         declaration: The law.
-        redrawn: U, with all that is computed on the way from it, in order.
+        redrawn: U, with all that is computed on the way from it, in order. The treatment is among
+            them if its chance has no formula, as with `W + normal() > 0`.
         evidence: The covariates that U causes.
     """
 
@@ -51,6 +56,8 @@ class HiddenCauses:
                 raise _refusal(f'the covariate "{name}" follows the treatment')
 
         causes = declaration.causes_besides(treatment, covariates)
+        if not has_mean(declaration.variables[treatment].tree):
+            causes.add(treatment)
         evidence: set[str] = set()
         while True:
             drawn = {name for name in causes if _is_drawn(declaration, name)}
@@ -66,7 +73,7 @@ class HiddenCauses:
 
         _check_clusters(declaration, drawn)
         for name in sorted(evidence):
-            if not _has_density(declaration.variables[name]):
+            if not has_density(declaration.variables[name].tree):
                 raise _refusal(
                     f'the covariate "{name}" shares a cause with the treatment, '
                     "and is not one draw with a density"
@@ -130,13 +137,6 @@ def _check_clusters(declaration: Declaration, drawn: set[str]) -> None:
     is_informative = CLUSTER_SIZE in drawn or drawn & declaration.causes_of_size
     if is_informative or declaration.sizes_follow_treatment:
         raise _refusal("the clusters' sizes and the treatment are related")
-
-
-def _has_density(expression: Expression) -> bool:
-    tree = expression.tree
-    if not isinstance(tree, Draw) or any(child.is_random for child in tree.children):
-        return False
-    return DISTRIBUTIONS[tree.distribution].log_density is not None
 
 
 def _refusal(cause: str) -> InputError:

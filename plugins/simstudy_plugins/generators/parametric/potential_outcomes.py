@@ -208,7 +208,11 @@ class DeclaredOutcomes(PotentialOutcomes):
         return self._propensity_given(self._unaffected.by_unit)
 
     def _propensity_given(self, values: Mapping[str, FloatArray]) -> FloatArray:
-        return self._coded(self._mean_of(self._treatment_name, values))
+        """The treatment's mean given these values, or where it has no formula, its value."""
+        name = self._treatment_name
+        if not has_mean(self.declaration.variables[name].tree):
+            return self._coded(values[name])
+        return self._coded(self._mean_of(name, values))
 
     def _mean_of(self, name: str, earlier: Mapping[str, FloatArray]) -> FloatArray:
         expression = self.declaration.variables[name]

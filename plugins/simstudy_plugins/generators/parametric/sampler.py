@@ -228,6 +228,11 @@ class ParametricSampler(LawSampler):
             )
         return None
 
+    @property
+    def knows_overlap(self) -> bool:
+        """Always, since a chance of treatment that has no formula is integrated."""
+        return True
+
     def exact_value(self, contrast: Contrast, fixed: Mapping[str, FloatArray]) -> float | None:
         """The contrast, if the variables cancel from the arms' means or from their difference."""
         algebra = Algebra(self.declaration, fixed, self.has_finite_means)
