@@ -6,7 +6,7 @@
 A study is a YAML file, or a dictionary with the same keys.
 
 To run one: `check`, `run` and `solve`. To look at one: `sample`, `estimate` and `save`.
-For a results folder: `Results.load`, `rebuild` and `replay`.
+For a results folder: `Results.load`, `rebuild`, `replay` and `prune`.
 For work made elsewhere: `summarize` and `assess`.
 To make a function a plugin: `estimator`, `generator`, `learner`, `metric`, `score` and `criterion`.
 `simstudy.interfaces` has the classes of plugins, and `simstudy.testing` has checks for them.
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from simstudy.commands.assess import assess
     from simstudy.commands.check import check
     from simstudy.commands.estimate import estimate
+    from simstudy.commands.prune import prune
     from simstudy.commands.replay import replay
     from simstudy.commands.report import rebuild
     from simstudy.commands.results import Results
@@ -49,6 +50,7 @@ __all__ = [
     "hookimpl",
     "learner",
     "metric",
+    "prune",
     "rebuild",
     "replay",
     "run",
@@ -64,6 +66,7 @@ _NAMES_BY_MODULE = {
     "commands.summarize": ("summarize",),
     "commands.check": ("check",),
     "commands.estimate": ("estimate",),
+    "commands.prune": ("prune",),
     "commands.replay": ("replay",),
     "commands.report": ("rebuild",),
     "commands.results": ("Results",),

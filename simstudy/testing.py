@@ -22,6 +22,7 @@ from simstudy.plugins.registry import Registry
 from simstudy.results.segment import Segment, merge_alike
 from simstudy.results.summary import Selector
 from simstudy.spec.load import load_study
+from simstudy.streams import keeping_random_state
 
 __all__ = ["check_estimator", "check_generator", "check_metric"]
 
@@ -43,6 +44,7 @@ _ROWS, _TRUTH = 400, 2.0
 _RELATIVE_TOLERANCE = 0.35
 
 
+@keeping_random_state()
 def check_estimator(estimator: object, generator: object = None, n: int = 200) -> None:
     """Check that an estimator succeeds, and gives a replicate the same row in any block.
 
@@ -68,6 +70,7 @@ def check_estimator(estimator: object, generator: object = None, n: int = 200) -
     _require(varies, "its estimate ignores the data")
 
 
+@keeping_random_state()
 def check_generator(generator: object, n: int = 100) -> None:
     """Check that a generator's replicates differ, repeat in any block, and are as it declares.
 
@@ -94,6 +97,7 @@ def check_generator(generator: object, n: int = 100) -> None:
         _require(math.isfinite(truth), f'its "{estimand}" is not finite')
 
 
+@keeping_random_state()
 def check_metric(metric: object, studies: int = 100) -> None:
     """Check that a metric leaves its rows alone, ignores their order, and knows its own error.
 

@@ -81,6 +81,14 @@ def report(folder: Annotated[Path, Argument(help="A results folder.")]) -> None:
 
 
 @command
+def prune(folder: Annotated[Path, Argument(help="A results folder.")]) -> None:
+    """Delete the stored fits that the study no longer uses."""
+    from simstudy.commands.prune import prune
+
+    say(prune(folder))
+
+
+@command
 def replay(
     folder: Annotated[Path, Argument(help="A results folder.")],
     estimator: Annotated[str | None, Option(help="Default: all.")] = None,

@@ -14,10 +14,12 @@ from simstudy.execution.check import CheckResult, try_plan
 from simstudy.monitor import Monitor
 from simstudy.plan.plan import make_plan
 from simstudy.spec.load import StudyInput, load_study
+from simstudy.streams import keeping_random_state
 
 _MOST_TRUTHS_SHOWN = 8
 
 
+@keeping_random_state()
 def check(
     study: StudyInput,
     *,

@@ -26,6 +26,7 @@ from simstudy.plan.scenario import Cell, ResolvedEstimator, ResolvedGenerator
 from simstudy.results.estimates_file import LabelledSegment, estimates_table
 from simstudy.results.segment import Segment
 from simstudy.spec.load import StudyInput, load_study
+from simstudy.streams import keeping_random_state
 from simstudy.tables.export import plain, write_table
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ def estimate(study: StudyInput, *, generator: str | None = None) -> pd.DataFrame
     return plain(estimate_table(study, generator)).to_pandas()
 
 
+@keeping_random_state()
 def estimate_table(
     study: StudyInput, generator: str | None, out: Path | None = None, quiet: bool = True
 ) -> pa.Table:

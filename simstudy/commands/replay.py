@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from simstudy.commands.selection import Levels, narrowed, select_estimators
+from simstudy.commands.stored_study import load_stored_study
 from simstudy.data import Batch, Dataset
 from simstudy.data.columns import ERROR
 from simstudy.data.status import debugging
@@ -29,6 +30,7 @@ from simstudy.results.segment import Segment
 from simstudy.results.store import Store
 from simstudy.spec.context import StudyContext
 from simstudy.spec.load import StudyInput, load_study
+from simstudy.streams import keeping_random_state
 from simstudy.tables.export import plain
 
 if TYPE_CHECKING:
@@ -55,6 +57,7 @@ class Replay:
         return plain(self.table).to_pandas()
 
 
+@keeping_random_state()
 def replay(
     folder: str | os.PathLike[str],
     *,
@@ -70,6 +73,8 @@ def replay(
 
     It runs the study's plugins, as they are now, and warns if they have changed since the run.
 
+    Of a folder that has finished results and an unfinished later run, it repeats the later.
+
     Args:
         folder: A results folder.
         estimator: One estimator's label. The default is all of them.
@@ -82,7 +87,7 @@ def replay(
         study: The study, which is needed if it was a dictionary that held functions or data.
     """
     folder = Path(folder)
-    manifest = Manifest.load(folder)
+    manifest = Manifest.latest(folder)
     if not manifest.study:
         raise InputError(f"{folder} holds results made elsewhere, which cannot be replayed")
     wanted = {"generator": generator, "n": n, **(factors or {})}
@@ -90,14 +95,14 @@ def replay(
     labels = select_estimators(records[0].cells, estimator)
     record, replicate = _choose(records, labels, replicate, Store(folder / PARTS, manifest.timeout))
 
-    context = load_study(study) if study else _stored_study(manifest)
+    context = load_study(study) if study else load_stored_study(folder, manifest)
     plan = _plan_of(record, context, folder)
     _warn_of_changes(record, plan, labels)
     with debugging(pdb):
         data, fits = _fit(plan, labels, replicate)
     rows = [(record.keys, label, with_truth(segment, manifest, record)) for label, segment in fits]
     title = scenario_text({**record.keys, "replicate": replicate})
-    return Replay(title, data, estimates_table(rows))
+    return Replay(title, data, estimates_table(rows, with_paths=True))
 
 
 def _choose(
@@ -117,10 +122,6 @@ def _choose(
     if not 1 <= replicate <= first.replicates:
         raise InputError(f"replicates run from 1 to {first.replicates}")
     return first, replicate
-
-
-def _stored_study(manifest: Manifest) -> StudyContext:
-    return load_study(manifest.study, folder=Path(manifest.study_folder or "."), is_stored=True)
 
 
 def _plan_of(record: ScenarioRecord, context: StudyContext, folder: Path) -> Plan:

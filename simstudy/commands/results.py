@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,21 +15,23 @@ from simstudy.monitor import Monitor
 from simstudy.report.alerts import terminal_warnings
 from simstudy.report.data import ReportData
 from simstudy.report.text_tables import main_tables
-from simstudy.results.derive import derive, tables_are_current
+from simstudy.results.derive import write_tables
 from simstudy.results.display import aligned
-from simstudy.results.folder import DERIVED, ESTIMATES, PARTS
-from simstudy.results.index import REPORT, DerivedIndex
-from simstudy.results.manifest import Manifest
+from simstudy.results.folder import ESTIMATES, PARTS
+from simstudy.results.index import REPORT, DerivedIndex, holds_finished_results
+from simstudy.results.manifest import FILE, Manifest
+from simstudy.results.parts import part_files
+from simstudy.results.recovery import recovered_index, recovered_manifest
 from simstudy.results.store import Store
-from simstudy.results.table import DerivedTables
+from simstudy.results.stored_tables import StoredTables, has_tables
+from simstudy.results.table import summary_header
+from simstudy.streams import keeping_random_state
 
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
     from matplotlib.figure import Figure
 
-#: A table's file is read into memory if it is no larger than this, and otherwise kept open.
-_MOST_BYTES_IN_MEMORY = 32 * 2**20
 _MOST_SHOWN_ROWS = 150
 
 
@@ -38,7 +41,6 @@ class Results:
     Attributes:
         folder: The results folder.
         manifest: The study as it was resolved.
-        index: How many fits the tables cover, and the `failures` and `warnings`.
     """
 
     def __init__(
@@ -49,17 +51,57 @@ class Results:
     ) -> None:
         self.folder = folder
         self.manifest = manifest
-        self.index = DerivedIndex.load(folder)
         self._scratch = scratch  # A temporary folder lasts as long as something refers to it.
-        self._files = {
-            name: _snapshot(folder / DERIVED / f"{name}.parquet") for name in DerivedTables._fields
-        }
-        self._files["estimates"] = _snapshot(folder / ESTIMATES)
+        tables_folder = Path(scratch.name) if scratch else folder
+        self._stored_index = DerivedIndex.load(tables_folder)
+        self._tables = StoredTables(tables_folder, manifest.key_names)
+        self._has_manifest = (tables_folder / FILE).exists()
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Results:
-        """Open a results folder. Tables that are behind its store are brought up to date."""
-        return cls(Path(folder), refresh_tables(Path(folder), reuse=True))
+        """Open a results folder. Nothing in it is written or deleted.
+
+        Finished results are opened as they are, even while a later run is going. A folder that
+        has none gives the fits that are stored so far.
+
+        Args:
+            folder: A results folder, or a copy of one. Its CSV and Parquet files are enough for
+                the tables, and with `manifest.json` for the figures too.
+        """
+        folder = Path(folder)
+        if not (folder / FILE).exists() and (
+            summary_header(folder) or (folder / ESTIMATES).exists()
+        ):
+            return cls(folder, recovered_manifest(folder))
+        index = DerivedIndex.load(folder)
+        manifest = Manifest.load(folder)
+        is_finished = holds_finished_results(folder)
+        has_fits = bool(part_files(folder / PARTS))
+        if (is_finished and index.tables_are_whole(folder)) or (
+            has_tables(folder) and not has_fits
+        ):
+            results = cls(folder, manifest)
+            # A run that ends just now replaces the index before it replaces any table.
+            return results if DerivedIndex.load(folder) == index else cls.load(folder)
+        return cls._from_store(folder, manifest if is_finished else Manifest.latest(folder))
+
+    @classmethod
+    @keeping_random_state()
+    def _from_store(cls, folder: Path, manifest: Manifest) -> Results:
+        """With tables that are made in a temporary folder."""
+        scratch = tempfile.TemporaryDirectory(prefix="simstudy-")
+        metrics, key = installed_metrics(manifest.installed_metrics)
+        write_tables(
+            Path(scratch.name), manifest, open_store(folder, manifest), metrics, key, folder
+        )
+        return cls(folder, manifest, scratch)
+
+    @cached_property
+    def index(self) -> DerivedIndex:
+        """How many fits the tables cover, and the `failures` and `warnings`."""
+        if self._stored_index.exists:
+            return self._stored_index
+        return recovered_index(self.manifest, self._tables)
 
     @cached_property
     def estimates(self) -> pd.DataFrame:
@@ -99,9 +141,7 @@ class Results:
 
     def arrow(self, name: str) -> pa.Table:
         """One of the tables, in Arrow."""
-        import pyarrow.parquet as pq
-
-        return pq.ParquetFile(self._files[name]).read(use_threads=False)
+        return self._tables.arrow(name)
 
     def warnings(self) -> list[str]:
         """What a reader of the summary must know: what it lacks, and the fits that failed."""
@@ -114,10 +154,12 @@ class Results:
         """
         from simstudy.report.catalogue import one_figure
 
+        self._require_manifest()
         return one_figure(self._report_data.narrowed(where), name)
 
     def write_report(self) -> Path:
         """Write `report.html`, `figures/` and `tables/`, unless they are up to date."""
+        self._require_manifest()
         if not self.index.report_is_current(self.folder):
             from simstudy.report.files import write_report
 
@@ -136,31 +178,25 @@ class Results:
 
     @cached_property
     def _report_data(self) -> ReportData:
-        return ReportData(self.folder, self.manifest, self.index, self.arrow)
+        return ReportData(self.folder, self.manifest, self.index, self._tables)
+
+    def _require_manifest(self) -> None:
+        """Figures mark the confidence level and the truths, which the tables do not state."""
+        if not self._has_manifest:
+            raise InputError(f"figures need {FILE}; copy it into {self.folder}")
 
 
-def refresh_tables(folder: Path, reuse: bool) -> Manifest:
-    """Bring a folder's tables up to date with its store, and give its manifest.
+def report_writer(manifest: Manifest) -> Callable[[Path], Path]:
+    """Writes the report in a folder that holds this manifest's tables."""
+    return lambda folder: Results(folder, manifest).write_report()
 
-    `reuse` keeps tables that show the stored rows, even if another release wrote them.
-    """
-    manifest = Manifest.load(folder)
+
+def open_store(folder: Path, manifest: Manifest) -> Store:
+    """A folder's fits, to read, with a warning for each part that is damaged."""
     store = Store(folder / PARTS, manifest.timeout)
     for path in store.damaged:
         Monitor().warn(f"{path} is damaged; run the study again to compute its rows")
-    if not (reuse and tables_are_current(folder, manifest, store)):
-        entries = {k: v for k, v in manifest.metrics.items() if k not in manifest.own_metrics}
-        derive(folder, manifest, store, *installed_metrics(entries))
-    return manifest
-
-
-def _snapshot(path: Path) -> pa.NativeFile:
-    """The file's present content, which stays readable when another file takes its place."""
-    import pyarrow as pa
-
-    if path.stat().st_size > _MOST_BYTES_IN_MEMORY:
-        return pa.OSFile(str(path))
-    return pa.BufferReader(path.read_bytes())
+    return store
 
 
 def results_folder(

@@ -3,30 +3,43 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
+import shutil
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from simstudy.commands.results import Results, results_folder
-from simstudy.commands.running import announce, executor_for
+import attrs
+
+from simstudy.commands.results import Results, report_writer, results_folder
+from simstudy.commands.running import announce, executor_for, guarded
+from simstudy.commands.stored_study import store_study
 from simstudy.errors import InputError
 from simstudy.execution.replays import confirm_stored_fits
 from simstudy.execution.run import Run
 from simstudy.monitor import Monitor
-from simstudy.plan.plan import make_plan
-from simstudy.plan.resolver import Resolver
+from simstudy.plan.manifest import RecordingResolver
+from simstudy.plan.plan import Plan, make_plan
 from simstudy.results.derive import derive
-from simstudy.results.folder import claimed
+from simstudy.results.folder import PARTIAL, claimed, writing_tables
+from simstudy.results.index import pin_index
+from simstudy.results.sharing import as_json
 from simstudy.spec.context import StudyContext
 from simstudy.spec.load import StudyInput, load_study
+from simstudy.streams import keeping_random_state
 
 if TYPE_CHECKING:
     from distributed import Client
 
 LOG = "output.log"
+#: The temporary folders of runs that were cut short. They are deleted when the process ends.
+_UNFINISHED: dict[str, TemporaryDirectory[str]] = {}
 
 
+@keeping_random_state()
 def run(
     study: StudyInput,
     out: str | os.PathLike[str] | None = None,
@@ -46,7 +59,8 @@ def run(
     Args:
         study: The path of a study file, or a dictionary with the same keys.
         out: The results folder. The default is `results/NAME` beside a study file. For a
-            dictionary it is a temporary folder, which lasts as long as the `Results` do.
+            dictionary it is a temporary folder, which lasts as long as the `Results` do, or after
+            an interruption until this process ends.
         workers: The number of processes; by default, one for each core. With 0 the fits run in
             this process, with no time limit and no protection from a crash.
         replicates: The number of replicates, in place of the study's.
@@ -85,36 +99,67 @@ def run_study(
     retry_failed: bool = False,
 ) -> Results:
     """`run`, for a study that has been read."""
-    folder, scratch = results_folder(context.path, out)
-    if report is None:
-        report = scratch is None
     monitor = Monitor(quiet)
     registry = context.registry
-    with claimed(folder):
-        plan = make_plan(Resolver(context, folder, monitor))
+    with _folder_for(context, out) as (folder, scratch), claimed(folder):
+        pin_index(folder)
+        plan = _make_plan(context, folder, monitor)
         start_executor = partial(
             executor_for, context=context, workers=workers, scheduler=scheduler, log=folder / LOG
         )
         if not confirm_stored_fits(plan, folder, monitor, start_executor):
-            plan = make_plan(Resolver(context, folder, monitor))
-        if not context.study.estimators and not plan.criterion_tasks:
-            raise InputError('the study has no "estimators:"', place=context.place)
+            plan = _make_plan(context, folder, monitor)
+        metrics_key = context.fingerprints.key(plan.metrics)
+        plan = attrs.evolve(plan, metrics=guarded(plan.metrics, plan.manifest.metrics, registry))
         announce(plan, monitor, registry)
         registry.notify("simstudy_study_started", title=context.title, folder=folder)
 
         work = Run(plan, folder, monitor, registry)
         executor = start_executor(plan)
         with contextlib.closing(executor):
+            store_study(context, folder)
             work.compute(executor, retry_failed)
         _mention_log(folder / LOG, monitor)
 
-        metrics_key = context.fingerprints.key(plan.metrics)
-        derive(folder, plan.manifest, work.store, plan.metrics, metrics_key)
-        results = Results(folder, plan.manifest, scratch)
-        if report:
-            results.write_report()
+        wants_report = scratch is None if report is None else report
+        add_report = report_writer(plan.manifest) if wants_report else None
+        with writing_tables(folder):
+            derive(folder, plan.manifest, work.store, plan.metrics, metrics_key, add_report)
+            shutil.rmtree(folder / PARTIAL, ignore_errors=True)
+            results = Results(folder, plan.manifest, scratch)
     registry.notify("simstudy_study_finished", results=results)
     return results
+
+
+@contextlib.contextmanager
+def _folder_for(
+    context: StudyContext, out: str | os.PathLike[str] | None
+) -> Iterator[tuple[Path, TemporaryDirectory[str] | None]]:
+    """`results_folder`. A temporary one outlasts a run that is cut short, so that it can resume."""
+    folder, scratch = results_folder(context.path, out)
+    if scratch is None:
+        yield folder, None
+        return
+    # Only a study with the same data has a use for the fits.
+    data_key = json.dumps(as_json([context.study.seed, context.study.generators]))
+    if data_key in _UNFINISHED:
+        scratch.cleanup()
+        scratch = _UNFINISHED.pop(data_key)
+    try:
+        yield Path(scratch.name), scratch
+    except BaseException:
+        _UNFINISHED[data_key] = scratch
+        raise
+
+
+def _make_plan(context: StudyContext, folder: Path, monitor: Monitor) -> Plan:
+    resolver = RecordingResolver(context, folder, monitor)
+    plan = make_plan(resolver)
+    if not context.study.estimators and not plan.criterion_tasks:
+        raise InputError('the study has no "estimators:"', place=context.place)
+    plan.manifest.criterion_keys = [task.key for task in plan.criterion_tasks]
+    plan.manifest.fitted = sorted(resolver.checksums)
+    return plan
 
 
 def _mention_log(log: Path, monitor: Monitor) -> None:

@@ -17,6 +17,7 @@ from simstudy.errors import InputError
 from simstudy.monitor import Monitor
 from simstudy.plugins.registry import Registry
 from simstudy.spec.load import StudyInput, load_study
+from simstudy.streams import keeping_random_state
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,6 +59,7 @@ def sample(
     return batch.frame()
 
 
+@keeping_random_state()
 def draw_rows(
     study: StudyInput,
     n: int,

@@ -11,8 +11,10 @@ from simstudy.errors import InputError
 from simstudy.interfaces.fitted import ARRAYS, FACTS, write_fitted
 from simstudy.monitor import Monitor
 from simstudy.spec.load import StudyInput, load_study
+from simstudy.streams import keeping_random_state
 
 
+@keeping_random_state()
 def save(
     study: StudyInput,
     out: str | os.PathLike[str],

@@ -27,6 +27,7 @@ from simstudy.results.display import is_known, scenario_text
 from simstudy.spec.context import StudyContext
 from simstudy.spec.load import StudyInput, load_study
 from simstudy.spec.study import Precision, Study
+from simstudy.streams import keeping_random_state
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,6 +38,7 @@ _LEAST_REPLICATES = 200
 _DEFAULT_START = 100
 
 
+@keeping_random_state()
 def solve(
     study: StudyInput,
     metric: str,

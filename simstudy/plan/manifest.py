@@ -2,13 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+from simstudy.interfaces import Fitted
+from simstudy.monitor import Monitor
 from simstudy.plan.entries import split_use
 from simstudy.plan.resolver import Resolver
 from simstudy.plugins.content import LIBRARIES, version
 from simstudy.plugins.registry import Registry
 from simstudy.results.manifest import Manifest, ScenarioRecord
+from simstudy.results.pruning import fitted_checksum
+from simstudy.results.sharing import shareable, without_paths
+from simstudy.spec.context import StudyContext
+
+
+class RecordingResolver(Resolver):
+    """Notes the `checksums` of the fitted generators in use, so that `prune` keeps them."""
+
+    def __init__(self, context: StudyContext, folder: Path, monitor: Monitor) -> None:
+        super().__init__(context, folder, monitor)
+        self.checksums: set[str] = set()
+
+    def fit(self, options: object, train: Callable[[Callable[[float], None]], Fitted]) -> Fitted:
+        """As `Resolver.fit`."""
+        fitted = super().fit(options, train)
+        self.checksums.add(fitted_checksum(fitted))
+        return fitted
 
 
 def study_manifest(
@@ -20,23 +41,33 @@ def study_manifest(
     aims = [study.aims] if isinstance(study.aims, str) else study.aims
     known = resolver.known_estimands
     return Manifest(
-        context.title,
+        without_paths(context.title),
         records,
-        metric_entries,
+        {label: shareable(entry) for label, entry in metric_entries.items()},
         study.level,
         study.alpha,
         study.reference,
-        aims=[aim for aim in aims if aim],
+        aims=[without_paths(aim) for aim in aims if aim],
         own_metrics=_own_metrics(context.registry, metric_entries),
         timeout=study.timeout,
         null=study.test.value,
         default_estimand=resolver.default_estimand.name,
         null_values={name: x.null_value for name, x in known.items() if x.null_value},
-        study=dict(context.written),
-        study_folder=str(context.folder),
+        study={key: shareable(entry) for key, entry in context.written.items()},
         versions={name: version(name) for name in ("simstudy", *LIBRARIES)},
-        data={file.path: table.digest for file, table in context.tables.items()},
+        data=_data_checksums(context),
     )
+
+
+def _data_checksums(context: StudyContext) -> dict[str, str]:
+    """Files whose paths differ only in the folders that are left out are numbered."""
+    checksums: dict[str, str] = {}
+    for number, (file, table) in enumerate(context.tables.items(), start=1):
+        name = without_paths(file.path)
+        if checksums.get(name, table.digest) != table.digest:
+            name = f"{name} ({number})"
+        checksums[name] = table.digest
+    return checksums
 
 
 def _own_metrics(registry: Registry, entries: dict[str, Any]) -> list[str]:

@@ -26,6 +26,7 @@ from simstudy.plan.scenario import (
 )
 from simstudy.plugins.content import digest
 from simstudy.results.manifest import Manifest, ScenarioRecord
+from simstudy.results.sharing import without_paths
 from simstudy.spec.context import StudyContext
 from simstudy.spec.grid import Point, is_excluded, points
 from simstudy.spec.study import Precision
@@ -232,7 +233,7 @@ class _Planner:
                 if (achieved := generator.sampler.achieved())
             },
             resolved={
-                kind: {label: list(facts) for label, facts in by_label.items()}
+                kind: {label: list(map(without_paths, facts)) for label, facts in by_label.items()}
                 for kind, by_label in self._facts.items()
             },
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,13 +12,12 @@ import attrs
 
 from simstudy.errors import InputError, suggest
 from simstudy.interfaces import Rows
-from simstudy.results.cells import cell_segments, successful
+from simstudy.results.cells import successful
 from simstudy.results.criteria import CriterionRecord, criterion_records
 from simstudy.results.display import Row, scenario_text
-from simstudy.results.folder import PARTS
 from simstudy.results.index import DerivedIndex
 from simstudy.results.manifest import Manifest, ScenarioRecord
-from simstudy.results.store import Store
+from simstudy.results.stored_tables import StoredTables
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -89,14 +88,14 @@ class ReportData:
         folder: The results folder.
         manifest: Its manifest.
         index: What its tables cover, and the failures.
-        arrow: Reads one of its tables, by name.
+        tables: Its tables.
         where: The value that a case must have for each of these factors.
     """
 
     folder: Path
     manifest: Manifest
     index: DerivedIndex
-    arrow: Callable[[str], pa.Table]
+    tables: StoredTables
     where: Mapping[str, Any] = attrs.field(factory=dict)
 
     def narrowed(self, where: Mapping[str, Any]) -> ReportData:
@@ -108,6 +107,10 @@ class ReportData:
             if name not in known:
                 raise InputError(f'there is no factor "{name}"{suggest(name, known)}')
         return attrs.evolve(self, where=where)
+
+    def arrow(self, table: str) -> pa.Table:
+        """One of the tables."""
+        return self.tables.arrow(table)
 
     def rows(self, table: str, most: int = MOST_ROWS) -> list[Row]:
         """The first rows of one of the tables."""
@@ -183,19 +186,17 @@ class ReportData:
 
     def fits(self, case: Case, most: int = 5000) -> dict[str, Rows]:
         """Each estimator's successful rows, among the first `most` replicates, if it has any."""
-        scenario = attrs.evolve(case.scenario, replicates=min(case.scenario.replicates, most))
+        if not self.tables.has_estimates:
+            return {}
         fits = {}
-        for estimator in scenario.cells:
-            segments = cell_segments(self._store, self.manifest, scenario, estimator)
-            if case.estimand in segments:
-                rows = successful(segments[case.estimand], self.manifest.alpha)
+        scenario = tuple(case.scenario.keys.values())
+        for estimator in case.scenario.cells:
+            segment = self.tables.estimates.segment((scenario, estimator, case.estimand), most)
+            if segment is not None:
+                rows = successful(segment, self.manifest.alpha)
                 if len(rows):
                     fits[estimator] = rows
         return fits
-
-    @cached_property
-    def _store(self) -> Store:
-        return Store(self.folder / PARTS, self.manifest.timeout)
 
 
 def comma_joined(*phrases: str) -> str:

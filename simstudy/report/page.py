@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from simstudy.report.data import ReportData
 from simstudy.report.findings import findings
 from simstudy.results.display import label_text, scenario_text
 from simstudy.results.manifest import Manifest
+from simstudy.results.sharing import shareable
 
 _MOST_ROWS = 600
 
@@ -47,7 +47,7 @@ def notebook_html(data: ReportData, most: int) -> str:
 def page_html(data: ReportData, figures: Sequence[PageFigure]) -> str:
     """The text of `report.html`."""
     manifest = data.manifest
-    study = json.loads(manifest.text())["study"]  # With text in place of any Python object.
+    study = manifest.study
     estimators = _declarations(manifest, study, "estimators")
     if not estimators:  # The fits were made elsewhere.
         estimators = [_Declaration(label, [], "") for label in data.estimators]
@@ -105,7 +105,7 @@ def _declarations(manifest: Manifest, study: dict[str, Any], section: str) -> li
     if not isinstance(entries, dict):  # Plugins that are only listed are shown by their labels.
         entries = {}
     return [
-        _Declaration(label, facts, _as_yaml(entries.get(label) or label))
+        _Declaration(label, facts, _as_yaml(shareable(entries.get(label) or label)))
         for label, facts in manifest.resolved.get(section, {}).items()
     ]
 

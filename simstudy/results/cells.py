@@ -34,7 +34,7 @@ def cell_segments(
             segments[estimand] = segment
 
     order = [estimand for estimand in declared if estimand in segments]
-    order += [estimand for estimand in segments if estimand not in declared]
+    order = list(dict.fromkeys([*order, *segments]))
     return {estimand: with_truth(segments[estimand], manifest, scenario) for estimand in order}
 
 

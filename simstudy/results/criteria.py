@@ -10,6 +10,7 @@ import attrs
 
 from simstudy.interfaces import Finding
 from simstudy.results.manifest import Manifest
+from simstudy.results.sharing import without_paths
 
 #: The level of the tests that compare synthetic rows with genuine ones.
 CRITERION_ALPHA = 0.05
@@ -43,7 +44,10 @@ class CriterionRecord:
             setting=fields["setting"],
             criterion=fields["criterion"],
             size=fields["size"],
-            findings=[Finding(**finding) for finding in fields["findings"]],
+            findings=[
+                Finding(**finding | {"statistic": without_paths(finding["statistic"])})
+                for finding in fields["findings"]
+            ],
             panels=fields["panels"],
         )
 

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
+import attrs
 import numpy as np
 
 from simstudy.interfaces import Metric
 from simstudy.plugins.content import digest, environment
-from simstudy.results.failures import FailureGroup
 from simstudy.results.folder import ESTIMATES
-from simstudy.results.index import DerivedIndex, discard_report
+from simstudy.results.index import DerivedIndex, holds_finished_results, manifest_key
 from simstudy.results.manifest import FILE, Manifest
-from simstudy.results.migrations import version_1_rows_key
+from simstudy.results.replacement import replacing_results
+from simstudy.results.sharing import without_paths
 from simstudy.results.store import Store
 from simstudy.results.summariser import Summariser
 from simstudy.results.table import DerivedTables
+from simstudy.tables.atomic import write_whole
 
 
 def rows_key(manifest: Manifest, store: Store) -> str:
@@ -24,79 +26,110 @@ def rows_key(manifest: Manifest, store: Store) -> str:
     return digest(manifest.text(), [path.name for path in store.parts])
 
 
-def tables_are_current(folder: Path, manifest: Manifest, store: Store) -> bool:
-    """Whether the folder's tables show the stored rows, whichever release wrote them."""
-    index = DerivedIndex.load(folder)
-    return _shows_stored_rows(index, folder, manifest, store) and index.tables_are_intact(folder)
-
-
 def derive(
-    folder: Path, manifest: Manifest, store: Store, metrics: Mapping[str, Metric], key: str
+    folder: Path,
+    manifest: Manifest,
+    store: Store,
+    metrics: Mapping[str, Metric],
+    key: str,
+    add_report: Callable[[Path], object] | None = None,
 ) -> None:
-    """Write the tables, unless they already show these rows under these metrics.
+    """Make a folder's manifest and tables show these rows under these metrics, unless they do.
 
-    `metrics` are those of the manifest's that can be computed now, and `key` identifies them.
+    Args:
+        folder: The results folder. What it shows stays until all that replaces it is written.
+        manifest: The study.
+        store: Its fits.
+        metrics: Those of the manifest's metrics that can be computed now.
+        key: Identifies those metrics.
+        add_report: Writes the report, given the folder that holds the tables.
     """
-    current_rows, current_metrics = rows_key(manifest, store), digest(key, environment())
-    previous = DerivedIndex.load(folder)
-    is_unchanged = previous.rows_key == current_rows and previous.metrics_key == current_metrics
-    if is_unchanged and previous.tables_are_intact(folder):
-        return
-    discard_report(folder)
+    index = DerivedIndex.load(folder)
+    is_current = index.rows_key == rows_key(
+        manifest, store
+    ) and index.metrics_key == _with_software(key)
+    if not (is_current and index.describes_manifest(folder) and index.tables_are_intact(folder)):
+        with replacing_results(folder) as draft:
+            index = write_tables(draft, manifest, store, metrics, key, earlier=folder)
+            if add_report:
+                add_report(draft)
+    elif add_report:
+        add_report(folder)
+    if not index.partial:
+        manifest.clear_pending(folder)
 
+
+def write_tables(
+    folder: Path,
+    manifest: Manifest,
+    store: Store,
+    metrics: Mapping[str, Metric],
+    key: str,
+    earlier: Path,
+) -> DerivedIndex:
+    """Write the manifest, the tables and their index in an empty folder.
+
+    The arguments are as in `derive`. `earlier` is the results folder that the fits came from.
+    """
     summariser = Summariser(manifest, store, metrics)
     with np.errstate(all="ignore"):
         tables = summariser.run(folder / ESTIMATES)
-    failures = summariser.failures.commonest()
     warnings = list(summariser.metric_warnings.values())
     warnings += summariser.empty_metrics.warnings(raised=summariser.metric_warnings)
+    index = DerivedIndex(
+        manifest_key=manifest_key(manifest.text().encode()),
+        rows_key=rows_key(manifest, store),
+        metrics_key=_with_software(key),
+        fits_done=summariser.fits_done,
+        fits_total=manifest.fits_total,
+        partial=_is_partial(manifest, summariser.fits_done),
+        failures=summariser.failures.commonest(),
+        warnings=list(map(without_paths, warnings)),
+    )
 
     # A study's own metrics are computed only by running it, but their earlier rows may still hold.
     unavailable = [label for label in manifest.metrics if label not in metrics]
-    if unavailable:
-        has_summary = tables.summary.parquet_file(folder).exists()
-        if has_summary and _shows_stored_rows(previous, folder, manifest, store):
-            tables.summary.carry_over(folder, unavailable)
-            tables.summary_common.carry_over(folder, unavailable)
-        else:
-            warnings.append(f"left out until the study is run again: {', '.join(unavailable)}")
+    if unavailable and _shows_the_same_fits(earlier, index, tables):
+        tables.summary.carry_over(earlier, unavailable)
+        tables.summary_common.carry_over(earlier, unavailable)
+    elif unavailable:
+        warning = f"left out until the study is run again: {', '.join(unavailable)}"
+        index = attrs.evolve(index, warnings=[*index.warnings, warning])
 
-    partial = _is_partial(manifest, summariser.fits_done, summariser.fits_total)
-    _write_tables(folder, manifest, tables, failures, partial)
-    index = DerivedIndex(
-        rows_key=current_rows,
-        metrics_key=current_metrics,
-        fits_done=summariser.fits_done,
-        fits_total=summariser.fits_total,
-        partial=partial,
-        failures=failures,
-        warnings=warnings,
-    )
+    _write_files(folder, manifest, tables, index)
+    write_whole(folder / FILE, manifest.text())
     index.save(folder, [ESTIMATES, *tables.file_names()])
+    return index
 
 
-def _shows_stored_rows(index: DerivedIndex, folder: Path, manifest: Manifest, store: Store) -> bool:
-    if index.rows_key == rows_key(manifest, store):
-        return True
-    # A migrated manifest no longer has the text from which its own release made the key.
-    stored_text = (folder / FILE).read_text(encoding="utf-8")
-    return index.rows_key == version_1_rows_key(stored_text, [path.name for path in store.parts])
+def _with_software(metrics_key: str) -> str:
+    return digest(metrics_key, environment())
 
 
-def _is_partial(manifest: Manifest, fits_done: int, fits_total: int) -> bool:
+def _shows_the_same_fits(earlier: Path, index: DerivedIndex, tables: DerivedTables) -> bool:
+    """Under one manifest, a finished study's fits change only when failures are tried again."""
+    if not holds_finished_results(earlier) or not tables.summary.parquet_file(earlier).exists():
+        return False
+    previous = DerivedIndex.load(earlier)
+    return (
+        manifest_key((earlier / FILE).read_bytes()) == index.manifest_key
+        and previous.fits_done == index.fits_done
+        and previous.failures == index.failures
+    )
+
+
+def _is_partial(manifest: Manifest, fits_done: int) -> bool:
     if not manifest.study:  # Rows that were computed elsewhere are all that there will be.
         return False
-    return fits_done < fits_total or not all(scenario.settled for scenario in manifest.scenarios)
+    is_settled = all(scenario.settled for scenario in manifest.scenarios)
+    return fits_done < manifest.fits_total or not is_settled
 
 
-def _write_tables(
-    folder: Path,
-    manifest: Manifest,
-    tables: DerivedTables,
-    failures: list[FailureGroup],
-    partial: bool,
+def _write_files(
+    folder: Path, manifest: Manifest, tables: DerivedTables, index: DerivedIndex
 ) -> None:
-    if all(group.is_warning for group in failures):
+    partial = index.partial
+    if all(group.is_warning for group in index.failures):
         tables.summary_common.clear()  # It would only repeat the summary.
     tables.summary.write(folder, partial=partial, even_if_empty=bool(manifest.scenarios))
     tables.summary_common.write(folder, partial=partial)

@@ -6,6 +6,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from simstudy.results.sharing import shareable
+
 T = TypeVar("T")
 
 #: A row of one of the results' tables, by column.
@@ -65,8 +67,13 @@ def label_text(value: Any) -> str:
 
 def scenario_text(keys: Mapping[str, Any]) -> str:
     """`generator=law, n=100`, without the keys that have no value."""
-    texts = {name: label_text(value) for name, value in keys.items() if value is not None}
+    texts = {name: _level_text(value) for name, value in keys.items() if value is not None}
     return ", ".join(f"{name}={text}" for name, text in texts.items() if text)
+
+
+def _level_text(value: object) -> str:
+    """A level may be a path, or data, and its text goes into figures and the manifest."""
+    return label_text(value if isinstance(value, int | float) else shareable(value))
 
 
 def aligned(table: TextTable) -> str:

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from simstudy.data.columns import FIT, NUMBERS, RESERVED, STATUSES
 from simstudy.results.segment import Segment, stacked, stacked_text
+from simstudy.results.sharing import without_paths
 from simstudy.tables import arrow
 
 _ROW_GROUP_SIZE = 200_000
@@ -23,9 +24,18 @@ LabelledSegment = tuple[Mapping[str, Any], str, Segment]
 
 
 def estimates_table(
-    labelled: Sequence[LabelledSegment], diagnostics: Sequence[str] | None = None
+    labelled: Sequence[LabelledSegment],
+    diagnostics: Sequence[str] | None = None,
+    *,
+    with_paths: bool = False,
 ) -> pa.Table:
-    """The segments as one table. `diagnostics` defaults to all that they have."""
+    """The segments as one table.
+
+    Args:
+        labelled: The segments.
+        diagnostics: The columns besides the fixed ones. The default is all that they have.
+        with_paths: Whether messages and tracebacks keep their absolute paths.
+    """
     scenario_keys, estimators, segments = zip(*labelled)
     lengths = [len(segment) for segment in segments]
     if diagnostics is None:
@@ -36,7 +46,10 @@ def estimates_table(
         return arrow.from_numbers(stacked(segments, name), nullable=True)
 
     def texts(name: str) -> pa.Array:
-        return arrow.from_codes(*stacked_text(segments, name))
+        codes, distinct = stacked_text(segments, name)
+        return arrow.from_codes(
+            codes, distinct if with_paths else list(map(without_paths, distinct))
+        )
 
     columns = {}
     for name in scenario_keys[0]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from simstudy.data.columns import STATUSES
 from simstudy.results.segment import Segment
+from simstudy.results.sharing import without_paths
 
 _WARNING = "warning"
 _MOST_GROUPS = 200
@@ -32,9 +33,9 @@ class FailureGroup:
 
     estimator: str
     status: str
-    message: str
-    traceback: str
-    first: dict[str, Any]
+    message: str = attrs.field(converter=without_paths)
+    traceback: str = attrs.field(converter=without_paths)
+    first: dict[str, Any] = attrs.field()
     count: int = 0
 
     @property

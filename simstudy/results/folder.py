@@ -16,7 +16,12 @@ ESTIMATES = "estimates.parquet"
 STORE = Path("store")
 PARTS = STORE / "parts"
 DERIVED = STORE / "derived"
+#: Where new tables and a new report are written, before they replace the folder's own.
+DRAFT = STORE / "draft"
+#: Where `report` shows an unfinished run, while the folder keeps finished results.
+PARTIAL = STORE / "partial"
 _LOCK = STORE / "lock"
+_TABLES_LOCK = DERIVED / "lock"
 
 
 def check_ours(folder: Path) -> None:
@@ -70,9 +75,19 @@ def claimed(folder: Path) -> Iterator[None]:
             _remove_if_unused(folder, new_parents)
 
 
+@contextmanager
+def writing_tables(folder: Path) -> Iterator[None]:
+    """Wait for a turn to write the folder's tables, which `report` may do during a run."""
+    import filelock
+
+    with filelock.FileLock(folder / _TABLES_LOCK):
+        yield
+
+
 def _remove_abandoned_drafts(folder: Path) -> None:
+    where_report_writes = [folder / DERIVED, folder / DRAFT, folder / PARTIAL]
     for draft in (folder / STORE).rglob(".*.draft"):
-        if draft.parent != folder / DERIVED:  # `report` may be writing there.
+        if not any(map(draft.is_relative_to, where_report_writes)):
             draft.unlink()
 
 

@@ -6,6 +6,7 @@ each has a file of its own in `store/derived`.
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,12 +14,15 @@ from pathlib import Path
 import attrs
 
 from simstudy.results.failures import FailureGroup
-from simstudy.results.folder import DERIVED
-from simstudy.results.migrations import migrated_index
+from simstudy.results.folder import DERIVED, ESTIMATES, PARTS
+from simstudy.results.manifest import FILE
+from simstudy.results.migrations import migrated_index, version_1_rows_key
+from simstudy.results.parts import part_files
+from simstudy.results.table import summary_header
 from simstudy.tables.atomic import write_whole
 
 REPORT = "report.html"
-_TABLES_INDEX = DERIVED / "state.json"
+TABLES_INDEX = DERIVED / "state.json"
 _REPORT_INDEX = DERIVED / "report.json"
 
 
@@ -27,6 +31,7 @@ class DerivedIndex:
     """What a folder's tables were made from, how much they cover, and what went wrong.
 
     Attributes:
+        manifest_key: Identifies the manifest that the tables go with. Format 1 has none.
         rows_key: Identifies the manifest and the stored rows that the tables show.
         metrics_key: Identifies the metrics, and the software that computed them.
         fits_done: How many of the study's fits are stored, failed ones included.
@@ -37,6 +42,7 @@ class DerivedIndex:
         tables: The size and modification time of each table's file, as it was written.
     """
 
+    manifest_key: str = ""
     rows_key: str = ""
     metrics_key: str = ""
     fits_done: int = 0
@@ -50,7 +56,7 @@ class DerivedIndex:
     def load(cls, folder: Path) -> DerivedIndex:
         """The folder's index. One that is absent or unreadable is empty, and matches no rows."""
         try:
-            fields = migrated_index(json.loads((folder / _TABLES_INDEX).read_bytes()))
+            fields = migrated_index(json.loads((folder / TABLES_INDEX).read_bytes()))
             failures = [FailureGroup(**group) for group in fields.pop("failures")]
             return cls(failures=failures, **fields)
         except (OSError, ValueError, TypeError, KeyError):
@@ -60,7 +66,30 @@ class DerivedIndex:
         """Record that these files, as they are now, are the tables that the index describes."""
         tables = {name: _size_and_time(folder / name) for name in table_files}
         fields = attrs.asdict(attrs.evolve(self, tables=tables))
-        write_whole(folder / _TABLES_INDEX, json.dumps(fields))
+        write_whole(folder / TABLES_INDEX, json.dumps(fields))
+
+    @property
+    def exists(self) -> bool:
+        """False for the empty index of a folder that has none."""
+        return bool(self.rows_key)
+
+    def describes_manifest(self, folder: Path) -> bool:
+        """Whether the tables go with the folder's manifest."""
+        if not (folder / FILE).exists():
+            return False
+        content = (folder / FILE).read_bytes()
+        if self.manifest_key:
+            return self.manifest_key == manifest_key(content)
+        part_names = [path.name for path in part_files(folder / PARTS)]
+        return not part_names or self.rows_key == version_1_rows_key(content.decode(), part_names)
+
+    def tables_are_whole(self, folder: Path) -> bool:
+        """Whether each Parquet file has the size that it was written with, as a copy does too."""
+        return (folder / ESTIMATES).exists() and all(
+            _size_and_time(folder / name)[:1] == saved[:1]
+            for name, saved in self.tables.items()
+            if name.endswith(".parquet")
+        )
 
     def tables_are_intact(self, folder: Path) -> bool:
         """Whether every table's file is as it was written."""
@@ -81,10 +110,33 @@ class DerivedIndex:
         return self.rows_key + self.metrics_key
 
 
+def manifest_key(content: bytes) -> str:
+    """Identifies a manifest by the content of its file."""
+    return hashlib.sha256(content).hexdigest()
+
+
+def holds_finished_results(folder: Path) -> bool:
+    """Whether the folder's manifest and tables are those of a run that ended."""
+    index = DerivedIndex.load(folder)
+    if index.exists:
+        return not index.partial and index.describes_manifest(folder)
+    header = summary_header(folder)
+    return bool(header) and "partial" not in header
+
+
+def pin_index(folder: Path) -> None:
+    """Tie an index of format 1 to its manifest, before the parts that it names are changed."""
+    index = DerivedIndex.load(folder)
+    if index.exists and not index.manifest_key and index.describes_manifest(folder):
+        pinned = attrs.evolve(index, manifest_key=manifest_key((folder / FILE).read_bytes()))
+        write_whole(folder / TABLES_INDEX, json.dumps(attrs.asdict(pinned)))
+
+
 def discard_report(folder: Path) -> None:
     """Remove a report, so that it can't mislead. Any of the user's own files beside it stay."""
     _, report_files = _saved_report(folder)
-    for path in (folder / REPORT, *folder.glob("figures/*"), *folder.glob("tables/*")):
+    (folder / REPORT).unlink(missing_ok=True)
+    for path in (*folder.glob("figures/*"), *folder.glob("tables/*")):
         if path.relative_to(folder).as_posix() in report_files:
             path.unlink(missing_ok=True)
     (folder / _REPORT_INDEX).unlink(missing_ok=True)

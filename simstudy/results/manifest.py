@@ -7,13 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+import numpy as np
 
 from simstudy.errors import InputError
 from simstudy.results.migrations import FORMAT_VERSION, migrated_manifest
+from simstudy.results.sharing import as_json, without_paths
 from simstudy.tables.atomic import write_whole
 
 FORMAT = "simstudy results"
 FILE = "manifest.json"
+#: The manifest of a run that has not ended. `FILE` goes on describing the tables beside it.
+PENDING = Path("store", "pending.json")
 
 
 class NewerFormatError(InputError):
@@ -76,10 +80,13 @@ class Manifest:
         achieved: `[asked, achieved]` for what `adjust` sets, by law and then property.
         criteria: The criteria's results, each with the fields of a `CriterionRecord`.
         resolved: Phrases that say what was decided, by kind of plugin and then label.
-        study: The study as it was written. Empty for rows that were computed elsewhere.
-        study_folder: The folder that the study's paths are relative to.
+        study: The study as it was written, but for its data and its absolute paths. Empty for
+            rows that were computed elsewhere.
+        study_folder: In format 1, the folder that the study's paths are relative to.
         versions: The version of each package that the results depend on.
         data: The checksum of each data file.
+        criterion_keys: The keys of the criteria's stored results, or None if they are not known.
+        fitted: The checksums of the fitted generators in use, or None if they are not known.
     """
 
     title: str
@@ -105,6 +112,24 @@ class Manifest:
     study_folder: str | None = None
     versions: dict[str, str | None] = attrs.field(factory=dict)
     data: dict[str, str] = attrs.field(factory=dict)
+    criterion_keys: list[str] | None = None
+    fitted: list[str] | None = None
+    _loaded_text: str | None = attrs.field(default=None, init=False, eq=False, repr=False)
+
+    @property
+    def key_names(self) -> list[str]:
+        """The columns that name a scenario in every table."""
+        return list(self.scenarios[0].keys) if self.scenarios else ["generator", "n"]
+
+    @property
+    def fits_total(self) -> int:
+        """How many fits the study asks for."""
+        return sum(scenario.replicates * len(scenario.cells) for scenario in self.scenarios)
+
+    @property
+    def installed_metrics(self) -> dict[str, Any]:
+        """The entries of the metrics that need none of the study's own code."""
+        return {k: entry for k, entry in self.metrics.items() if k not in self.own_metrics}
 
     def null_value(self, scenario: ScenarioRecord, estimand: str) -> float:
         """The value that an estimand's tests are against."""
@@ -114,9 +139,12 @@ class Manifest:
         return declared.get(estimand, self.null_values.get(estimand, 0.0))
 
     def text(self) -> str:
-        """The content of `manifest.json`."""
+        """The content of `manifest.json`. One that was loaded keeps its text, and its format."""
+        if self._loaded_text is not None:
+            return self._loaded_text
         fields = {"format": FORMAT, "format_version": FORMAT_VERSION}
-        fields |= attrs.asdict(self, recurse=False)
+        fields |= attrs.asdict(self, recurse=False, filter=lambda field, _: field.init)
+        fields["criteria"] = list(map(_without_paths, self.criteria))
         # One field a line: the standard library indents five times more slowly than it writes.
         lines = (
             f' "{name}": {json.dumps(value, default=_for_json)}' for name, value in fields.items()
@@ -124,14 +152,36 @@ class Manifest:
         return "{\n" + ",\n".join(lines) + "\n}\n"
 
     def save(self, folder: Path) -> None:
-        """Write the manifest in a results folder."""
-        write_whole(folder / FILE, self.text())
+        """Record a run that is under way. Tables of an earlier one keep their own manifest."""
+        text = self.text()
+        write_whole(folder / PENDING, text)
+        if not (folder / FILE).exists():
+            write_whole(folder / FILE, text)
+
+    def clear_pending(self, folder: Path) -> None:
+        """Record that this run has ended. The record of any later run stays."""
+        pending = folder / PENDING
+        if pending.exists() and pending.read_bytes() == self.text().encode():
+            pending.unlink()
 
     @classmethod
     def load(cls, folder: Path) -> Manifest:
-        """Read the manifest of a results folder, of this release or any earlier one."""
+        """The manifest of a folder's tables, of this release or any earlier one."""
+        return cls._read(folder, Path(FILE))
+
+    @classmethod
+    def latest(cls, folder: Path) -> Manifest:
+        """The manifest of a folder's latest run, which may be going on or have been stopped."""
         try:
-            fields = json.loads((folder / FILE).read_bytes())
+            return cls._read(folder, PENDING)
+        except InputError:
+            return cls.load(folder)
+
+    @classmethod
+    def _read(cls, folder: Path, name: Path) -> Manifest:
+        try:
+            text = (folder / name).read_bytes().decode()
+            fields = json.loads(text)
         except (OSError, ValueError) as error:
             raise InputError(f"{folder} is not a simstudy results folder: {error}") from None
         if not isinstance(fields, dict) or fields.pop("format", None) != FORMAT:
@@ -141,17 +191,21 @@ class Manifest:
             raise NewerFormatError(f"{folder} was written by a newer simstudy; upgrade to read it")
         fields = migrated_manifest(fields, version)
         scenarios = [ScenarioRecord(**record) for record in fields.pop("scenarios")]
-        return cls(scenarios=scenarios, **fields)
+        manifest = cls(scenarios=scenarios, **fields)
+        manifest._loaded_text = text
+        return manifest
 
 
-def _for_json(value: Any) -> Any:
-    """What stands for a value that JSON lacks. A study given as a dictionary may hold anything."""
+def _without_paths(criterion: dict[str, Any]) -> dict[str, Any]:
+    """A criterion that raises has its message as a statistic."""
+    findings = [x | {"statistic": without_paths(x["statistic"])} for x in criterion["findings"]]
+    return criterion | {"findings": findings}
+
+
+def _for_json(value: object) -> object:
+    """What stands for a value that JSON lacks."""
     if isinstance(value, ScenarioRecord):
         return attrs.asdict(value, recurse=False)
-    if isinstance(value, Path):
-        return str(value)
-    if isinstance(value, range):
-        return list(value)
-    if hasattr(value, "tolist"):  # The arrays of NumPy, pandas and others.
+    if isinstance(value, np.ndarray):  # A plugin's figure may have its points so.
         return value.tolist()
-    return getattr(value, "__name__", f"<{type(value).__name__}>")
+    return as_json(value)

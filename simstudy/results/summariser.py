@@ -51,14 +51,12 @@ class Summariser:
         metric_warnings: A sentence for each metric that raised an exception, by its label.
         empty_metrics: The requested metrics that have no value for some estimator.
         fits_done: How many of the study's fits are stored.
-        fits_total: How many fits the study asks for.
     """
 
     def __init__(self, manifest: Manifest, store: Store, metrics: Mapping[str, Metric]) -> None:
         self.failures = FailureCounter()
         self.metric_warnings: dict[str, str] = {}
         self.fits_done = 0
-        self.fits_total = 0
         self._manifest = manifest
         self._store = store
         self._diagnostics = _stored_diagnostics(manifest, store)
@@ -110,7 +108,6 @@ class Summariser:
         all_succeeded = np.ones(scenario.replicates, dtype=np.bool_)
         for cell in scenario.cells.values():
             outcomes = self._store.outcomes(cell, scenario.replicates)
-            self.fits_total += scenario.replicates
             self.fits_done += int(np.count_nonzero(outcomes != MISSING))
             all_succeeded &= outcomes == OK
         return all_succeeded

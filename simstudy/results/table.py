@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import itertools
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from simstudy.data.columns import SUMMARY
 from simstudy.results.folder import DERIVED
 from simstudy.tables.atomic import replacing
-from simstudy.tables.spreadsheet import write_csv
+from simstudy.tables.spreadsheet import unguard, write_csv
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -29,6 +30,18 @@ _CRITERIA = (
     "size",
     "setting",
 )
+_REAL_COLUMNS = {"value", "mcse", "rate", "achieved", "p_value", "p_adjusted", "genuine"}
+_WHOLE_COLUMNS = {"used", "failed", "sizes", "size"}
+
+
+def summary_header(folder: Path) -> list[str]:
+    """The columns of a folder's `summary.csv`, or none if it has no such file."""
+    path = folder / "summary.csv"
+    if not path.exists():
+        return []
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        header = list(map(unguard, next(csv.reader(file), [])))
+    return header if set(SUMMARY) <= set(header) else []
 
 
 class DerivedTable:
@@ -80,15 +93,36 @@ class DerivedTable:
         """Write both files. `partial` adds a column that says so; no rows means no CSV file."""
         import pyarrow.parquet as pq
 
-        table = self._to_arrow(partial)
+        table = self.to_arrow(partial)
         with replacing(self.parquet_file(folder)) as draft:
             pq.write_table(table, draft, store_schema=False)
         if self._groups or even_if_empty:
             write_csv(self.csv_file(folder), table)
-        else:
-            self.csv_file(folder).unlink(missing_ok=True)
 
-    def _to_arrow(self, partial: bool) -> pa.Table:
+    def read_csv(self, file: pa.NativeFile, key_types: Mapping[str, pa.DataType]) -> pa.Table:
+        """The table from its CSV file, with the types and texts that it was written from."""
+        import pyarrow as pa
+        import pyarrow.csv
+
+        types = dict.fromkeys(["generator", *self._columns], pa.string())
+        types |= dict.fromkeys(_REAL_COLUMNS.intersection(self._columns), pa.float64())
+        types |= dict.fromkeys(["n", *_WHOLE_COLUMNS.intersection(self._columns)], pa.int64())
+        types |= {name: key_types[name] for name in key_types if name in self._key_names}
+        table = pyarrow.csv.read_csv(
+            file,
+            parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True),
+            convert_options=pyarrow.csv.ConvertOptions(column_types=types, null_values=[""]),
+        )
+        columns = [
+            pa.array(map(unguard, column.to_pylist()), pa.string())
+            if pa.types.is_string(column.type)
+            else column
+            for column in table.columns
+        ]
+        return pa.Table.from_arrays(columns, list(map(unguard, table.column_names)))
+
+    def to_arrow(self, partial: bool = False) -> pa.Table:
+        """The rows so far."""
         import pyarrow as pa
 
         from simstudy.tables.arrow import from_values

@@ -39,7 +39,7 @@ def test_stored_results_keep_their_failures_and_the_studys_own_metrics(version, 
     folder = shutil.copytree(stored, tmp_path / "results")
     for _ in range(2):  # From the tables of that version, and then from those of this one.
         (folder / "estimates.parquet").unlink()
-        results = simstudy.Results.load(folder)
+        results = simstudy.rebuild(folder, report=False)
         assert results.index.failures == DerivedIndex.load(stored).failures
         assert not results.index.warnings
         for name in ("summary", "summary_common"):

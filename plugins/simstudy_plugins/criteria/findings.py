@@ -1,7 +1,11 @@
-"""What criteria share in reporting: p-values, and the data of figures."""
+"""What criteria share in reporting: p-values, and the data of figures.
+
+A figure is shared, so it shows nothing that fewer than `LEAST_ROWS` genuine rows have.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
@@ -15,7 +19,9 @@ Panel = dict[str, Any]
 #: The x and the y of a series' points. The x of a bar is its label.
 Series = tuple[FloatArray | Sequence[str], FloatArray]
 
-_QUANTILE_LEVELS = np.linspace(0, 1, 101)
+#: The fewest genuine rows behind any label or point of a figure.
+LEAST_ROWS = 5
+_MOST_STEPS = 100
 
 
 def with_holm(findings: Sequence[Finding]) -> list[Finding]:
@@ -50,13 +56,37 @@ def panel(
 
 
 def distribution_panel(title: str, x_label: str, samples: Mapping[str, FloatArray]) -> Panel:
-    """The empirical distribution function of each sample, `(n,)`, at its percentiles."""
+    """The empirical distribution function of each sample, `(n,)`. The first is the genuine one.
+
+    Quantiles are genuine values, so the functions are shown at that sample's `_group_means`.
+    """
+    points = _group_means(next(iter(samples.values())))
     series = {}
     for name, values in samples.items():
-        # For so many quantiles, sorting first is quicker than the selection that NumPy does.
-        quantiles = np.quantile(np.sort(values), _QUANTILE_LEVELS, method="inverted_cdf")
-        series[name] = quantiles, _QUANTILE_LEVELS
+        at_or_below = np.searchsorted(np.sort(values), points, side="right")
+        series[name] = points, at_or_below / len(values)
     return panel(title, "step", x_label, "share at or below", series)
+
+
+def _group_means(values: FloatArray) -> FloatArray:
+    """The means of groups of `LEAST_ROWS` or more neighbouring values. Ties share a group.
+
+    The lowest and highest groups would betray an outlier, and stay only if they hold one value.
+    """
+    ordered = np.sort(values)
+    size = max(LEAST_ROWS, math.ceil(len(ordered) / _MOST_STEPS))
+    means = []
+    start = 0
+    while start + size <= len(ordered):
+        stop = int(np.searchsorted(ordered, ordered[start + size - 1], side="right"))
+        group = ordered[start:stop]
+        is_outer = start == 0 or stop + size > len(ordered)
+        if group[0] == group[-1]:
+            means.append(group[0])
+        elif not is_outer:
+            means.append(group.mean())
+        start = stop
+    return np.array(means)
 
 
 def _stored(values: FloatArray | Iterable[str]) -> list[float] | list[str]:

@@ -16,7 +16,13 @@ from simstudy.interfaces import (
     FloatArray,
     IntArray,
 )
-from simstudy_plugins.criteria.findings import Panel, distribution_panel, panel, with_holm
+from simstudy_plugins.criteria.findings import (
+    LEAST_ROWS,
+    Panel,
+    distribution_panel,
+    panel,
+    with_holm,
+)
 
 #: The usual condition for the chi-squared approximation.
 _LEAST_EXPECTED_COUNT = 5
@@ -41,7 +47,8 @@ class Marginals(Criterion):
                 synthetic, test = synthetic[~np.isnan(synthetic)], test[~np.isnan(test)]
             if len(synthetic) and len(test):
                 findings.append(_test(name, column, synthetic, test))
-                panels.append(_panel(name, column, synthetic, test))
+                train = comparison.train[name][0]
+                panels.append(_panel(name, column, synthetic, test, train[~np.isnan(train)]))
         return CriterionResult(with_holm(findings), panels)
 
 
@@ -94,8 +101,10 @@ def _pool_rare_categories(counts: IntArray) -> IntArray:
     return np.column_stack([counts[:, :pooled].sum(axis=1), counts[:, pooled:]])
 
 
-def _panel(name: str, column: Column, synthetic: FloatArray, test: FloatArray) -> Panel:
-    """A number's distribution functions, or bars for the commonest categories."""
+def _panel(
+    name: str, column: Column, synthetic: FloatArray, test: FloatArray, train: FloatArray
+) -> Panel:
+    """A number's distribution functions, or bars for the commonest categories and for the rest."""
     samples = {"test rows": test, "synthetic rows": synthetic}
     if not column.is_binary and not column.labels:
         return distribution_panel(name, "", samples)
@@ -104,7 +113,15 @@ def _panel(name: str, column: Column, synthetic: FloatArray, test: FloatArray) -
         table: np.bincount(codes.astype(int), minlength=len(labels)) / len(codes)
         for table, codes in samples.items()
     }
-    shown = np.sort(np.argsort(-proportions["test rows"])[:_SHOWN_CATEGORIES])
+    genuine_counts = np.bincount(np.append(train, test).astype(int), minlength=len(labels))
+    by_frequency = np.argsort(-proportions["test rows"], kind="stable")
+    may_be_named = by_frequency[genuine_counts[by_frequency] >= LEAST_ROWS]
+    shown = np.sort(may_be_named[:_SHOWN_CATEGORIES])
     shown_labels = [str(labels[code]) for code in shown]
-    series = {table: (shown_labels, heights[shown]) for table, heights in proportions.items()}
+    heights = {table: shares[shown] for table, shares in proportions.items()}
+    if len(shown) < len(labels):
+        shown_labels.append("(others)")
+        for table, shares in proportions.items():
+            heights[table] = np.append(heights[table], np.delete(shares, shown).sum())
+    series = {table: (shown_labels, its_heights) for table, its_heights in heights.items()}
     return panel(name, "bar", "", "share", series)

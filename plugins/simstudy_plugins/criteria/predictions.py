@@ -23,11 +23,10 @@ from simstudy.interfaces import (
     Schema,
     Streams,
 )
-from simstudy_plugins.criteria.findings import Panel, panel
+from simstudy_plugins.criteria.findings import LEAST_ROWS, Panel, panel
 from simstudy_plugins.learners.super_learner import LIBRARY, SuperLearner
 
 _MOST_TEST_ROWS = 1000
-_SHOWN_POINTS = 300
 
 
 @attrs.frozen
@@ -57,7 +56,8 @@ class Predictions(Criterion):
             with_halves = _root_mean_square(np.array([first, second]) - synthetic)
             findings.append(Finding("ratio", with_halves / between_halves, response, genuine=1))
             findings.append(Finding("disagreement", with_halves, response, genuine=between_halves))
-            panels.append(_scatter(response, first, second, synthetic))
+            if len(first) >= LEAST_ROWS:
+                panels.append(_scatter(response, first, second, synthetic))
         return CriterionResult(findings, panels)
 
     def _predict(
@@ -139,14 +139,19 @@ def _root_mean_square(differences: FloatArray) -> np.float64:
 
 
 def _scatter(response: str, first: FloatArray, second: FloatArray, synthetic: FloatArray) -> Panel:
-    shown = slice(_SHOWN_POINTS)
+    """A prediction can betray its row, so each dot is the mean over a few neighbouring rows."""
+    groups = np.array_split(np.argsort(first), len(first) // LEAST_ROWS)
+
+    def means(predictions: FloatArray) -> FloatArray:
+        return np.array([predictions[group].mean() for group in groups])
+
     return panel(
-        f"Predicting {response}",
+        f"Predicting {response}, by {LEAST_ROWS} rows",
         "scatter",
         x_label="learnt from the first genuine half",
         y_label="learnt from other rows",
         series={
-            "second genuine half": (first[shown], second[shown]),
-            "synthetic rows": (first[shown], synthetic[shown]),
+            "second genuine half": (means(first), means(second)),
+            "synthetic rows": (means(first), means(synthetic)),
         },
     )
