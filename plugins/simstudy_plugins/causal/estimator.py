@@ -32,9 +32,15 @@ from simstudy_plugins.causal.estimands import (
     Population,
 )
 from simstudy_plugins.causal.nuisance import NuisanceFits, NuisanceOptions
-from simstudy_plugins.causal.target import ArmMean, Target
+from simstudy_plugins.causal.target import ArmMean, Target, outcome_rounding
 from simstudy_plugins.causal.weights import inverse_probability_weights
-from simstudy_plugins.numerics.influence import StandardError, standard_error
+from simstudy_plugins.causal.working_models import arm_models, fitted_terms, pooled_model
+from simstudy_plugins.numerics.clusters import clusters_of
+from simstudy_plugins.numerics.influence import StandardError, WorkingModel, standard_error
+from simstudy_plugins.numerics.rounding import without_noise
+from simstudy_plugins.numerics.terms import Term
+
+_ARM_NAMES = {1: "treated", 0: "control"}
 
 
 class CausalEstimator(Estimator):
@@ -58,7 +64,28 @@ class CausalEstimator(Estimator):
 
     def error(self, target: Target, influences: Mapping[int, FloatArray]) -> StandardError:
         """The contrast's error, from each arm's part of its influence, `(replicates, n)`."""
-        return standard_error(target.batch, total_influence(influences))
+        return self.influence_error(target, total_influence(influences))
+
+    def influence_error(
+        self, target: Target, influence: FloatArray, ddof: int = 0
+    ) -> StandardError:
+        """The error from an influence function, with any clusters corrected for their leverage."""
+        if "cluster" not in target.batch.schema.roles:
+            return standard_error(target.batch, influence, ddof)
+        check_clusters(target)
+        return standard_error(target.batch, influence, models=self.working_models(target))
+
+    def working_models(self, target: Target) -> list[WorkingModel]:
+        """The regressions that it resembles, which give the clusters' leverages."""
+        schema, arms = target.batch.schema, target.estimand.contrast.arms
+        terms = self.working_terms(schema)
+        if terms and self.models and self.models.pooled:
+            return [pooled_model(target, terms, arms)]
+        return arm_models(target, terms, arms)
+
+    def working_terms(self, schema: Schema) -> tuple[Term, ...]:
+        """The terms about which its influence function takes the outcome's residuals."""
+        return fitted_terms(self.models, schema)
 
     def fits(self, target: Target) -> NuisanceFits:
         """The shared nuisance fits, whose failures become the target's."""
@@ -92,31 +119,35 @@ class CausalEstimator(Estimator):
             estimates.extra = lambda position: {
                 "effects": fitted[0][position] - fitted[1][position]
             }
+        slopes = contrast.gradient(*means)
+        rounding = outcome_rounding(target.batch) * np.abs(slopes).sum(axis=0).ravel()
+        no_effect = 1.0 if target.estimand.scale == "log" else 0.0
         if target.batch.weights is not None:  # Only the values of resamples are read.
-            return estimates
+            return without_noise(estimates, rounding, no_effect)
         estimates.diagnostics = self._diagnostics(target)
         if all(each.influence for each in arms.values()):
             # By the delta method, each arm's influence counts by the contrast's slope in its mean.
             influences = {
                 arm: slope * each.influence()
-                for (arm, each), slope in zip(arms.items(), contrast.gradient(*means))
+                for (arm, each), slope in zip(arms.items(), slopes)
                 if each.influence
             }
             estimates.se, estimates.df = self.error(target, influences)
-        return estimates
+        return without_noise(estimates, rounding, no_effect)
 
     def _diagnostics(self, target: Target) -> dict[str, FloatArray]:
-        """For an estimator that weights: the share of clipped propensities, and Kish's size."""
-        if not target.effective_sizes:
+        """For an estimator that weights: the share of clipped propensities, and each arm's size."""
+        if not target.arm_weights:
             return {}
         diagnostics = {}
         if self.models:
             fits = self.fits(target)
-            for arm in {0, 1} - target.effective_sizes.keys():
+            for arm in {0, 1} - target.arm_weights.keys():
                 unused = attrs.evolve(target, status=target.status.copy())
                 inverse_probability_weights(unused, fits.propensity, arm)
             diagnostics["clipped_share"] = fits.clipped_share
-        diagnostics["effective_size"] = np.sum(list(target.effective_sizes.values()), axis=0)
+        for arm, name in _ARM_NAMES.items():
+            diagnostics[f"effective_size_{name}"] = target.effective_size(arm)
         return diagnostics
 
     def check_arms(self, target: Target, arms: tuple[int, ...]) -> None:
@@ -206,6 +237,17 @@ class CausalEstimator(Estimator):
     def takes_weights(self) -> bool:
         """True, unless a model is cross-fitted or cannot be weighted."""
         return not self.models or (self.models.is_parametric and self.models.fold_count == 1)
+
+
+def check_clusters(target: Target) -> None:
+    """Fail the replicates in which an arm lies in one cluster, and so shows no variation."""
+    batch = target.batch
+    if not batch.schema.columns[batch.schema.role("treatment")].is_binary:
+        return
+    for arm in target.estimand.contrast.arms:
+        count = np.count_nonzero(clusters_of(batch).totals(target.in_arm(arm)), axis=1)
+        cause = f"the {_ARM_NAMES[arm]} arm has one cluster, so it has no variance"
+        target.status.fail(count < 2, cause)
 
 
 def total_influence(influences: Mapping[int, FloatArray]) -> FloatArray:

@@ -10,7 +10,9 @@ import numpy as np
 
 from simstudy.interfaces import Batch, FitStatus, FloatArray, cached_on_batch
 from simstudy_plugins.causal.estimands import CausalEstimand, Population
-from simstudy_plugins.numerics.influence import cluster_sizes, row_mean
+from simstudy_plugins.numerics.clusters import cluster_sizes
+from simstudy_plugins.numerics.influence import row_mean
+from simstudy_plugins.numerics.rounding import rounding_error
 
 
 @cached_on_batch
@@ -33,6 +35,12 @@ def row_weights(batch: Batch, by_cluster: bool) -> FloatArray | None:
 @cached_on_batch
 def _ones(batch: Batch) -> FloatArray:
     return np.ones(batch.shape)
+
+
+@cached_on_batch
+def outcome_rounding(batch: Batch) -> FloatArray:
+    """A bound on the rounding in a fitted mean of the outcome, `(replicates,)`."""
+    return rounding_error(batch.outcome)
 
 
 @attrs.frozen
@@ -60,14 +68,14 @@ class Target:
         estimand: The contrast and the population.
         repeat: Which repetition of the cross-fitting this is.
         status: Gathers the failures and warnings of the estimate.
-        effective_sizes: Gathers the effective size of each weighted arm, `(replicates,)`.
+        arm_weights: Gathers the weights of each arm that the estimator weights.
     """
 
     batch: Batch
     estimand: CausalEstimand
     repeat: int = 0
     status: FitStatus = attrs.field(factory=FitStatus)
-    effective_sizes: dict[int, FloatArray] = attrs.field(factory=dict)
+    arm_weights: dict[int, FloatArray] = attrs.field(factory=dict)
 
     @property
     def outcome(self) -> FloatArray:
@@ -107,9 +115,20 @@ class Target:
         return self.weighted(_ones(self.batch))
 
     def record_weights(self, arm: int, weights: FloatArray) -> None:
-        """Keep Kish's effective size of an arm, sum(w)^2 / sum(w^2), for the diagnostics."""
-        if self.batch.weights is None:
-            self.effective_sizes[arm] = weights.sum(axis=1) ** 2 / np.vecdot(weights, weights)
+        """Keep an arm's weights, for its effective size and its clusters' leverages."""
+        self.arm_weights[arm] = weights
+
+    def weights_of(self, arm: int) -> FloatArray:
+        """The weights recorded for an arm, or else its `row_weights`. They are 0 outside it."""
+        if arm in self.arm_weights:
+            return self.arm_weights[arm]
+        return self.weighted(self.in_arm(arm))
+
+    def effective_size(self, arm: int) -> FloatArray:
+        """Kish's effective size of an arm, sum(w)^2 / sum(w^2), `(replicates,)`."""
+        weights = self.weights_of(arm)
+        size: FloatArray = weights.sum(axis=1) ** 2 / np.vecdot(weights, weights)
+        return size
 
     def weighted_mean(self, weights: FloatArray) -> ArmMean:
         """The outcome's mean under weights that are taken as fixed."""

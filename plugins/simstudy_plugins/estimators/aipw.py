@@ -16,7 +16,7 @@ from simstudy_plugins.causal import (
     inverse_probability_weights,
 )
 from simstudy_plugins.causal.estimator import total_influence
-from simstudy_plugins.numerics import StandardError, row_mean, standard_error
+from simstudy_plugins.numerics import StandardError, row_mean
 
 
 @attrs.frozen(kw_only=True)
@@ -63,7 +63,7 @@ class Aipw(CausalEstimator):
 
     def error(self, target: Target, influences: Mapping[int, FloatArray]) -> StandardError:
         ddof = 1 if self.se == "influence_ddof1" else 0
-        return standard_error(target.batch, total_influence(influences), ddof)
+        return self.influence_error(target, total_influence(influences), ddof)
 
     def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
         if self.se == "sandwich" and not self.models.is_parametric:

@@ -8,10 +8,12 @@ from typing import Literal
 import attrs
 import numpy as np
 
-from simstudy.interfaces import Estimand, FloatArray, InputError, Schema
+from simstudy.interfaces import Estimand, Estimates, FloatArray, InputError, Schema
 from simstudy_plugins.causal import ArmMean, CausalEstimator, Population, Target
+from simstudy_plugins.causal.estimator import total_influence
+from simstudy_plugins.estimators.ols import Ols
 from simstudy_plugins.numerics import StandardError
-from simstudy_plugins.numerics.influence import CLUSTER_ADVICE
+from simstudy_plugins.numerics.influence import CLUSTER_ADVICE, cr1_error
 
 
 @attrs.frozen(kw_only=True)
@@ -20,16 +22,27 @@ class DifferenceInMeans(CausalEstimator):
 
     Attributes:
         se: `welch` gives each arm its own variance (Welch, 1947), and `pooled` is Student's t.
+            With clusters the default is `cr2`, as for `ols`, and `cluster` is CR1.
     """
 
     populations = frozenset(Population)
 
-    se: Literal["welch", "pooled"] = "welch"
+    se: Literal["welch", "pooled", "cr2", "cluster"] = "welch"
+
+    def estimate(self, target: Target) -> Estimates:
+        """With clusters, a contrast of unweighted means is least squares on the treatment."""
+        is_cr2 = "cluster" in target.batch.schema.roles and self.se != "cluster"
+        if is_cr2 and target.row_weights is None and len(target.estimand.contrast.arms) == 2:
+            self.check_arms(target, (1, 0))
+            return Ols(covariates=()).estimate(target)
+        return super().estimate(target)
 
     def arm_mean(self, target: Target, arm: int) -> ArmMean:
         return target.observed_mean(arm)
 
     def error(self, target: Target, influences: Mapping[int, FloatArray]) -> StandardError:
+        if self.se == "cluster":
+            return cr1_error(target.batch, total_influence(influences))
         if "cluster" in target.batch.schema.roles:
             return super().error(target, influences)
         # Each array is (arms, replicates).
@@ -48,7 +61,9 @@ class DifferenceInMeans(CausalEstimator):
     def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
         facts = super().describe(schema, estimands)
         if "cluster" not in schema.roles:
+            if self.se in ("cr2", "cluster"):
+                raise InputError(f'"se: {self.se}" needs data in clusters', "se")
             return [*facts, f"se: {self.se}"]
         if self.se == "pooled":
             raise InputError(f"a pooled error does not allow for clusters; {CLUSTER_ADVICE}", "se")
-        return facts
+        return [*facts, "se: cluster" if self.se == "cluster" else "se: cr2"]

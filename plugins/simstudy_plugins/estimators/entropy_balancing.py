@@ -34,7 +34,7 @@ class EntropyBalancing(CausalEstimator):
     def arm_mean(self, target: Target, arm: int) -> ArmMean:
         if target.is_arm(arm):
             return target.observed_mean(arm)
-        design = design_of(self._terms(target.batch.schema), target.batch)
+        design = design_of(self.working_terms(target.batch.schema), target.batch)
         y, h = target.outcome, target.population
         w = _balancing_weights(target, design, arm)
         target.record_weights(arm, w)
@@ -47,12 +47,13 @@ class EntropyBalancing(CausalEstimator):
 
         return ArmMean(mean, influence)
 
-    def _terms(self, schema: Schema) -> tuple[Term, ...]:
+    def working_terms(self, schema: Schema) -> tuple[Term, ...]:
+        """The terms that it balances."""
         return adjustment_set(schema, self.covariates) if self.terms is None else self.terms
 
     def columns(self, schema: Schema) -> tuple[str, ...]:
         barred = schema.role("treatment"), schema.role("outcome")
-        return super().columns(schema) + columns_of(self._terms(schema), schema, barred)
+        return super().columns(schema) + columns_of(self.working_terms(schema), schema, barred)
 
 
 def _balancing_weights(target: Target, design: Design, arm: int) -> FloatArray:

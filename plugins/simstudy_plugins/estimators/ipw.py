@@ -17,6 +17,7 @@ from simstudy_plugins.causal import (
     inverse_probability_weights,
 )
 from simstudy_plugins.numerics import row_mean
+from simstudy_plugins.numerics.terms import Term
 
 
 class PropensityOptions(NuisanceOptions):
@@ -66,6 +67,10 @@ class Ipw(CausalEstimator):
             return weights_known + weights.fit_influence(fits, weighted_terms)
 
         return ArmMean(mean, influence)
+
+    def working_terms(self, schema: Schema) -> tuple[Term, ...]:
+        """Allowing for the fitted propensity is much like a regression on its terms."""
+        return super().working_terms(schema) if self._error_kind == "sandwich" else ()
 
     @property
     def _error_kind(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import attrs
 import numpy as np
@@ -19,6 +20,9 @@ from simstudy.interfaces import (
     under,
 )
 from simstudy_plugins.numerics import row_mean, standard_error
+from simstudy_plugins.numerics.coefficients import error_kind
+from simstudy_plugins.numerics.influence import cr1_error
+from simstudy_plugins.numerics.rounding import rounding_error, without_noise
 from simstudy_plugins.numerics.terms import number_values, number_width
 
 
@@ -28,9 +32,11 @@ class Mean(Estimator):
 
     Attributes:
         of: A column or an expression. The default is the outcome.
+        se: With clusters the default is `cr2`, as for `ols`, and `cluster` is CR1.
     """
 
     of: Expression | None = None
+    se: Literal["cr2", "cluster"] | None = None
 
     def fit(self, batch: Batch, request: Request) -> Mapping[str, Estimates]:
         values = number_values(self._averaged(batch.schema), batch)[0]
@@ -38,10 +44,14 @@ class Mean(Estimator):
             estimates = Estimates(np.vecdot(batch.weights, values) / batch.n)
         else:
             mean = row_mean(values)
-            se, df = standard_error(batch, values - mean, ddof=1)
+            if self.se == "cluster":
+                se, df = cr1_error(batch, values - mean)
+            else:
+                se, df = standard_error(batch, values - mean, ddof=1)
             if df is None:
                 df = np.full(len(batch), batch.n - 1.0)
             estimates = Estimates(mean[:, 0], se, df)
+        estimates = without_noise(estimates, rounding_error(values))
         return {estimand.name: estimates for estimand in request.estimands}
 
     def _averaged(self, schema: Schema) -> Expression:
@@ -73,8 +83,9 @@ class Mean(Estimator):
             if number_width(averaged, schema) != 1:
                 raise InputError("a mean is of one number, not of a vector")
         facts = [f"of: {averaged.text}"]
+        kind = error_kind(self.se, "classical", schema)
         if "cluster" in schema.roles:
-            facts.append("errors by cluster")
+            facts += ["errors by cluster", f"se: {kind}"]
         return facts
 
     @property

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import attrs
+import numpy as np
 
 from simstudy.expressions import Expression
 from simstudy.interfaces import (
@@ -25,7 +26,7 @@ from simstudy_plugins.causal import (
     Population,
     Target,
 )
-from simstudy_plugins.causal.estimator import total_influence
+from simstudy_plugins.causal.estimator import check_clusters, total_influence
 from simstudy_plugins.causal.nuisance import adjustment_set
 from simstudy_plugins.numerics import (
     Coefficient,
@@ -49,7 +50,8 @@ class Ols(CausalEstimator):
     Attributes:
         covariates: The columns to adjust for, in place of the generator's.
         terms: Expressions to adjust for, in place of the covariates, such as `[W, W**2]`.
-        se: The default is `hc3` (MacKinnon and White, 1985), or `cluster` with clusters.
+        se: The default is `hc3` (MacKinnon and White, 1985), or with clusters `cr2` (Bell and
+            McCaffrey, 2002), on Satterthwaite's degrees of freedom. `cluster` is CR1.
     """
 
     populations = frozenset(Population) - {Population.CLUSTERS}
@@ -66,6 +68,10 @@ class Ols(CausalEstimator):
         mean = row_mean(target.weighted(y)) + b * distance
 
         def influence() -> FloatArray:
+            if fit.inference.kind == "cr2":
+                # CR2 corrects the mean's residuals as well as the slope's.
+                through_fit = fit.inference.influence(fit.arm_mean(arm))
+                return fit.inference.fit.mean() + b * (arm - a) - mean + through_fit
             slope_known = y + b * (arm - a) - mean
             return slope_known + distance * fit.inference.influence(fit.slope)
 
@@ -73,7 +79,13 @@ class Ols(CausalEstimator):
 
     def error(self, target: Target, influences: Mapping[int, FloatArray]) -> StandardError:
         fit = self._fit(target)
-        return fit.inference.error(fit.slope, target.status, total_influence(influences))
+        coefficient = fit.slope
+        if fit.inference.kind == "cr2":
+            check_clusters(target)
+            if len(influences) == 1:  # One arm's mean has degrees of freedom of its own.
+                (arm,) = influences
+                coefficient = fit.arm_mean(arm)
+        return fit.inference.error(coefficient, target.status, total_influence(influences))
 
     def _fit(self, target: Target) -> _Fit:
         schema = target.batch.schema
@@ -106,6 +118,13 @@ class _Fit(NamedTuple):
     inference: Inference
     slope: Coefficient
     status: FitStatus
+
+    def arm_mean(self, arm: int) -> Coefficient:
+        """The mean prediction in an arm, as a contrast of an unweighted fit's coefficients."""
+        batch, fit = self.inference.batch, self.inference.fit
+        distance = arm - row_mean(batch.treatment)
+        contrast = fit.design.matrix.mean(axis=2) + distance * self.slope.contrast
+        return Coefficient(np.vecdot(contrast, fit.coefficients), contrast)
 
 
 @cached_on_batch

@@ -7,7 +7,9 @@ import numpy as np
 
 from simstudy.interfaces import Estimates
 from simstudy_plugins.causal import CausalEstimator, Contrast, NuisanceOptions, Population, Target
-from simstudy_plugins.numerics import row_mean, standard_error
+from simstudy_plugins.causal.target import outcome_rounding
+from simstudy_plugins.numerics import WorkingModel, design_of, row_mean
+from simstudy_plugins.numerics.rounding import without_noise
 
 #: The treatment is determined if under this share of its variance is left in its residuals.
 _LEAST_VARIANCE = 1e-12
@@ -46,5 +48,15 @@ class PartiallyLinear(CausalEstimator):
 
         slope = row_mean(instrument * y_residual) / variance
         influence = instrument * (y_residual - slope * a_residual) / variance
-        se, df = standard_error(target.batch, influence)
-        return Estimates(slope[:, 0], se, df, status=target.status)
+        estimates = Estimates(slope[:, 0], status=target.status)
+        if target.batch.weights is None:
+            estimates.se, estimates.df = self.influence_error(target, influence)
+        return without_noise(estimates, outcome_rounding(target.batch) / np.sqrt(variance[:, 0]))
+
+    def working_models(self, target: Target) -> list[WorkingModel]:
+        """The treatment's coefficient in one regression."""
+        batch = target.batch
+        terms = (batch.schema.role("treatment"), *self.working_terms(batch.schema))
+        design = design_of(terms, batch)
+        weights = target.weighted(np.ones(batch.shape))
+        return [WorkingModel(design, weights, design.coefficient(1)[0])]

@@ -37,6 +37,7 @@ from simstudy_plugins.numerics import (
     inverse_link,
 )
 from simstudy_plugins.numerics.coefficients import ErrorKind, error_kind
+from simstudy_plugins.numerics.rounding import without_noise
 from simstudy_plugins.numerics.terms import Term, numeric_treatment, term_names, term_values
 
 INTERCEPT = "intercept"
@@ -66,8 +67,9 @@ class Regression(Estimator):
         family: The default is `logistic` for a binary response, and otherwise `linear`.
         coefficients: Each estimand's term, as in `{slope: X, baseline: intercept, b: site[north]}`.
             With neither this nor `estimand`, every term has a row.
-        se: The default is `classical`, or `cluster` with clusters. `robust` is HC3 for a linear
-            model, and otherwise HC0.
+        se: The default is `classical`; `robust` for a Poisson model of a binary response (Zou,
+            2004); and with clusters `cr2`, as for `ols`. `robust` is HC3 for a linear model, and
+            otherwise HC0. `cluster` is CR1.
     """
 
     response: str | None = None
@@ -80,7 +82,7 @@ class Regression(Estimator):
         schema = batch.schema
         terms, family, y = self._terms(schema), self._family(schema), batch[self._response(schema)]
         fit = fit_glm(design_of(terms, batch), y, family, batch.weights)
-        inference = Inference(batch, fit, y, error_kind(self.se, "classical", schema))
+        inference = Inference(batch, fit, y, self._error_kind(schema))
         rows, by_name = self._design_rows(schema), {}
         for estimand in request.estimands:
             status = _range_status(y, family, len(batch))
@@ -94,6 +96,7 @@ class Regression(Estimator):
             )
             if batch.weights is None:
                 estimates.se, estimates.df = inference.error(coefficient, status)
+            estimates = without_noise(estimates, inference.rounding_error(coefficient))
             by_name[estimand.name] = (
                 _exponential(estimates) if estimand.scale == "log" else estimates
             )
@@ -120,6 +123,12 @@ class Regression(Estimator):
     def _family(self, schema: Schema) -> Family:
         is_binary = schema.columns[self._response(schema)].is_binary
         return self.family or ("logistic" if is_binary else "linear")
+
+    def _error_kind(self, schema: Schema) -> ErrorKind:
+        is_binary = schema.columns[self._response(schema)].is_binary
+        # A binary response varies less than a count with the same mean.
+        default: ErrorKind = "robust" if is_binary and self.family == "poisson" else "classical"
+        return error_kind(self.se, default, schema)
 
     def _term_names(self, schema: Schema) -> list[str]:
         """The name of each row of the design, after the intercept."""
@@ -190,12 +199,14 @@ class Regression(Estimator):
                 self._check_meaning(estimand, term, schema)
         terms = [term if isinstance(term, str) else term.text for term in self._terms(schema)]
         formula = f"{self._family(schema)}: {response} ~ {' + '.join(terms) or 1}"
-        return [formula, f"se: {error_kind(self.se, 'classical', schema)}"]
+        return [formula, f"se: {self._error_kind(schema)}"]
 
     def _check_meaning(self, estimand: Estimand, term: str, schema: Schema) -> None:
         """Refuse an estimand that this coefficient does not estimate."""
         family, name = self._family(schema), estimand.name
         declare = 'declare a conditional truth under "estimands:", as in b: {truth: 2, scale: log}'
+        if isinstance(estimand, CausalEstimand | ModelRatio) and "treatment" in schema.roles:
+            self._check_is_effect(name, term, schema)
         if isinstance(estimand, CausalEstimand):
             if estimand.population is Population.CLUSTERS or estimand.contrast not in _FAMILY_OF:
                 raise InputError(f'no coefficient estimates "{name}"; use g_computation')
@@ -212,6 +223,28 @@ class Regression(Estimator):
         elif isinstance(estimand, ModelRatio) and family != "poisson":
             raise InputError(
                 f'a {family} coefficient does not estimate "{name}"; use "family: poisson"'
+            )
+
+    def _check_is_effect(self, name: str, term: str, schema: Schema) -> None:
+        """Refuse a coefficient that is not the whole effect of the treatment on the outcome."""
+        treatment, rows = schema.role("treatment"), self._design_rows(schema)
+        mend = f'to score it against that truth all the same, write estimand: {{{name}: "{term}"}}'
+        treatment_term = self._treatment_term(schema)
+        if treatment_term is None or rows[_plain(term)] != rows[_plain(treatment_term)]:
+            cause = (
+                f'"{name}" is an effect of "{treatment}", but this is the coefficient of "{term}"'
+            )
+            raise InputError(f"{cause}; {mend}")
+        response = self._response(schema)
+        if response != schema.roles.get("outcome", response):
+            cause = f'"{name}" is an effect on "{schema.role("outcome")}", not on "{response}"'
+            raise InputError(f"{cause}; {mend}")
+        # `coefficients` is the study's own word that this term is meant, as with centred modifiers.
+        in_treatment = [x for x in self._terms(schema) if treatment in columns_of([x], schema)]
+        if len(in_treatment) > 1 and not self.coefficients:
+            raise InputError(
+                f'several terms hold "{treatment}", so its coefficient is not "{name}" unless the '
+                f'others average 0; use g_computation with "pooled: true", or {mend}'
             )
 
     @property

@@ -18,7 +18,7 @@ from simstudy_plugins.causal import (
     inverse_probability_weights,
 )
 from simstudy_plugins.causal.estimator import total_influence
-from simstudy_plugins.numerics import StandardError, inverse_link, row_mean, standard_error
+from simstudy_plugins.numerics import StandardError, inverse_link, row_mean
 from simstudy_plugins.numerics.glm import fluctuate
 
 #: How near to 0 or 1 the first prediction may be, as in R's tmle.
@@ -70,7 +70,7 @@ class Tmle(CausalEstimator):
         return ArmMean(mean, lambda: h * (q_star - mean) + weights.observed * (y - q_star), q_star)
 
     def error(self, target: Target, influences: Mapping[int, FloatArray]) -> StandardError:
-        return standard_error(target.batch, total_influence(influences), ddof=1)
+        return self.influence_error(target, total_influence(influences), ddof=1)
 
 
 class _UnitOutcome(NamedTuple):

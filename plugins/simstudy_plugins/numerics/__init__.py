@@ -4,13 +4,14 @@
 errors. `standard_error` does the same for any estimate with an influence function.
 """
 
+from simstudy_plugins.numerics.clusters import cluster_sizes
 from simstudy_plugins.numerics.coefficients import Coefficient, Inference
 from simstudy_plugins.numerics.design import Design
 from simstudy_plugins.numerics.folds import assign_folds, cross_fit
 from simstudy_plugins.numerics.glm import Family, GlmFit, fit_glm, inverse_link, variance_function
 from simstudy_plugins.numerics.influence import (
     StandardError,
-    cluster_sizes,
+    WorkingModel,
     row_mean,
     standard_error,
 )
@@ -23,6 +24,7 @@ __all__ = [
     "GlmFit",
     "Inference",
     "StandardError",
+    "WorkingModel",
     "assign_folds",
     "cluster_sizes",
     "columns_of",

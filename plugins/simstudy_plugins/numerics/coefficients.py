@@ -9,25 +9,33 @@ import attrs
 import numpy as np
 
 from simstudy.interfaces import Batch, FitStatus, FloatArray, InputError, Schema
+from simstudy_plugins.numerics.clusters import clusters_of
+from simstudy_plugins.numerics.cr2 import Cr2
 from simstudy_plugins.numerics.design import quadratic, times
 from simstudy_plugins.numerics.glm import GlmFit, variance_function
-from simstudy_plugins.numerics.influence import CLUSTER_ADVICE, StandardError, standard_error
+from simstudy_plugins.numerics.influence import (
+    CLUSTER_ADVICE,
+    StandardError,
+    cr1_error,
+    standard_error,
+)
+from simstudy_plugins.numerics.rounding import rounding_error
 
-ErrorKind = Literal["classical", "robust", "hc0", "hc1", "hc2", "hc3", "cluster"]
+ErrorKind = Literal["classical", "robust", "hc0", "hc1", "hc2", "hc3", "cluster", "cr2"]
 
 #: A row whose leverage is this near to 1 has a term to itself, and says nothing of the others.
 _FULL_LEVERAGE = 1e-9
 
 
 def error_kind(asked: ErrorKind | None, default: ErrorKind, schema: Schema) -> ErrorKind:
-    """The kind of error to use on these data. With clusters, any robust one is cluster-robust."""
+    """The kind of error to use on these data. With clusters, any but `cluster` is `cr2`."""
     if "cluster" not in schema.roles:
-        if asked == "cluster":
-            raise InputError('"se: cluster" needs data in clusters', "se")
+        if asked in ("cluster", "cr2"):
+            raise InputError(f'"se: {asked}" needs data in clusters', "se")
         return asked or default
     if asked == "classical":
         raise InputError(f"a classical error does not allow for clusters; {CLUSTER_ADVICE}", "se")
-    return "cluster"
+    return "cluster" if asked == "cluster" else "cr2"
 
 
 class Coefficient(NamedTuple):
@@ -48,7 +56,8 @@ class Inference:
         batch: The data.
         fit: The fitted model.
         response: Its response, `(replicates, n)`.
-        kind: `robust` is HC3 for a linear model and HC0 otherwise. `cluster` is Stata's CR1.
+        kind: `robust` is HC3 for a linear model and HC0 otherwise. `cluster` is Stata's CR1,
+            and `cr2` that of Bell and McCaffrey (2002), with Satterthwaite's degrees of freedom.
     """
 
     batch: Batch
@@ -65,6 +74,8 @@ class Inference:
 
     def influence(self, coefficient: Coefficient) -> FloatArray:
         """Each row's influence on the coefficient, n c' B x e, `(replicates, n)`."""
+        if self.kind == "cr2":
+            return self.batch.n * self._cr2.weights(coefficient.contrast) * self._residuals
         direction = self.batch.n * times(self.fit.inverse_information, coefficient.contrast)
         return self.fit.design.linear_predictor(direction) * self._residuals
 
@@ -73,7 +84,7 @@ class Inference:
     ) -> StandardError:
         """The coefficient's error, or that of an estimate with another `influence`.
 
-        A linear model has its residual degrees of freedom.
+        Without clusters, a linear model has its residual degrees of freedom.
         """
         status.fail(self._residual_df < 1, "singular design: there are no more rows than terms")
         is_linear = self.fit.family == "linear"
@@ -87,8 +98,31 @@ class Inference:
             return StandardError(np.sqrt(variance), df)
         if influence is None:
             influence = self.influence(coefficient)
-        robust = standard_error(self.batch, influence)
-        return StandardError(robust.se, df) if robust.df is None else robust
+        if self.kind == "cluster":
+            return cr1_error(self.batch, influence)
+        if self.kind == "cr2":
+            clusters = clusters_of(self.batch)
+            status.fail(clusters.counts < 2, "there is only one cluster")
+            se = np.linalg.norm(clusters.totals(influence), axis=1) / self.batch.n
+            return StandardError(se, self._cr2.df(coefficient.contrast))
+        return StandardError(standard_error(self.batch, influence).se, df)
+
+    def rounding_error(self, coefficient: Coefficient) -> FloatArray:
+        """A bound on what rounding can do to the coefficient, in its units, `(replicates,)`."""
+        per_unit = np.sqrt(self.batch.n * quadratic(self.fit.design.inverse, coefficient.contrast))
+        bound: FloatArray = per_unit * self._response_rounding
+        return bound
+
+    @cached_property
+    def _response_rounding(self) -> FloatArray:
+        """On the scale of the linear predictor, which for a logit or a logarithm has no units."""
+        if self.fit.family == "linear":
+            return rounding_error(self.response)
+        return rounding_error(np.ones((1, 1)))
+
+    @cached_property
+    def _cr2(self) -> Cr2:
+        return Cr2.of(self.batch, self.fit)
 
     @cached_property
     def _residual_df(self) -> FloatArray:
@@ -96,7 +130,7 @@ class Inference:
 
     @cached_property
     def _residuals(self) -> FloatArray:
-        """With the small-sample correction of this kind of error."""
+        """With the small-sample correction of this kind of error. CR2 corrects the design."""
         fit, n, mean = self.fit, self.batch.n, self.fit.mean()
         residuals, is_linear = self.response - mean, fit.family == "linear"
         kind = "hc3" if self.kind == "robust" and is_linear else self.kind

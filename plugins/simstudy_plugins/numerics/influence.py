@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.interfaces import Batch, FloatArray, IntArray, cached_on_batch
+from simstudy.interfaces import Batch, FloatArray
+from simstudy_plugins.numerics.clusters import Clusters, clusters_of, satterthwaite_df
+from simstudy_plugins.numerics.design import Design, times
+from simstudy_plugins.numerics.terms import design_of
 
 #: The end of a refusal by an estimator whose errors do not allow for clusters.
 CLUSTER_ADVICE = 'add "clusters: ignore" to use it as if rows were independent'
+
+#: A cluster whose residuals keep under this fraction of its variance has been fitted exactly.
+_EXACT_FIT = 1e-9
 
 
 class StandardError(NamedTuple):
@@ -19,48 +26,91 @@ class StandardError(NamedTuple):
     df: FloatArray | None = None
 
 
-class Clusters(NamedTuple):
-    """The clusters of a block, numbered from 0 across all of its replicates.
+class WorkingModel(NamedTuple):
+    """A weighted least-squares estimate that resembles an estimator, or one arm's part of it.
+
+    It is never computed. It only tells how much of each cluster's variation a fit absorbs.
 
     Attributes:
-        codes: Each row's cluster, `(replicates, n)`.
-        starts: Each replicate's first cluster, and then the number of them all.
+        design: X.
+        weights: W, `(replicates, n)`, where 0 leaves a row out.
+        contrast: c, `(replicates, p)`. The estimate is c'(X'WX)^-1 X'W y.
     """
 
-    codes: IntArray
-    starts: IntArray
+    design: Design
+    weights: FloatArray
+    contrast: FloatArray
 
 
-@cached_on_batch
-def clusters_of(batch: Batch) -> Clusters:
-    """The clusters of a block whose data have a cluster column."""
-    codes = np.array([np.unique(row, return_inverse=True)[1] for row in batch.role("cluster")])
-    starts = np.concatenate([[0], np.cumsum(codes.max(axis=1) + 1)])
-    return Clusters(codes + starts[:-1, None], starts)
-
-
-def cluster_sizes(batch: Batch) -> IntArray:
-    """The size of each row's cluster, `(replicates, n)`."""
-    codes = clusters_of(batch).codes
-    return np.bincount(codes.ravel())[codes]
-
-
-def standard_error(batch: Batch, influence: FloatArray, ddof: int = 0) -> StandardError:
+def standard_error(
+    batch: Batch, influence: FloatArray, ddof: int = 0, models: Sequence[WorkingModel] = ()
+) -> StandardError:
     """The error of an estimate that is the truth plus the mean of `influence`, `(replicates, n)`.
 
         se^2 = sum(influence^2) / (n (n - ddof))
 
-    With G clusters, the squares are those of the clusters' totals, on G - 1 degrees of freedom:
+    With clusters, the squares are those of the clusters' totals, on Satterthwaite's df:
 
-        se^2 = G / (G - 1) sum(total^2) / n^2
+        se^2 = sum(total^2 / (1 - leverage)) / n^2
+
+    The leverages and the df are those of the sum of `models`, which have no row in common. The
+    default is the mean of all rows, for which this error is CR2.
     """
     n = batch.n
     if "cluster" not in batch.schema.roles:
         return StandardError(np.sqrt(np.vecdot(influence, influence) / (n * max(n - ddof, 1))))
-    codes, starts = clusters_of(batch)
-    totals = np.bincount(codes.ravel(), influence.ravel())
-    squares, count = np.add.reduceat(totals**2, starts[:-1]), np.diff(starts)
-    return StandardError(np.sqrt(squares * count / (count - 1)) / n, count - 1.0)
+    if not models:
+        models = [
+            WorkingModel(design_of([], batch), np.ones(batch.shape), np.ones((len(batch), 1)))
+        ]
+    clusters = clusters_of(batch)
+    inflation, df = _leverage_correction(clusters, models)
+    se = np.sqrt(np.vecdot(inflation, clusters.totals(influence) ** 2)) / n
+    return StandardError(se, np.minimum(df, clusters.counts - 1))
+
+
+def cr1_error(batch: Batch, influence: FloatArray) -> StandardError:
+    """The plain error for G clusters, G / (G - 1) sum(total^2) / n^2, on G - 1 df."""
+    clusters = clusters_of(batch)
+    totals, count = clusters.totals(influence), clusters.counts
+    se = np.sqrt(np.vecdot(totals, totals) * count / (count - 1)) / batch.n
+    return StandardError(se, count - 1.0)
+
+
+def _leverage_correction(
+    clusters: Clusters, models: Sequence[WorkingModel]
+) -> tuple[FloatArray, FloatArray]:
+    """1 / (1 - leverage) for each cluster, `(replicates, G)`, and the df, `(replicates,)`.
+
+    The estimate is u'y. A cluster's leverage is the fraction by which u'e, on its rows, varies
+    less than u'y does, where the rows are independent and e are the residuals.
+    """
+    diagonals, lefts, rights = zip(*(_covariance_of_totals(clusters, model) for model in models))
+    diagonal = np.sum(diagonals, axis=0)
+    left, right = np.concatenate(lefts, axis=-1), np.concatenate(rights, axis=-1)
+    remaining = diagonal - np.vecdot(left, right)
+    is_fitted_exactly = ~(remaining > _EXACT_FIT * diagonal.max(axis=1, keepdims=True))
+    inflation = np.where(is_fitted_exactly, 1, diagonal / remaining)
+    root = np.sqrt(inflation)[:, :, None]
+    return inflation, satterthwaite_df(inflation * diagonal, root * left, root * right)
+
+
+def _covariance_of_totals(
+    clusters: Clusters, model: WorkingModel
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """That of the clusters' u'e, as diag(diagonal) - left right', for rows of variance 1.
+
+    A cluster's u'e is its own u'y, less a'X'W y over all rows, where a = (X'WX)^-1 X'u.
+    """
+    design, weights, contrast = model
+    weights = np.nan_to_num(weights, posinf=0)  # A failed fit must not stop the whole block.
+    inverse = design.inverse_under(weights)[0]
+    u = weights * design.linear_predictor(times(inverse, contrast))
+    a = clusters.column_totals(design.matrix * u[:, None]) @ inverse
+    shared = clusters.column_totals(design.matrix * (weights * u)[:, None])
+    left = np.concatenate([a, shared], axis=-1)
+    right = np.concatenate([shared - a @ design.weighted_gram(weights**2), a], axis=-1)
+    return clusters.totals(u**2), left, right
 
 
 def row_mean(values: FloatArray) -> FloatArray:

@@ -1,0 +1,90 @@
+"""The clusters of a block: their totals, and the degrees of freedom that they leave."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import attrs
+import numpy as np
+
+from simstudy.interfaces import Batch, FloatArray, IntArray, cached_on_batch
+
+#: Clusters are stacked with others up to this many times their size, to be worked on together.
+_SIZE_RATIO = 3
+
+
+@attrs.frozen(eq=False, slots=False)
+class Clusters:
+    """The clusters of a block. G is the most that any of its replicates has.
+
+    Attributes:
+        codes: Each row's cluster, `(replicates, n)`. Those of replicate r are numbered from r G.
+        counts: The number of clusters in each replicate, `(replicates,)`.
+    """
+
+    codes: IntArray
+    counts: IntArray
+
+    @cached_property
+    def sizes(self) -> IntArray:
+        """The number of rows that have each code, `(replicates * G,)`."""
+        return np.bincount(self.codes.ravel(), minlength=len(self.counts) * self.counts.max())
+
+    def totals(self, values: FloatArray) -> FloatArray:
+        """Sums by cluster: from `(replicates, n)` to `(replicates, G)`, padded with zeros."""
+        totals = np.bincount(self.codes.ravel(), values.ravel(), minlength=len(self.sizes))
+        return totals.reshape(len(self.counts), -1).astype(float)
+
+    def column_totals(self, columns: FloatArray) -> FloatArray:
+        """The same for several columns: from `(replicates, p, n)` to `(replicates, G, p)`."""
+        return np.stack([self.totals(column) for column in columns.swapaxes(0, 1)], axis=-1)
+
+    def stacks(self) -> Iterator[IntArray]:
+        """The rows of clusters of similar size, `(clusters, rows)`, as positions in the flat block.
+
+        A cluster is padded with -1, to a length that depends on its own size alone.
+        """
+        by_cluster = np.append(np.argsort(self.codes.ravel(), kind="stable"), -1)
+        starts = np.cumsum(self.sizes) - self.sizes
+        shorter, length = 0, _SIZE_RATIO
+        while shorter < self.sizes.max():
+            members = np.flatnonzero((shorter < self.sizes) & (self.sizes <= length))
+            if len(members):
+                within = np.arange(length)
+                is_row = within < self.sizes[members, None]
+                yield by_cluster[np.where(is_row, starts[members, None] + within, -1)]
+            shorter, length = length, length * _SIZE_RATIO
+
+
+@cached_on_batch
+def clusters_of(batch: Batch) -> Clusters:
+    """The clusters of a block whose data have a cluster column."""
+    codes = np.array([np.unique(row, return_inverse=True)[1] for row in batch.role("cluster")])
+    counts = codes.max(axis=1) + 1
+    return Clusters(codes + counts.max() * np.arange(len(codes))[:, None], counts)
+
+
+def cluster_sizes(batch: Batch) -> IntArray:
+    """The size of each row's cluster, `(replicates, n)`."""
+    clusters = clusters_of(batch)
+    return clusters.sizes[clusters.codes]
+
+
+def satterthwaite_df(diagonal: FloatArray, left: FloatArray, right: FloatArray) -> FloatArray:
+    """The degrees of freedom of a sum of squares of the clusters' totals, `(replicates,)`.
+
+    With P the totals' covariance they are tr(P)^2 / tr(P^2) (Bell and McCaffrey, 2002), which is
+    at least 1. P = diag(diagonal) - left right' is never formed, since it is G by G.
+
+    Args:
+        diagonal: `(replicates, G)`.
+        left, right: `(replicates, G, k)`.
+    """
+    explained = np.vecdot(left, right)
+    inner = right.mT @ left
+    trace = (diagonal - explained).sum(axis=1)
+    trace_of_square = np.vecdot(diagonal, diagonal - 2 * explained)
+    trace_of_square += (inner * inner.mT).sum(axis=(1, 2))
+    df: FloatArray = np.fmax(trace**2 / trace_of_square, 1)
+    return df

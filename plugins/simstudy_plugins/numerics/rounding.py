@@ -1,0 +1,26 @@
+"""Telling rounding noise from a result, so that noise over noise is never a test statistic."""
+
+from __future__ import annotations
+
+import attrs
+import numpy as np
+
+from simstudy.interfaces import Estimates, FloatArray
+
+#: A fit may lose this fraction of its response's range, and this fraction of its size.
+_OF_RANGE, _OF_SIZE = 1e-11, 1e-14
+
+
+def rounding_error(values: FloatArray) -> FloatArray:
+    """A bound on the rounding in a fitted mean: from `(replicates, n)` to `(replicates,)`."""
+    low, high = values.min(axis=1), values.max(axis=1)
+    size = np.maximum(np.abs(low), np.abs(high))
+    # In a sum of equal values the errors all have one sign, so they do not cancel.
+    return np.where(low == high, _OF_RANGE * size, _OF_RANGE * (high - low) + _OF_SIZE * size)
+
+
+def without_noise(estimates: Estimates, rounding: FloatArray, no_effect: float = 0.0) -> Estimates:
+    """The estimates, with an error under `rounding` made 0, and a value so near `no_effect` that."""
+    value = np.where(np.abs(estimates.value - no_effect) < rounding, no_effect, estimates.value)
+    se = None if estimates.se is None else np.where(estimates.se < rounding, 0, estimates.se)
+    return attrs.evolve(estimates, value=value, se=se)
