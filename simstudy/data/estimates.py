@@ -58,6 +58,8 @@ class Estimates:
         seconds: Each fit's own time, shared work aside, where fits are timed one by one.
         rank: From the truths to the share of each posterior that lies under its truth.
         rows_used: Which rows each fit saw, `(replicates, n)`, if not all of them.
+        resampled: The estimates of a bootstrap's resamples, `(replicates, resamples)`. An interval
+            beside them is their percentile interval, and the p-value is found by inverting it.
     """
 
     value: FloatArray
@@ -74,3 +76,4 @@ class Estimates:
     seconds: FloatArray | None = None
     rank: Callable[[FloatArray], FloatArray] | None = None
     rows_used: BoolArray | None = None
+    resampled: FloatArray | None = None

@@ -47,6 +47,11 @@ def _joined(parts: Sequence[Part], count: int) -> Estimates:
     for positions, fit in parts:
         joined.given[positions] = True if fit.given is None else fit.given
         joined.status.include(fit.status.at(positions))
+    for positions, fit in parts:
+        if fit.resampled is not None:
+            if joined.resampled is None:
+                joined.resampled = np.full((count, fit.resampled.shape[1]), np.nan)
+            joined.resampled[positions] = fit.resampled
     if any(fit.extra for fit in fits):
         joined.extra = _extra(parts)
     if any(fit.rank for fit in fits):

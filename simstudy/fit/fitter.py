@@ -94,7 +94,8 @@ class Fitter:
         count, settings = len(batch), self.settings
         if np.shape(estimates.value) != (count,):
             raise TypeError(f"the estimates must have shape ({count},)")
-        columns = completed(estimates, estimand, settings.confidence, settings.test)
+        constant = _constant_outcome(batch)
+        columns = completed(estimates, estimand, settings.confidence, settings.test, constant)
         for name, values in estimates.diagnostics.items():
             shown = f"diagnostic_{name}" if name in (*FIT, *TEXTS) else name
             columns[shown] = np.broadcast_to(np.asarray(values, dtype=float), count)
@@ -131,6 +132,15 @@ class Fitter:
 def _computed_truths(batch: Batch) -> dict[str, dict[str, FloatArray]]:
     """A place for a block's truths, by estimand, so that its estimators compute each once."""
     return {}
+
+
+@cached_on_batch
+def _constant_outcome(batch: Batch) -> FloatArray:
+    """The outcome's value where it does not vary, and otherwise 0, `(replicates,)`."""
+    if "outcome" not in batch.schema.roles or batch.outcome.ndim > 2:
+        return np.zeros(len(batch))
+    low, high = np.fmin.reduce(batch.outcome, axis=1), np.fmax.reduce(batch.outcome, axis=1)
+    return np.where(low == high, low, 0)
 
 
 def _failed_rows(cell: Cell, replicates: Sequence[int], status: FitStatus) -> Segment:

@@ -12,6 +12,7 @@ import attrs
 import numpy as np
 
 from simstudy.data import AnyArray, Batch, BoolArray, Dataset, FloatArray, IntArray
+from simstudy.data.columns import REJECTED_BY_INTERVAL
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -38,6 +39,10 @@ class Rows:
     def __getitem__(self, name: str) -> FloatArray:
         if name in self.columns:
             return self.columns[name]
+        if name == "is_covered":
+            return self.is_covered
+        if name == "is_rejected":
+            return self.is_rejected
         return np.broadcast_to(np.nan, len(self))
 
     @property
@@ -89,6 +94,28 @@ class Rows:
     def error(self) -> FloatArray:
         """The estimate minus the truth, or the estimate itself where no truth is known."""
         return self.estimate if np.isnan(self.truth).all() else self.estimate - self.truth
+
+    @cached_property
+    def is_covered(self) -> FloatArray:
+        """1 where the interval holds the truth, and otherwise 0, as where it is undefined.
+
+        It is NaN where the truth is unknown, and throughout if no fit has an interval.
+        """
+        if (np.isnan(self.lower) | np.isnan(self.upper)).all():
+            return np.broadcast_to(np.nan, len(self))
+        is_covered = (self.lower <= self.truth) & (self.truth <= self.upper)
+        return np.where(np.isnan(self.truth), np.nan, is_covered)
+
+    @cached_property
+    def is_rejected(self) -> FloatArray:
+        """1 where the test rejects, and otherwise 0, as where it is undefined.
+
+        A fit with no p-value rejects by its interval. It is NaN throughout if no fit has a test.
+        """
+        by_interval = self[REJECTED_BY_INTERVAL]
+        if np.isnan(self.p_value).all() and np.isnan(by_interval).all():
+            return np.broadcast_to(np.nan, len(self))
+        return np.where((self.p_value <= self.alpha) | (by_interval == 1), 1.0, 0.0)
 
     def take(self, index: IntArray | BoolArray | slice) -> Rows:
         """Some of the rows, with the reference's."""

@@ -18,6 +18,8 @@ _BLOCK_ROWS = 100_000
 class Bootstrap(EstimatorWrapper):
     """The estimator's own estimates, with the standard error and percentile interval of resamples.
 
+    Clusters are often too few for percentiles to cover, so they get a t interval instead.
+
     Attributes:
         resamples: How many are drawn from each data set. Clusters are resampled whole.
     """
@@ -36,7 +38,10 @@ class Bootstrap(EstimatorWrapper):
             for name, numbers, values in self._refits(batch.take([position]), request):
                 if name in resampled:
                     resampled[name][position, numbers] = values
-        return {name: _summarised(fit[name], resampled[name], request.confidence) for name in fit}
+        fit = {name: _with_error(fit[name], resampled[name]) for name in fit}
+        if "cluster" in batch.schema.roles:
+            return {name: _for_clusters(estimates, batch) for name, estimates in fit.items()}
+        return {name: _with_percentiles(fit[name], request.confidence) for name in fit}
 
     def _refits(self, data: Batch, request: Request) -> Iterator[tuple[str, list[int], FloatArray]]:
         """For one data set: an estimand, some resamples' numbers, and their estimates or NaN."""
@@ -50,8 +55,8 @@ class Bootstrap(EstimatorWrapper):
                 yield name, numbers, values
 
 
-def _summarised(estimates: Estimates, resampled: FloatArray, confidence: float) -> Estimates:
-    """The estimates, with errors and intervals from `resampled`, `(replicates, resamples)`."""
+def _with_error(estimates: Estimates, resampled: FloatArray) -> Estimates:
+    """The estimates, with the standard deviation of `resampled`, `(replicates, resamples)`."""
     resampled[~np.isfinite(resampled)] = np.nan
     failed = np.isnan(resampled).sum(axis=1)
     succeeded = resampled.shape[1] - failed
@@ -59,21 +64,42 @@ def _summarised(estimates: Estimates, resampled: FloatArray, confidence: float) 
     status = estimates.status.copy()
     status.fail(is_hopeless, "over half of the resamples failed")
     resampled[is_hopeless] = 0
-    tails = [(1 - confidence) / 2, (1 + confidence) / 2]
-    # Weibull's plotting position makes the k-th of B values the k / (B + 1) quantile.
-    quantile = np.nanquantile if failed.any() else np.quantile
-    lower, upper = quantile(resampled, tails, axis=1, method="weibull")
     return attrs.evolve(
         estimates,
         se=np.nanstd(resampled, axis=1, ddof=1),
-        df=None,
-        lower=lower,
-        upper=upper,
+        lower=None,
+        upper=None,
         p_value=None,
         diagnostics=estimates.diagnostics | {"failed_resamples": failed.astype(float)},
         status=status,
         wald=True,
         seconds=None,
+        resampled=resampled,
+    )
+
+
+def _with_percentiles(estimates: Estimates, confidence: float) -> Estimates:
+    assert estimates.resampled is not None
+    tails = [(1 - confidence) / 2, (1 + confidence) / 2]
+    # Weibull's plotting position makes the k-th of B values the k / (B + 1) quantile.
+    quantile = np.nanquantile if np.isnan(estimates.resampled).any() else np.quantile
+    lower, upper = quantile(estimates.resampled, tails, axis=1, method="weibull")
+    return attrs.evolve(estimates, df=None, lower=lower, upper=upper)
+
+
+def _for_clusters(estimates: Estimates, batch: Batch) -> Estimates:
+    """The error times sqrt(G / (G - 1)), on G - 1 df or on the estimator's own if those are fewer.
+
+    G is the clusters' effective number, sum(size)^2 / sum(size^2), since a few large ones can
+    carry most of the variance.
+    """
+    assert estimates.se is not None
+    sizes = [np.unique(ids, return_counts=True)[1] for ids in batch.role("cluster")]
+    count = np.array([size.sum() ** 2 / (size @ size) for size in sizes])
+    estimates.status.fail(count == 1, "there is only one cluster")
+    df = count - 1 if estimates.df is None else np.fmin(count - 1, estimates.df)
+    return attrs.evolve(
+        estimates, se=estimates.se * np.sqrt(count / (count - 1)), df=df.clip(min=1)
     )
 
 

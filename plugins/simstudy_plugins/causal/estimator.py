@@ -30,6 +30,7 @@ from simstudy_plugins.causal.estimands import (
     CausalEstimand,
     Contrast,
     Population,
+    Slopes,
 )
 from simstudy_plugins.causal.nuisance import NuisanceFits, NuisanceOptions
 from simstudy_plugins.causal.target import ArmMean, Target, outcome_rounding
@@ -120,7 +121,7 @@ class CausalEstimator(Estimator):
                 "effects": fitted[0][position] - fitted[1][position]
             }
         slopes = contrast.gradient(*means)
-        rounding = outcome_rounding(target.batch) * np.abs(slopes).sum(axis=0).ravel()
+        rounding = _rounding_error(target.batch, slopes)
         no_effect = 1.0 if target.estimand.scale == "log" else 0.0
         if target.batch.weights is not None:  # Only the values of resamples are read.
             return without_noise(estimates, rounding, no_effect)
@@ -237,6 +238,15 @@ class CausalEstimator(Estimator):
     def takes_weights(self) -> bool:
         """True, unless a model is cross-fitted or cannot be weighted."""
         return not self.models or (self.models.is_parametric and self.models.fold_count == 1)
+
+
+def _rounding_error(batch: Batch, slopes: Slopes) -> FloatArray:
+    """A bound on the rounding in a contrast with these slopes in the arms' means."""
+    bound: FloatArray = outcome_rounding(batch) * np.abs(slopes).sum(axis=0).ravel()
+    if batch.schema.columns[batch.schema.role("treatment")].is_binary:
+        return bound
+    per_unit_of_dose: FloatArray = bound / np.ptp(batch.treatment, axis=1)
+    return per_unit_of_dose
 
 
 def check_clusters(target: Target) -> None:

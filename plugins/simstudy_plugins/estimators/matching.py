@@ -2,18 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 import attrs
 import numpy as np
 
+from simstudy.expressions import logit
 from simstudy.interfaces import Count, Estimand, Estimates, FloatArray, InputError, IntArray, Schema
-from simstudy_plugins.causal import CausalEstimator, Contrast, NuisanceOptions, Population, Target
+from simstudy_plugins.causal import (
+    CausalEstimator,
+    Contrast,
+    NuisanceOptions,
+    Population,
+    Target,
+    Weights,
+)
 from simstudy_plugins.causal.nuisance import adjustment_set
+from simstudy_plugins.causal.target import outcome_rounding
+from simstudy_plugins.estimators.fitted_score import smooth
 from simstudy_plugins.learners.glm import Glm
+from simstudy_plugins.learners.oracle import Oracle
 from simstudy_plugins.learners.rowwise import standardiser
 from simstudy_plugins.numerics.influence import CLUSTER_ADVICE
 from simstudy_plugins.numerics.neighbors import Neighbors
+from simstudy_plugins.numerics.rounding import without_noise
+
+#: Keeps a propensity's logit finite.
+_EDGE = 1e-12
 
 
 class MatchingOptions(NuisanceOptions):
@@ -30,12 +46,14 @@ class _Matched(NamedTuple):
         variances: The variance of the outcomes of each row's matches, `(size,)`.
         uses: K, how often each row of the other arm is used, counting 1 / m as one of m matches.
         squared_uses: K', the same with 1 / m^2.
+        correction: For every row, the regression that corrects the bias, or else 0, `(n,)`.
     """
 
     differences: FloatArray
     variances: FloatArray
     uses: FloatArray
     squared_uses: FloatArray
+    correction: FloatArray
 
 
 @attrs.frozen(kw_only=True)
@@ -54,7 +72,8 @@ class Matching(CausalEstimator):
         neighbors: The number of matches for each row.
         bias_correction: Adjust each match by a linear regression on the covariates.
         se: `heteroskedastic` takes s_i^2 from a row's nearest rows in its own arm, and
-            `homoskedastic` one value for all.
+            `homoskedastic` one value for all. Both take a propensity as known. `fitted_score`
+            allows for a `glm`'s fit (Abadie and Imbens, 2016), and is the default with one.
     """
 
     populations = CausalEstimator.populations - {Population.CLUSTERS}
@@ -64,7 +83,7 @@ class Matching(CausalEstimator):
     distance: Literal["covariates", "propensity"] = "covariates"
     neighbors: Count = 1
     bias_correction: bool = False
-    se: Literal["heteroskedastic", "homoskedastic"] = "heteroskedastic"
+    se: Literal["heteroskedastic", "homoskedastic", "fitted_score"] | None = None
 
     def estimate(self, target: Target) -> Estimates:
         batch = target.batch
@@ -79,37 +98,61 @@ class Matching(CausalEstimator):
             coordinates = np.zeros((len(batch), 1, batch.n))
 
         value, se = np.full((2, len(batch)), np.nan)
+        variation, residuals = np.zeros((2, *batch.shape))
+        matched_arms = (1,) if target.is_arm(1) else (1, 0)
         for position in range(len(batch)):
-            if position not in target.status.failures:
-                x = standardiser(coordinates[position].T)(coordinates[position].T)
-                arms = [Neighbors.of(x, np.flatnonzero(target.in_arm(a)[position])) for a in (0, 1)]
-                value[position], se[position] = self._estimate_one(
-                    arms, covariates[position].T, target.outcome[position], target.is_arm(1)
-                )
-        return Estimates(value, se, status=target.status)
+            if position in target.status.failures:
+                continue
+            x = standardiser(coordinates[position].T)(coordinates[position].T)
+            y = target.outcome[position]
+            arms = [Neighbors.of(x, np.flatnonzero(target.in_arm(a)[position])) for a in (0, 1)]
+            matched = {
+                arm: self._match(arms[arm], arms[1 - arm], covariates[position].T, y)
+                for arm in matched_arms
+            }
+            value[position] = _effects(matched).mean()
+            if self._error_kind == "fitted_score":
+                score = logit(coordinates[position, 0].clip(_EDGE, 1 - _EDGE))
+                variation[position], residuals[position] = _linear_form(matched, arms, score, y)
+            else:
+                se[position] = self._known_score_error(matched, arms, y)
+        if self._error_kind == "fitted_score":
+            terms = variation + residuals + self._through_fit(target, residuals)
+            se = np.linalg.norm(terms, axis=1)
+        return without_noise(Estimates(value, se, status=target.status), outcome_rounding(batch))
 
-    def _estimate_one(
-        self, arms: list[Neighbors], covariates: FloatArray, y: FloatArray, is_att: bool
-    ) -> tuple[float, float]:
-        """The estimate and its error on one data set: `(n, p)` covariates and `(n,)` outcomes."""
-        matched_arms = (1,) if is_att else (1, 0)
-        effects, match_variances, c = [], [], np.zeros(len(y))
-        for arm in matched_arms:
-            other = arms[1 - arm]
-            matched = self._match(arms[arm], other, covariates, y)
-            effects.append(matched.differences if arm else -matched.differences)
-            match_variances.append(matched.variances)
-            c[other.rows] = matched.uses**2 - matched.squared_uses
-            if not is_att:
-                c[other.rows] += 2 * matched.uses
-        t = np.concatenate(effects)
+    def _through_fit(self, target: Target, residuals: FloatArray) -> FloatArray:
+        """Each row's effect through the fitted score, `(replicates, n)`.
+
+        Given the score, a row's expected weight as a match is its inverse probability weight. So
+        the estimate's derivative in the coefficients is that of these weights on the residuals.
+        """
+        fits = self.fits(target)
+        control, treated = (
+            Weights(target, fits.propensity, arm).fit_influence(
+                fits, residuals * target.in_arm(arm)
+            )
+            for arm in (0, 1)
+        )
+        return control + treated
+
+    def _known_score_error(
+        self, matched: Mapping[int, _Matched], arms: list[Neighbors], y: FloatArray
+    ) -> float:
+        """The error of Abadie and Imbens (2006) on one data set, whose outcomes are `(n,)`."""
+        t, is_att = _effects(matched), len(matched) == 1
         deviations = ((t - t.mean()) ** 2).sum()
-
-        s2 = np.full(len(y), (deviations + np.concatenate(match_variances).sum()) / (2 * len(t)))
-        if self.se == "heteroskedastic":
-            for arm in matched_arms:
-                s2[arms[1 - arm].rows] = _local_variances(arms[1 - arm], y)
-        return t.mean(), np.sqrt(deviations + c @ s2) / len(t)
+        match_variances = sum(matches.variances.sum() for matches in matched.values())
+        s2 = np.full(len(y), (deviations + match_variances) / (2 * len(t)))
+        c = np.zeros(len(y))
+        for arm, matches in matched.items():
+            other = arms[1 - arm]
+            c[other.rows] = matches.uses**2 - matches.squared_uses
+            if not is_att:
+                c[other.rows] += 2 * matches.uses
+            if self._error_kind == "heteroskedastic":
+                s2[other.rows] = _local_variances(other, y)
+        return float(np.sqrt(deviations + c @ s2) / len(t))
 
     def _match(
         self, own: Neighbors, other: Neighbors, covariates: FloatArray, y: FloatArray
@@ -122,11 +165,13 @@ class Matching(CausalEstimator):
             by_point = np.bincount(matches.point, by_pair, len(other.counts))
             return by_point[other.point_of].astype(float)
 
+        correction = np.zeros(len(y))
         if self.bias_correction:
-            y = y - _linear_fit(covariates, y, other.rows, uses(1))
+            correction = _linear_fit(covariates, y, other.rows, uses(1))
+        y = y - correction
         moments = other.moments(matches, y)
         differences = y[own.rows] - moments.mean[own.point_of]
-        return _Matched(differences, moments.variance[own.point_of], uses(1), uses(2))
+        return _Matched(differences, moments.variance[own.point_of], uses(1), uses(2), correction)
 
     @property
     def takes_weights(self) -> bool:
@@ -144,12 +189,57 @@ class Matching(CausalEstimator):
         if "cluster" in schema.roles:
             raise InputError(f"matching's errors do not allow for clusters; {CLUSTER_ADVICE}")
         model_facts = super().describe(schema, estimands)
-        facts = [f"distance: {self.distance}", f"neighbors: {self.neighbors}", f"se: {self.se}"]
+        self._check_error_kind()
+        facts = [f"distance: {self.distance}", f"neighbors: {self.neighbors}"]
+        facts.append(f"se: {self._error_kind}")
         if self.distance == "propensity":
             return [*model_facts, *facts]
         if self.models.propensity_model != Glm():
             raise InputError('a propensity model needs "distance: propensity"', "propensity_model")
         return [f"covariates: {', '.join(adjustment_set(schema, self.models.covariates))}", *facts]
+
+    @property
+    def _error_kind(self) -> str:
+        is_known = self.distance == "covariates" or isinstance(self.models.propensity_model, Oracle)
+        return self.se or ("heteroskedastic" if is_known else "fitted_score")
+
+    def _check_error_kind(self) -> None:
+        if self._error_kind != "fitted_score":
+            return
+        if self.distance != "propensity":
+            raise InputError('"se: fitted_score" needs "distance: propensity"', "se")
+        if not self.models.is_parametric:
+            raise InputError(
+                "no error is known for matching on a flexible propensity; use a glm, or write "
+                '"se: heteroskedastic" to take the score as known',
+                "propensity_model",
+            )
+
+
+def _effects(matched: Mapping[int, _Matched]) -> FloatArray:
+    """The matched effects t_i, of the treated and then of any controls."""
+    return np.concatenate([x.differences if arm else -x.differences for arm, x in matched.items()])
+
+
+def _linear_form(
+    matched: Mapping[int, _Matched], arms: list[Neighbors], score: FloatArray, y: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Each row's term for the effect's variation, and its weighted residual, each `(n,)`.
+
+    Their sum, over the number of matched rows, is the estimate's error for a known score.
+    """
+    is_att, t = len(matched) == 1, _effects(matched)
+    means, residuals = {1: y}, np.zeros(len(y))
+    for arm, matches in matched.items():
+        rows = arms[1 - arm].rows
+        fit = smooth(score, y - matches.correction, rows)
+        means[1 - arm] = matches.correction + fit.means
+        weights = matches.uses if is_att else 1 + matches.uses
+        residuals[rows] = (-weights if arm else weights) * fit.residuals
+    variation = means[1] - means[0] - t.mean()
+    if is_att:
+        variation[arms[0].rows] = 0
+    return variation / len(t), residuals / len(t)
 
 
 def _local_variances(arm: Neighbors, y: FloatArray) -> FloatArray:

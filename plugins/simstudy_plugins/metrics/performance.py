@@ -151,10 +151,10 @@ def relative_se_error(rows: Rows) -> Measure:
     return _percent_above_one(_root(variance_ratio))
 
 
-@simstudy.metric(needs=("truth", *_INTERVAL), proportion=True)
+@simstudy.metric(needs=("is_covered",), proportion=True)
 def coverage(rows: Rows) -> Measure:
-    """The share of intervals that hold the truth."""
-    return _proportion_true(_covers(rows, rows.truth))
+    """The share of intervals that hold the truth. One that is undefined does not."""
+    return _proportion_true(rows.is_covered == 1)
 
 
 @simstudy.metric(needs=("error", *_INTERVAL), proportion=True, least=2)
@@ -182,10 +182,10 @@ def interval_width(rows: Rows) -> Measure:
     return mean_of(rows.upper - rows.lower)
 
 
-@simstudy.metric(needs=("p_value",), proportion=True)
+@simstudy.metric(needs=("is_rejected",), proportion=True)
 def rejection_rate(rows: Rows) -> Measure:
-    """The share of p-values at or under alpha: size under the null, and otherwise power."""
-    return _proportion_true(rows.p_value <= rows.alpha)
+    """The share of fits whose test rejects: size under the null, and otherwise power."""
+    return _proportion_true(rows.is_rejected == 1)
 
 
 @simstudy.metric(needs=_WITH_TRUTH, paired=True)

@@ -70,7 +70,7 @@ class Cr2:
         return cls(clusters, fit, variances, adjusted)
 
     def weights(self, contrast: FloatArray) -> FloatArray:
-        """The weights u = A X B c, `(replicates, n)`. The variance is the clusters' sum of (u'e)^2."""
+        """u = A X B c, `(replicates, n)`. The variance is the sum over clusters of (u'e)^2."""
         return times(self.adjusted.mT, contrast)
 
     def df(self, contrast: FloatArray) -> FloatArray:

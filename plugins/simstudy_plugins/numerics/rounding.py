@@ -20,7 +20,7 @@ def rounding_error(values: FloatArray) -> FloatArray:
 
 
 def without_noise(estimates: Estimates, rounding: FloatArray, no_effect: float = 0.0) -> Estimates:
-    """The estimates, with an error under `rounding` made 0, and a value so near `no_effect` that."""
+    """Within `rounding`, `(replicates,)`, an error becomes 0 and a value becomes `no_effect`."""
     value = np.where(np.abs(estimates.value - no_effect) < rounding, no_effect, estimates.value)
     se = None if estimates.se is None else np.where(estimates.se < rounding, 0, estimates.se)
     return attrs.evolve(estimates, value=value, se=se)
