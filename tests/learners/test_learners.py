@@ -118,7 +118,7 @@ def test_a_binary_response_gets_probabilities(model):
     rows = run(study(RUNNING, {"ipw": {"use": "ipw", "propensity_model": model}}, 500, 2)).estimates
     assert (rows.status + rows.warning == "ok").all(), rows.warning
     assert (rows.clipped_share < 0.01).all()
-    assert rows.effective_size.between(200, 495).all()
+    assert (rows.effective_size_treated + rows.effective_size_control).between(200, 495).all()
 
 
 @pytest.mark.parametrize(
@@ -143,14 +143,15 @@ def test_the_clipped_share_and_effective_size_are_recorded():
         arms = [1 / np.where(a, g, 1 - g).clip(0.05, 0.95)[data.treatment == a] for a in (0, 1)]
         facts = {
             "clipped_share": np.mean(abs(g - 0.5) > 0.45),
-            "effective_size": sum(w.sum() ** 2 / (w @ w) for w in arms),
+            "effective_size_control": arms[0].sum() ** 2 / (arms[0] @ arms[0]),
+            "effective_size_treated": arms[1].sum() ** 2 / (arms[1] @ arms[1]),
         }
         return simstudy.Estimate(0, diagnostics=facts)
 
     estimators = {"ipw": {"use": "ipw", "propensity_model": "oracle", "clip": 0.05}, "plain": plain}
     ours, theirs = (
         run(study(generator, estimators, replicates=1))
-        .estimates[["clipped_share", "effective_size"]]
+        .estimates[["clipped_share", "effective_size_control", "effective_size_treated"]]
         .to_numpy()
     )
     assert ours == pytest.approx(theirs)

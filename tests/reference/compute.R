@@ -1,7 +1,7 @@
 # Writes values.json: what R gives on the CSV files of this folder. From here: Rscript compute.R
 # Each value names its `source`: a package, or "plain R" where the formula is written out below.
 
-packages <- c("sandwich", "Matching", "tmle", "SimDesign", "numDeriv", "jsonlite")
+packages <- c("sandwich", "clubSandwich", "Matching", "tmle", "SimDesign", "numDeriv", "jsonlite")
 d <- read.csv("cohort.csv", stringsAsFactors = TRUE)
 covariates <- c("age", "severity", "smoker", "visits", "region")
 W <- model.matrix(reformulate(covariates), d)
@@ -74,6 +74,21 @@ for (family in names(glms)) {
   by_clinic <- sandwich::vcovCL(model, d$clinic, type = "HC0")
   record_term(paste0(family, "_cluster"), "sandwich", model, by_clinic, cluster_df)
 }
+
+record_cr2 <- function(label, model, term = "A") {
+  covariance <- clubSandwich::vcovCR(model, d$clinic, "CR2")
+  df <- clubSandwich::coef_test(model, covariance, coefs = term)$df_Satt
+  record_term(label, "clubSandwich", model, covariance, df, term)
+}
+record_cr2("ols_cr2", linear)
+record_cr2("difference_in_means_cr2", lm(Y ~ A, d))
+record_cr2("mean_cr2", lm(Y ~ 1, d), "(Intercept)")
+record_cr2("logistic_cr2", glm(adjusted("event"), binomial, d, control = tight))
+record_cr2("poisson_cr2", glm(adjusted("count"), poisson, d, control = tight))
+# A term of one clinic's own makes I - H singular there.
+own_term <- c("A", "severity", "I(clinic == 20)", "I(clinic == 25)")
+record_cr2("linear_cr2_singular", lm(reformulate(own_term, "Y"), d))
+record_cr2("poisson_cr2_singular", glm(reformulate(own_term, "count"), poisson, d, control = tight))
 
 # Weighting and standardisation, by stacked estimating equations (Stefanski and Boos, 2002) -------
 

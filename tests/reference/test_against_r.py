@@ -34,7 +34,7 @@ MATCHING = {
     "matching_homoskedastic": {"se": "homoskedastic"},
     "matching_three": {"neighbors": 3},
     "matching_ties": {"covariates": ["smoker", "visits"]},
-    "matching_propensity": {"distance": "propensity"},
+    "matching_propensity": {"distance": "propensity", "se": "heteroskedastic"},
     "matching_corrected": {"bias_correction": True},
 }
 CONTINUOUS = {
@@ -82,6 +82,12 @@ BINARY = {
         for estimand in CONTRASTS
     },
 }
+OWN_TERMS = ["A", "severity", "clinic == 20", "clinic == 25"]
+CLUSTERED = {
+    "ols_cluster": {"use": "ols", "se": "cluster"},
+    **{f"{use}_cr2": {"use": use} for use in ("ols", "difference_in_means", "mean")},
+    "linear_cr2_singular": coefficient("A", terms=OWN_TERMS),
+}
 ERRORS = ("classical", "robust", "hc3")
 #: Estimators by label, under the roles that they need beside the defaults.
 GROUPS = [
@@ -91,7 +97,15 @@ GROUPS = [
         {"treatment": "dose"},
         {"ols_dose": {"use": "ols"}, "partially_linear_dose": {"use": "partially_linear"}},
     ),
-    ({"cluster": "clinic"}, {"ols_cluster": {"use": "ols", "se": "cluster"}}),
+    ({"cluster": "clinic"}, CLUSTERED),
+    ({"outcome": "event", "cluster": "clinic"}, {"logistic_cr2": coefficient("A")}),
+    (
+        {"outcome": "count", "cluster": "clinic"},
+        {
+            "poisson_cr2": coefficient("A", family="poisson"),
+            "poisson_cr2_singular": coefficient("A", family="poisson", terms=OWN_TERMS),
+        },
+    ),
     *(
         ({"outcome": response}, {f"{family}_{se}": glm(family, se) for se in ERRORS})
         for family, response in GLMS.items()
