@@ -155,7 +155,10 @@ class _Hypothesis:
         return {"lower": lower, "upper": upper, "p_value": p_value}
 
     def _scaled(self, values: FloatArray) -> FloatArray:
-        return np.log(np.maximum(values, 0)) if self.is_log else values
+        if not self.is_log:
+            return values
+        logarithms: FloatArray = np.log(np.maximum(values, 0))
+        return logarithms
 
     def _scaled_error(
         self, columns: dict[str, FloatArray], resampled: FloatArray | None

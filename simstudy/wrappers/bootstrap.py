@@ -88,7 +88,7 @@ def _with_percentiles(estimates: Estimates, confidence: float) -> Estimates:
 
 
 def _for_clusters(estimates: Estimates, batch: Batch) -> Estimates:
-    """The error times sqrt(G / (G - 1)), on G - 1 df or on the estimator's own if those are fewer.
+    """The error times sqrt(G / (G - 1)), on the estimator's own degrees of freedom or else G - 1.
 
     G is the clusters' effective number, sum(size)^2 / sum(size^2), since a few large ones can
     carry most of the variance.
@@ -97,7 +97,11 @@ def _for_clusters(estimates: Estimates, batch: Batch) -> Estimates:
     sizes = [np.unique(ids, return_counts=True)[1] for ids in batch.role("cluster")]
     count = np.array([size.sum() ** 2 / (size @ size) for size in sizes])
     estimates.status.fail(count == 1, "there is only one cluster")
-    df = count - 1 if estimates.df is None else np.fmin(count - 1, estimates.df)
+    df = count - 1
+    if estimates.df is not None:
+        # An estimator that takes no account of clusters may claim any number.
+        is_by_cluster = estimates.df < np.array([len(size) for size in sizes])
+        df = np.where(is_by_cluster, estimates.df, df)
     return attrs.evolve(
         estimates, se=estimates.se * np.sqrt(count / (count - 1)), df=df.clip(min=1)
     )

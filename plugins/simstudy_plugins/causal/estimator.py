@@ -242,7 +242,7 @@ class CausalEstimator(Estimator):
 
 def _rounding_error(batch: Batch, slopes: Slopes) -> FloatArray:
     """A bound on the rounding in a contrast with these slopes in the arms' means."""
-    bound: FloatArray = outcome_rounding(batch) * np.abs(slopes).sum(axis=0).ravel()
+    bound: FloatArray = outcome_rounding(batch) * np.abs(np.array(slopes)).sum(axis=0).ravel()
     if batch.schema.columns[batch.schema.role("treatment")].is_binary:
         return bound
     per_unit_of_dose: FloatArray = bound / np.ptp(batch.treatment, axis=1)

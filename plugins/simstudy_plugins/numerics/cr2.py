@@ -18,7 +18,7 @@ import numpy as np
 from simstudy.expressions import special
 from simstudy.interfaces import Batch, FloatArray
 from simstudy_plugins.numerics.clusters import Clusters, clusters_of, satterthwaite_df
-from simstudy_plugins.numerics.design import times
+from simstudy_plugins.numerics.design import Design, inverted, times
 from simstudy_plugins.numerics.glm import GlmFit, variance_function
 
 #: A direction whose leverage is this near to 1 belongs to one cluster, as a fixed effect does.
@@ -36,13 +36,15 @@ class Cr2:
 
     Attributes:
         clusters: The block's clusters.
-        fit: The fitted model.
+        design: X.
+        inverse: B, the inverse of X'VX, `(replicates, p, p)`.
         variances: V, `(replicates, n)`.
-        adjusted: (A X B)', with B the inverse information, `(replicates, p, n)`.
+        adjusted: (A X B)', `(replicates, p, n)`.
     """
 
     clusters: Clusters
-    fit: GlmFit
+    design: Design
+    inverse: FloatArray
     variances: FloatArray
     adjusted: FloatArray
 
@@ -51,11 +53,11 @@ class Cr2:
         """Adjust the design of an unweighted fit, cluster by cluster."""
         clusters, variances = clusters_of(batch), variance_function(fit.family, fit.mean())
         # A failed fit may hold anything, and must not stop the whole block's linear algebra.
-        is_sound = np.isfinite(variances).all(axis=1)
-        is_sound &= np.isfinite(fit.inverse_information).all(axis=(1, 2))
-        is_sound[list(fit.status.failures)] = False
-        variances = np.where(is_sound[:, None], variances, 1)
-        root = _root(np.where(is_sound[:, None, None], fit.inverse_information, 0))
+        variances = np.where(np.isfinite(variances), variances, 1)
+        variances[list(fit.status.failures)] = 1
+        # The solver's own inverse may be a step old, which would hide a leverage of exactly 1.
+        inverse = inverted(fit.design.weighted_gram(variances), fit.design.null)
+        root = _root(inverse)
         sd = np.sqrt(variances)[:, :, None]
         z = sd * (fit.design.matrix.mT @ root)
 
@@ -67,7 +69,7 @@ class Cr2:
             v = None if fit.family == "linear" else flat_variances[rows]
             solved[rows] = _inverse_root_times(flat_z[rows], v)
         adjusted = root @ (sd * solved[:-1].reshape(z.shape)).mT
-        return cls(clusters, fit, variances, adjusted)
+        return cls(clusters, fit.design, inverse, variances, adjusted)
 
     def weights(self, contrast: FloatArray) -> FloatArray:
         """u = A X B c, `(replicates, n)`. The variance is the sum over clusters of (u'e)^2."""
@@ -76,9 +78,9 @@ class Cr2:
     def df(self, contrast: FloatArray) -> FloatArray:
         """Satterthwaite's degrees of freedom, `(replicates,)`. The residuals vary as V - VXBX'V."""
         u = self.weights(contrast)
-        fitted = self.clusters.column_totals(self.fit.design.matrix * (u * self.variances)[:, None])
+        fitted = self.clusters.column_totals(self.design.matrix * (u * self.variances)[:, None])
         diagonal = self.clusters.totals(u**2 * self.variances)
-        return satterthwaite_df(diagonal, fitted @ self.fit.inverse_information, fitted)
+        return satterthwaite_df(diagonal, fitted @ self.inverse, fitted)
 
 
 def _root(matrices: FloatArray) -> FloatArray:

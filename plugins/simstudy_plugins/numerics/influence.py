@@ -66,7 +66,7 @@ def standard_error(
     clusters = clusters_of(batch)
     inflation, df = _leverage_correction(clusters, models)
     se = np.sqrt(np.vecdot(inflation, clusters.totals(influence) ** 2)) / n
-    return StandardError(se, np.minimum(df, clusters.counts - 1))
+    return StandardError(se, df)
 
 
 def cr1_error(batch: Batch, influence: FloatArray) -> StandardError:
