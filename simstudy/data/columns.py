@@ -13,7 +13,7 @@ RESERVED = frozenset(
 #: 1 or 0 for a fit whose interval decides the test, since it gave no p-value.
 REJECTED_BY_INTERVAL = "rejected_by_interval"
 #: What `Rows` works out from the stored columns.
-DERIVED = ("error", "is_covered", "is_rejected")
+COMPUTED = ("error", "is_covered", "is_rejected")
 
 #: The estimand of a failed fit. It stands for all of its estimator's estimands.
 ANY_ESTIMAND = ""

@@ -52,16 +52,13 @@ class LogRmse(NamedTuple):
 
 def replicate_losses(rows: Rows, replicates: int) -> Losses:
     """The losses of replicates 1 to `replicates`, from the rows of those that succeeded."""
-    truth, lower, upper = rows.truth, rows.lower, rows.upper
     positions = rows.replicate - 1
 
     error = np.full(replicates, np.nan)
-    error[positions] = rows.estimate - truth
+    error[positions] = rows.estimate - rows.truth
 
     covered = np.full(replicates, np.nan, dtype=np.float16)
-    covered[positions] = (lower <= truth) & (truth <= upper)
-    is_unknown = np.isnan(lower) | np.isnan(upper) | np.isnan(truth)
-    covered[positions[is_unknown]] = np.nan
+    covered[positions] = rows.is_covered
     return Losses(error, covered)
 
 

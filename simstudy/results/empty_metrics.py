@@ -20,7 +20,9 @@ _NOUNS = {
     "se": "standard error",
     "lower": "interval",
     "upper": "interval",
+    "is_covered": "interval",
     "p_value": "p-value",
+    "is_rejected": "p-value",
     "rank": "posterior rank",
 }
 
@@ -78,6 +80,8 @@ def _cause(metric: Metric, used: int, rows: Rows, reference: Rows | None) -> str
     if missing := _first_missing(metric, rows):
         if missing == "truth":
             return 'no truth is known; declare one under the generator\'s "estimands:"'
+        if missing == "is_rejected" and not np.isnan(rows.lower).all():
+            return 'the estimator gives no p-value, and no interval that suits this "alpha"'
         return f"the estimator gives no {_noun(missing)}"
     if metric.paired:
         if reference is None or len(reference) == 0:

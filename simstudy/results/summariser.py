@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from simstudy.data import BoolArray
-from simstudy.data.columns import DERIVED, FIT, OK, TEXTS
+from simstudy.data.columns import COMPUTED, FIT, OK, TEXTS
 from simstudy.interfaces import Metric, Rows
 from simstudy.results.cells import cell_segments, successful
 from simstudy.results.comparisons import (
@@ -213,7 +213,7 @@ def _metrics_to_show(
     shown: dict[str, Metric] = {**metrics, **{name: ScoreMean(name) for name in manifest.scores}}
     if manifest.study.get("metrics"):
         return shown
-    columns = {*FIT, *DERIVED, *diagnostics, *manifest.scores}
+    columns = {*FIT, *COMPUTED, *diagnostics, *manifest.scores}
     return {
         label: metric
         for label, metric in shown.items()

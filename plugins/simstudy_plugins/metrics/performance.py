@@ -151,7 +151,7 @@ def relative_se_error(rows: Rows) -> Measure:
     return _percent_above_one(_root(variance_ratio))
 
 
-@simstudy.metric(needs=("is_covered",), proportion=True)
+@simstudy.metric(needs=("truth", "is_covered"), proportion=True)
 def coverage(rows: Rows) -> Measure:
     """The share of intervals that hold the truth. One that is undefined does not."""
     return _proportion_true(rows.is_covered == 1)
