@@ -167,7 +167,7 @@ class _Hypothesis:
         se = columns["se"]
         if not self.is_log:
             return se
-        by_delta_method = se / columns["estimate"]
+        by_delta_method: FloatArray = se / columns["estimate"]
         if resampled is None:
             return by_delta_method
         shrinkage = _spread(self._scaled(resampled)) / _spread(resampled)

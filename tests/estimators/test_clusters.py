@@ -117,7 +117,7 @@ def test_cr1_is_still_there():
 @pytest.mark.parametrize("use", ["ols", "regression", "difference_in_means", "mean"])
 def test_cr2_needs_clusters(use):
     with pytest.raises(simstudy.InputError, match="needs data in clusters"):
-        on_table(table(0, [9] * 4), {"e": {"use": use, "se": "cr2"}})
+        on_table(table(0, [9] * 4), {"e": {"use": use, "se": "cr2"}}, covariates=["W"])
 
 
 def test_an_arm_of_one_cluster_fails():

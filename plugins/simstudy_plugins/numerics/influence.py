@@ -73,8 +73,8 @@ def cr1_error(batch: Batch, influence: FloatArray) -> StandardError:
     """The plain error for G clusters, G / (G - 1) sum(total^2) / n^2, on G - 1 df."""
     clusters = clusters_of(batch)
     totals, count = clusters.totals(influence), clusters.counts
-    se = np.sqrt(np.vecdot(totals, totals) * count / (count - 1)) / batch.n
-    return StandardError(se, count - 1.0)
+    df = count.astype(np.float64) - 1
+    return StandardError(np.sqrt(np.vecdot(totals, totals) * count / df) / batch.n, df)
 
 
 def _leverage_correction(

@@ -16,7 +16,9 @@ def rounding_error(values: FloatArray) -> FloatArray:
     low, high = values.min(axis=1), values.max(axis=1)
     size = np.maximum(np.abs(low), np.abs(high))
     # In a sum of equal values the errors all have one sign, so they do not cancel.
-    return np.where(low == high, _OF_RANGE * size, _OF_RANGE * (high - low) + _OF_SIZE * size)
+    spread = np.where(low == high, size, high - low)
+    bound: FloatArray = _OF_RANGE * spread + _OF_SIZE * size
+    return bound
 
 
 def without_noise(estimates: Estimates, rounding: FloatArray, no_effect: float = 0.0) -> Estimates:
