@@ -179,7 +179,8 @@ class _Hypothesis:
         less = self._quantile_rank(self.null - resampled)
         if self._is_one_sided:
             return greater if self.alternative == "greater" else less
-        return np.minimum(2 * np.minimum(greater, less), 1)
+        two_sided: FloatArray = np.minimum(2 * np.minimum(greater, less), 1)
+        return two_sided
 
     def _quantile_rank(self, values: FloatArray) -> FloatArray:
         """The largest p whose quantile is at most 0, where the k-th of B is that of k / (B + 1)."""
