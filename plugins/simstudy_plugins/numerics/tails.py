@@ -38,6 +38,9 @@ _FLATTENING = 0.7
 _CLUSTERING_STEPS = 4
 #: A centre's coordinate is shrunk by half when it is this many of its standard errors.
 _SHRINKAGE = 1.5
+#: Beyond a threshold a score varies little, so a part with this many points is narrowed in it.
+_NARROW_SD = 0.6
+_LEAST_POINTS_TO_NARROW = 10
 
 
 @attrs.frozen(eq=False)
@@ -46,16 +49,17 @@ class Proposal:
 
     Attributes:
         centres: The means of its moved parts, `(parts, dimensions)`.
-        sd: Their standard deviation.
+        sds: Their standard deviations, of the same shape.
     """
 
     centres: FloatArray
-    sd: float
+    sds: FloatArray
 
     @classmethod
     def wide(cls, dimensions: int) -> Proposal:
         """One that looks in every direction."""
-        return cls(np.zeros((_MOVED_PARTS, dimensions)), _SURVEY_SD)
+        shape = (_MOVED_PARTS, dimensions)
+        return cls(np.zeros(shape), np.full(shape, _SURVEY_SD))
 
     def draw(self, standard: FloatArray, offsets: FloatArray) -> FloatArray:
         """Its scores, from standard ones, `(dimensions, scramblings, points)`.
@@ -69,8 +73,8 @@ class Proposal:
             part[dimension == _systematic(len(scores), part.shape[-1], offsets)] *= _ONE_WIDE_SD
         for part, sd in zip(parts[_ONE_WIDE_PARTS:], _ALL_WIDE_SDS):
             part *= sd
-        for part, centre in zip(parts[-_MOVED_PARTS:], self.centres):
-            part *= self.sd
+        for part, centre, sds in zip(parts[-_MOVED_PARTS:], self.centres, self.sds):
+            part *= sds[:, None, None]
             part += centre[:, None, None]
         return scores
 
@@ -80,18 +84,21 @@ class Proposal:
         squares = scores**2
         length = squares.sum(axis=0)
 
-        def log_ratio(squared_distance: FloatArray, sd: float) -> FloatArray:
-            exponent: FloatArray = (length - squared_distance / sd**2) / 2
-            return exponent - dimensions * math.log(sd)
-
         one_wide = _log_sum_exp(squares * (1 - _ONE_WIDE_SD**-2) / 2)
         log_ratios = [
             np.full(length.shape, math.log(_LAW_PARTS)),
             one_wide + math.log(_ONE_WIDE_PARTS / (dimensions * _ONE_WIDE_SD)),
-            *(log_ratio(length, sd) for sd in _ALL_WIDE_SDS),
+            *(length * (1 - sd**-2) / 2 - dimensions * math.log(sd) for sd in _ALL_WIDE_SDS),
         ]
-        for centre, product in zip(self.centres, np.tensordot(self.centres, scores, axes=1)):
-            log_ratios.append(log_ratio(length - 2 * product + centre @ centre, self.sd))
+        # The sum of ((z - centre) / sd)**2 is expanded, so that its terms are matrix products.
+        precisions = self.sds**-2
+        distances = (
+            np.tensordot(precisions, squares, axes=1)
+            - 2 * np.tensordot(precisions * self.centres, scores, axes=1)
+            + (precisions * self.centres**2).sum(axis=1)[:, None, None]
+        )
+        for distance, sds in zip(distances, self.sds):
+            log_ratios.append((length - distance) / 2 - np.log(sds).sum())
         log_weights: FloatArray = math.log(_PARTS) - _log_sum_exp(np.array(log_ratios))
         return log_weights
 
@@ -106,7 +113,7 @@ class Proposal:
         if not weights.any():
             return self
         points = noise.scores[:, 0, weights > 0].T
-        return Proposal(_centres(points, weights[weights > 0]), sd=1.0)
+        return _fitted(points, weights[weights > 0])
 
 
 class TailNoise(PopulationNoise):
@@ -178,7 +185,7 @@ def _flattened(log_weights: FloatArray) -> FloatArray:
     return weights / float(weights.sum())
 
 
-def _centres(points: FloatArray, weights: FloatArray) -> FloatArray:
+def _fitted(points: FloatArray, weights: FloatArray) -> Proposal:
     """Weighted k-means of `(points, dimensions)`, with coordinates that may be noise shrunk."""
     rng = np.random.default_rng(0)
     centres = np.empty((_MOVED_PARTS, points.shape[1]))
@@ -190,11 +197,16 @@ def _centres(points: FloatArray, weights: FloatArray) -> FloatArray:
         to_this = ((points - centres[part]) ** 2).sum(axis=1)
         distance = np.minimum(distance, to_this) if part else to_this
 
+    sds = np.ones(centres.shape)
     for _ in range(_CLUSTERING_STEPS):
         nearest = ((centres**2).sum(axis=1) - 2 * points @ centres.T).argmin(axis=1)
         for part in np.unique(nearest):
             its_weights = weights[nearest == part] / weights[nearest == part].sum()
             mean = its_weights @ points[nearest == part]
+            variance = its_weights @ (points[nearest == part] - mean) ** 2
+            is_threshold = (variance < _NARROW_SD**2) & (np.abs(mean) > 1)
+            is_threshold &= _effective_count(its_weights) > _LEAST_POINTS_TO_NARROW
+            sds[part] = np.where(is_threshold, _NARROW_SD, 1)
             noise_variance = _SHRINKAGE**2 / _effective_count(its_weights)
             centres[part] = mean * mean**2 / (mean**2 + noise_variance)
-    return centres
+    return Proposal(centres, sds)
