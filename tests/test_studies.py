@@ -41,7 +41,7 @@ def test_it_runs(name, tmp_path, request):
         results.estimates.groupby("estimator").status.agg(lambda x: (x == "ok").mean()) > 0.6
     ).all()
     assert not results.index.warnings
-    assert not results.criteria.statistic.str.startswith("failed").any()
+    assert "failure" not in results.criteria
 
 
 def test_a_mode_falls_short_of_the_typical_set(tmp_path):

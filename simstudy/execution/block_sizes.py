@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from simstudy.data import Batch
 from simstudy.execution.tasks import Task
-from simstudy.plan.scenario import Scenario
+from simstudy.plan.scenario import ResolvedEstimator, Scenario
+from simstudy.plugins.origin import is_built_in
 
 #: A block holds at most this many replicates, rows of data, and numbers.
 _MOST_REPLICATES = 1000
@@ -23,20 +24,21 @@ class BlockSizes:
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         self._learnt: dict[tuple[int, tuple[str, ...]], int] = {}
-        self._last_scenario: Scenario | None = None
-        self._last_size = 1
+        #: The n and the size of the last block, by its generator's label and its estimators.
+        self._last: dict[tuple[str | ResolvedEstimator, ...], tuple[int, int]] = {}
 
     def size(self, task: Task, scenario: Scenario) -> int:
         """The number of replicates in this task's next block."""
-        return self._learnt.get((task.scenario, task.cells)) or self._first_size(scenario)
+        return self._learnt.get((task.scenario, task.cells)) or self._first_size(task, scenario)
 
-    def _first_size(self, scenario: Scenario) -> int:
-        """A guess from the last block, and a small one, since a factor may make this one slow."""
-        last = self._last_scenario
-        if last is None or last.generator.label != scenario.generator.label:
-            return 1
-        with_as_many_rows = self._last_size * last.n // scenario.n
-        return max(1, min(with_as_many_rows, self._last_size, _LARGEST_FIRST_BLOCK))
+    def _first_size(self, task: Task, scenario: Scenario) -> int:
+        """One replicate, since a factor may have made the fits slow.
+
+        That would cost a large grid dearly, so the same built-ins start from their last block.
+        """
+        last_n, last_size = self._last.get(_kind(task, scenario), (0, 1))
+        with_as_many_rows = last_size * last_n // scenario.n
+        return max(1, min(with_as_many_rows, last_size, _LARGEST_FIRST_BLOCK))
 
     def learn(
         self, block: Task, scenario: Scenario, batches: Sequence[Batch], seconds: float
@@ -52,5 +54,15 @@ class BlockSizes:
         )
         size = max(1, min(int(len(block.replicates) * growth), _MOST_REPLICATES))
         self._learnt[block.scenario, block.cells] = size
-        self._last_scenario = scenario
-        self._last_size = size
+        if scenario_is_built_in(scenario):
+            self._last[_kind(block, scenario)] = scenario.n, size
+
+
+def scenario_is_built_in(scenario: Scenario) -> bool:
+    """Whether its generator and all its estimators are built in."""
+    estimators = (cell.estimator.plugin for cell in scenario.cells.values())
+    return is_built_in(scenario.generator.sampler) and all(map(is_built_in, estimators))
+
+
+def _kind(task: Task, scenario: Scenario) -> tuple[str | ResolvedEstimator, ...]:
+    return scenario.generator.label, *(scenario.cells[cell].estimator for cell in task.cells)

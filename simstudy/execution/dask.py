@@ -13,15 +13,17 @@ import threading
 import time
 import uuid
 import warnings
-from concurrent.futures import Future
+from collections.abc import Iterator
+from concurrent.futures import CancelledError, Future
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from simstudy.errors import InputError
-from simstudy.execution.jobs import Job
+from simstudy.execution.jobs import Job, is_final
 from simstudy.execution.payload import WorkerPayload
-from simstudy.execution.process import WorkerProcess
-from simstudy.execution.watchdog import WorkerExit
 from simstudy.plan.plan import Plan
+from simstudy.processes.process import WorkerProcess
+from simstudy.processes.watchdog import WorkerExit
 from simstudy.spec.context import StudyContext
 
 if TYPE_CHECKING:
@@ -32,6 +34,10 @@ _IDLE_SECONDS = 20
 #: The cluster's threads are counted again after this long.
 _RECOUNT_SECONDS = 2
 _CONNECT_SECONDS = 10
+_LOST = (
+    "the Dask scheduler is gone, or has cancelled the work. "
+    "Finished work is stored; the same command resumes."
+)
 
 Result = TypeVar("Result")
 
@@ -68,16 +74,28 @@ class DaskPool:
     def slots(self) -> int:
         """The number of threads in the cluster, as it was counted last."""
         if time.monotonic() - self._counted_at > _RECOUNT_SECONDS:
-            self._slots = max(1, sum(self._client.nthreads().values()))
+            with self._needing_scheduler():
+                self._slots = max(1, sum(self._client.nthreads().values()))
             self._counted_at = time.monotonic()
         return self._slots
 
     def submit(self, job: Job[Result]) -> Future[Result | WorkerExit]:
         """A future for the job's result, which is a `WorkerExit` if its process ended."""
-        future: Future[Result | WorkerExit] = self._executor.submit(
-            _run_job, self._run, self._payload, job
-        )
+        with self._needing_scheduler():
+            remote = self._executor.submit(_run_on_thread, self._run, self._payload, job)
+        future: Future[Result | WorkerExit] = Future()
+        remote.add_done_callback(partial(_pass_on, future))
         return future
+
+    @contextlib.contextmanager
+    def _needing_scheduler(self) -> Iterator[None]:
+        """Dask raises one of many errors once its scheduler is gone, and none says so plainly."""
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, OSError | CancelledError) or self._client.status != "running":
+                raise ConnectionError(_LOST) from error
+            raise
 
     def close(self) -> None:
         """Stop at once, and leave no process behind."""
@@ -87,6 +105,16 @@ class DaskPool:
             self._client.run(_close_workers, self._run, on_error="ignore")
         if self._owns_client:
             self._client.close()
+
+
+def _pass_on(future: Future[Result], remote: Future[Result]) -> None:
+    """Give `future` the outcome of Dask's, which is cancelled when the scheduler is lost."""
+    try:
+        future.set_result(remote.result())
+    except CancelledError:
+        future.set_exception(ConnectionError(_LOST))
+    except BaseException as error:
+        future.set_exception(error)
 
 
 def _connect(scheduler: str | Client) -> Client:
@@ -102,7 +130,7 @@ def _connect(scheduler: str | Client) -> Client:
         raise InputError(f'"{scheduler}" is not a scheduler\'s address: {error}') from None
 
 
-def _run_job(run: str, payload: bytes, job: Job[Result]) -> Result | WorkerExit:
+def _run_on_thread(run: str, payload: bytes, job: Job[Result]) -> Result | WorkerExit:
     """On a Dask worker: run a job in this thread's worker process."""
     key = run, threading.get_ident()
     with _LOCK:
@@ -112,7 +140,7 @@ def _run_job(run: str, payload: bytes, job: Job[Result]) -> Result | WorkerExit:
             _WORKERS[key] = WorkerProcess()
         worker = _WORKERS[key]
     try:
-        return worker.run(payload, job)
+        return worker.run(payload, job, is_final)
     finally:
         _start_idle_timer(key)
 

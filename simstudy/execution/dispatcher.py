@@ -6,16 +6,17 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from simstudy.data.columns import CRASHED, TIMEOUT
 from simstudy.execution.executors import Executor
-from simstudy.execution.jobs import JOB_SECONDS, FitJob, Job, JobResult
+from simstudy.execution.jobs import JOB_SECONDS, FitActivity, FitJob, Job, JobResult
+from simstudy.execution.repeats import RepeatJob, scenarios_to_check
 from simstudy.execution.tasks import Task
-from simstudy.execution.watchdog import WorkerExit
 from simstudy.plan.plan import Plan
+from simstudy.processes.watchdog import WorkerExit
 from simstudy.results.segment import Segment
 
 #: Each worker has a job waiting behind the one that it runs, so that it is never idle.
@@ -29,7 +30,12 @@ _HEARTBEAT_SECONDS = 1.0
 _MOST_IDLE_EXITS = 5
 
 Result = TypeVar("Result")
-_Submission = tuple[Job[Any], Callable[[Any], None]]
+
+
+class _Submission(NamedTuple):
+    job: Job[Any]
+    on_done: Callable[[Any], None]
+    on_exit: Callable[[WorkerExit], None]
 
 
 class Dispatcher:
@@ -56,16 +62,44 @@ class Dispatcher:
         self._work_total = 0
         self._work_per_second = 0.0  # In the latest job.
         self._idle_exits = 0
+        self._checked_for_repeats: set[int] = set()
 
-    def submit(self, job: Job[Result], on_done: Callable[[Result], None]) -> None:
-        """Have `run` run a job, ahead of its tasks, and call `on_done` with the result."""
-        self._submitted.append((job, on_done))
+    def submit(
+        self,
+        job: Job[Result],
+        on_done: Callable[[Result], None],
+        on_exit: Callable[[WorkerExit], None],
+    ) -> None:
+        """Have `run` run a job, ahead of its tasks.
+
+        Args:
+            job: The work. It marks its activity before it calls a plugin.
+            on_done: Called with its result.
+            on_exit: Called instead if the worker ends during such an activity. If it ends at any
+                other time, the job is run again.
+        """
+        self._submitted.append(_Submission(job, on_done, on_exit))
 
     def run(self, tasks: Sequence[Task] = ()) -> None:
         """Run the submitted jobs and the fits of these tasks, until all are done."""
+        self._refuse_repeated_data(tasks)
         self._put_back(tasks)
         self._work_done = 0
         self._work_total = self._work_waiting
+        self._run_until_idle()
+
+    def _refuse_repeated_data(self, tasks: Sequence[Task]) -> None:
+        """This ends before any fit starts, so that no row of such data is stored and reused."""
+        unchecked = set(scenarios_to_check(self.plan, tasks)) - self._checked_for_repeats
+        if not unchecked:
+            return
+        self._checked_for_repeats |= unchecked
+        for scenario in sorted(unchecked):
+            # A draw that ends the worker will do so again, and be recorded, in its own replicate.
+            self.submit(RepeatJob(scenario), on_done=_ignore, on_exit=_ignore)
+        self._run_until_idle()
+
+    def _run_until_idle(self) -> None:
         while self._running or self._submitted or self._tasks:
             self._start_jobs()
             self._report([])
@@ -77,23 +111,23 @@ class Dispatcher:
                 return
             if not self._submitted:
                 self._submit_fits(FitJob(self._deal()))
-            job, on_done = self._submitted.popleft()
-            self._running[self.executor.submit(job)] = job, on_done
+            submission = self._submitted.popleft()
+            self._running[self.executor.submit(submission.job)] = submission
 
     def _collect_results(self) -> None:
         finished = wait(self._running, _HEARTBEAT_SECONDS, FIRST_COMPLETED).done
         # In the order of their submission, which a set has lost.
         for future in [future for future in self._running if future in finished]:
-            job, on_done = self._running.pop(future)
+            submission = self._running.pop(future)
             result = future.result()
             if not isinstance(result, WorkerExit):
                 self._idle_exits = 0
-                on_done(result)
-            elif isinstance(job, FitJob) and isinstance(result.activity, Task):
-                self._recover(job, result.activity, result)
+                submission.on_done(result)
+            elif result.activity is not None:
+                submission.on_exit(result)
             else:
                 self._count_idle_exit(result)
-                self.submit(job, on_done)
+                self._submitted.append(submission)
 
     def _deal(self) -> list[Task]:
         """Take one job's worth from the front of the tasks: at least one replicate."""
@@ -120,7 +154,7 @@ class Dispatcher:
         return min(max(portion, least), most)
 
     def _submit_fits(self, job: FitJob) -> None:
-        self.submit(job, partial(self._take_fits, job))
+        self.submit(job, partial(self._take_fits, job), partial(self._recover, job))
 
     def _take_fits(self, job: FitJob, result: JobResult) -> None:
         work_done = self._work(job.tasks) - self._work(result.unfinished)
@@ -130,33 +164,25 @@ class Dispatcher:
         self._put_back(result.unfinished)
         self._report(result.segments)
 
-    def _recover(self, job: FitJob, block: Task, ending: WorkerExit) -> None:
+    def _recover(self, job: FitJob, ending: WorkerExit) -> None:
         """Only a fit that ends a worker on its own is marked: a block is run again fit by fit."""
+        activity = ending.activity
+        assert isinstance(activity, FitActivity)
+        block = activity.block
         self._put_back([rest for task in job.tasks for rest in task.without(block)])
         if len(block.replicates) == 1 and (job.is_retry or ending.timed_out):
             self._work_done += block.work(self.plan)
-            self._report([self._failed_row(cell, block.start, ending) for cell in block.cells])
+            self._report(_failed_rows(activity, ending, self.plan.settings.timeout))
             return
         for replicate in block.replicates:
             single = block._replace(start=replicate, stop=replicate + 1)
             self._submit_fits(FitJob([single], is_retry=True))
 
-    def _failed_row(self, cell: str, replicate: int, ending: WorkerExit) -> Segment:
-        if not ending.timed_out:
-            texts = {"message": ending.cause, "traceback": ending.trace}
-            return Segment.failure(cell, [replicate], CRASHED, texts)
-        timeout = self.plan.settings.timeout
-        texts = {"message": f"the fit took over {timeout:g} s", "traceback": ending.trace}
-        segment = Segment.failure(cell, [replicate], TIMEOUT, texts)
-        segment.numbers["seconds"] = np.array([timeout])
-        return segment
-
     def _count_idle_exit(self, ending: WorkerExit) -> None:
         self._idle_exits += 1
         if self._idle_exits > _MOST_IDLE_EXITS * self.executor.slots:
-            raise RuntimeError(
-                f"workers keep dying outside any fit: {ending.cause}\n{ending.trace}"
-            )
+            cause = ending.cause(timeout=None)
+            raise RuntimeError(f"workers keep dying outside any fit: {cause}\n{ending.trace}")
 
     def _put_back(self, tasks: Sequence[Task]) -> None:
         self._tasks.extendleft(reversed(tasks))
@@ -167,3 +193,24 @@ class Dispatcher:
 
     def _report(self, segments: Sequence[Segment]) -> None:
         self.on_rows(segments, self._work_done / max(self._work_total, 1))
+
+
+def _failed_rows(activity: FitActivity, ending: WorkerExit, timeout: float | None) -> list[Segment]:
+    """A row for each fit of the one replicate at which a worker ended."""
+    message = ending.cause(timeout)
+    if activity.is_drawing:
+        message = f"the generator failed: {message}"
+    elif ending.timed_out:
+        message = f"the fit took over {timeout:g} s"
+    status = TIMEOUT if ending.timed_out else CRASHED
+    texts = {"message": message, "traceback": ending.trace}
+    block = activity.block
+    segments = [Segment.failure(cell, block.replicates, status, texts) for cell in block.cells]
+    if ending.timed_out and not activity.is_drawing:
+        for segment in segments:
+            segment.numbers["seconds"] = np.array([timeout])
+    return segments
+
+
+def _ignore(outcome: object) -> None:
+    pass

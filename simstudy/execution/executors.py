@@ -10,11 +10,11 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from simstudy.execution.jobs import Job, WorkerState
+from simstudy.execution.jobs import Job, WorkerState, is_final
 from simstudy.execution.payload import WorkerPayload
-from simstudy.execution.process import WorkerProcess
-from simstudy.execution.watchdog import Watchdog, WorkerExit
 from simstudy.plan.plan import Plan
+from simstudy.processes.process import WorkerProcess
+from simstudy.processes.watchdog import Watchdog, WorkerExit
 from simstudy.spec.context import StudyContext
 
 #: Once a block this large has been freed, glibc keeps temporaries and stops remapping them.
@@ -83,17 +83,16 @@ class LocalPool:
         """A future for the job's result, which is a `WorkerExit` if its process ended."""
         if not self._payload:
             self._payload = pickle.dumps(WorkerPayload.pack(self._plan, self._sources))
-        return self._threads.submit(lambda: self._started_worker().run(self._payload, job))
+        return self._threads.submit(lambda: self._worker().run(self._payload, job, is_final))
 
-    def _started_worker(self) -> WorkerProcess:
-        """This thread's worker. It starts under the lock, so that `close` cannot miss it."""
+    def _worker(self) -> WorkerProcess:
+        """The calling thread's worker."""
         thread = threading.get_ident()
         with self._lock:
             if self._is_closed:
                 raise RuntimeError("the workers were shut down")
             if thread not in self._workers:
                 self._workers[thread] = WorkerProcess(self._log)
-            self._workers[thread].start()
             return self._workers[thread]
 
     def close(self) -> None:

@@ -6,17 +6,19 @@ import math
 import time
 from collections import deque
 from collections.abc import Sequence
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import attrs
 
-from simstudy.data import Batch
-from simstudy.execution.block_sizes import BlockSizes
+from simstudy.data import Batch, FitStatus
+from simstudy.errors import InputError
+from simstudy.execution.block_sizes import BlockSizes, scenario_is_built_in
 from simstudy.execution.tasks import Task
-from simstudy.execution.watchdog import Watchdog
 from simstudy.fit.fitter import Fitter
 from simstudy.plan.plan import Plan
-from simstudy.plan.scenario import FailedDraw
+from simstudy.plan.scenario import Cell, FailedDraw
+from simstudy.plugins.origin import is_built_in
+from simstudy.processes.watchdog import Watchdog, WorkerExit
 from simstudy.results.segment import Segment, merge_alike
 
 #: A job starts no new block after this long, so that little work is ever unstored.
@@ -27,6 +29,8 @@ _FRACTION_OF_TIMEOUT = 0.25
 _LONG_BLOCK_SECONDS = 3.0
 #: ... unless work that they may share, and would have to do again, took this long.
 _COSTLY_SHARED_SECONDS = 1.0
+#: A user's code that takes this long on several replicates is stopped, and given one at a time.
+_STUCK_BLOCK_SECONDS = 5.0
 
 Result_co = TypeVar("Result_co", covariant=True)
 
@@ -52,6 +56,25 @@ class Job(Protocol[Result_co]):
 
     def run(self, state: WorkerState) -> Result_co:
         """Do the work."""
+
+
+class FitActivity(NamedTuple):
+    """What a worker marks in a `FitJob`.
+
+    Attributes:
+        block: The fits that are at stake.
+        is_retry: That of the job.
+        is_drawing: Whether the generator is at work, and not an estimator.
+    """
+
+    block: Task
+    is_retry: bool
+    is_drawing: bool = False
+
+
+def is_final(ending: WorkerExit) -> bool:
+    """Whether a crash is recorded as a failure. Fits are first tried again, one by one."""
+    return not isinstance(ending.activity, FitActivity) or ending.activity.is_retry
 
 
 @attrs.frozen
@@ -90,39 +113,64 @@ class FitJob:
             task = waiting.popleft()
             size = state.block_sizes.size(task, state.plan.scenarios[task.scenario])
             block, rest = task.split(size)
-            rows, postponed = _fit_block(state, block)
+            rows, postponed = _fit_block(state, block, self.is_retry)
             segments += rows
             waiting.extendleft(piece for piece in (rest, postponed) if piece.fits)
         return JobResult(merge_alike(segments), list(waiting), time.perf_counter() - started_at)
 
 
-def _fit_block(state: WorkerState, block: Task) -> tuple[list[Segment], Task]:
+def _fit_block(state: WorkerState, block: Task, is_retry: bool) -> tuple[list[Segment], Task]:
     """Draw a block's data and fit its cells. Gives the rows, and the fits left for later."""
     started_at = time.perf_counter()
-    scenario = state.plan.scenarios[block.scenario]
-    state.watchdog.mark(block)
-    drawn = list(scenario.draw(block.replicates))
+    scenario, watchdog = state.plan.scenarios[block.scenario], state.watchdog
+    fitter = Fitter(state.plan.settings, scenario.generator)
+    limit = _time_limit(state.plan, block)
+
+    watchdog.mark(FitActivity(block, is_retry, is_drawing=True))
+    with watchdog.limit(None if is_built_in(scenario.generator.sampler) else limit):
+        drawn = list(scenario.draw(block.replicates))
     batches = [data for data in drawn if isinstance(data, Batch)]
 
     segments: list[Segment] = []
     cells = deque(block.cells)
     while cells:
-        segments += _fit_cell(state, block, cells.popleft(), drawn)
+        cell = scenario.cells[cells.popleft()]
+        watchdog.mark(FitActivity(block._replace(cells=(cell.key,)), is_retry))
+        with watchdog.limit(limit):
+            for data in drawn:
+                segments += _rows(fitter, cell, data)
         if _should_postpone(batches, time.perf_counter() - started_at):
             break
-    state.watchdog.mark(None)
+
+    if watchdog.has_leaked() and any(segment.status.any() for segment in segments):
+        # These fits may have failed for want of what earlier ones took. A new process will tell.
+        watchdog.mark(FitActivity(block, is_retry))
+        raise MemoryError
+    watchdog.mark(None)
     state.block_sizes.learn(block, scenario, batches, time.perf_counter() - started_at)
     return segments, block._replace(cells=tuple(cells))
 
 
-def _fit_cell(
-    state: WorkerState, block: Task, cell: str, drawn: Sequence[Batch | FailedDraw]
-) -> list[Segment]:
-    settings, scenario = state.plan.settings, state.plan.scenarios[block.scenario]
-    fitter = Fitter(settings, scenario.generator)
-    state.watchdog.mark(block._replace(cells=(cell,)))
-    with state.watchdog.limit(settings.timeout):
-        return [segment for data in drawn for segment in fitter.rows(scenario.cells[cell], data)]
+def _time_limit(plan: Plan, block: Task) -> float | None:
+    """The limit for drawing a block, and for each of its cells. Only a lone replicate can fail."""
+    if len(block.replicates) == 1 or scenario_is_built_in(plan.scenarios[block.scenario]):
+        return plan.settings.timeout
+    return min(plan.settings.timeout or math.inf, _STUCK_BLOCK_SECONDS)
+
+
+def _rows(fitter: Fitter, cell: Cell, data: Batch | FailedDraw) -> list[Segment]:
+    """The cell's rows. The fitter contains all else, but a replicate's truth may raise."""
+    try:
+        return fitter.rows(cell, data)
+    except (InputError, MemoryError):
+        raise
+    except (Exception, SystemExit) as error:
+        if isinstance(data, Batch) and len(data) > 1:
+            singles = (data.take([position]) for position in range(len(data)))
+            return [segment for single in singles for segment in _rows(fitter, cell, single)]
+        status = FitStatus()
+        status.fail_with(0, error, "the truth failed: ")
+        return fitter.rows(cell, FailedDraw(data.streams, status))
 
 
 def _should_postpone(batches: Sequence[Batch], seconds: float) -> bool:

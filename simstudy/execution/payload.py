@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import pickle
-import sys
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import attrs
 
 from simstudy.errors import InputError
+from simstudy.execution.jobs import WorkerState
 from simstudy.plan.plan import Plan
 from simstudy.plugins import files
 from simstudy.plugins.content import LIBRARIES, environment
 from simstudy.plugins.keys.module_state import ModuleState
+from simstudy.plugins.own_modules import OwnModules
+from simstudy.processes.watchdog import Watchdog
 
 
 @attrs.frozen
@@ -22,8 +25,7 @@ class WorkerPayload:
     """All that a new worker needs.
 
     Attributes:
-        sources: The study's own modules, by name.
-        search_path: The sender's `sys.path`.
+        own_modules: The study's own modules.
         plan: The pickled plan, which can be read only once those modules can be imported.
         carried: For each option that is a path, the content of its files, by their paths from
             its parent. Only workers elsewhere are sent any.
@@ -31,8 +33,7 @@ class WorkerPayload:
         modules: The state of the user's modules that it imports for itself.
     """
 
-    sources: Mapping[str, files.ModuleSource]
-    search_path: list[str]
+    own_modules: OwnModules
     plan: bytes
     carried: Mapping[str, Mapping[str, bytes]]
     environment: str | None
@@ -48,23 +49,32 @@ class WorkerPayload:
     ) -> WorkerPayload:
         """Pack a plan, with the content of the files and folders in `carry`."""
         return cls(
-            sources,
-            search_path=[str(Path(entry).absolute()) for entry in sys.path],
+            OwnModules(sources),
             plan=_pickled(plan.for_workers(), carry),
             carried={str(path): _contents(path) for path in carry},
             environment=environment() if is_remote else None,
             modules=ModuleState.of(plan.provenance.reach),
         )
 
-    def unpack(self, folder: Path) -> Plan:
+    def load(self, folder: Path, watchdog: Watchdog) -> WorkerState:
+        """Unpack the plan and import what its fits need, so that no fit is charged for that."""
+        import scipy.special  # noqa: F401
+
+        plan = self._unpack(folder)
+        cells = (cell for scenario in plan.scenarios for cell in scenario.cells.values())
+        for estimator in {cell.estimator for cell in cells}:
+            estimator.wrapped.load()
+        gc.freeze()  # The plan lives as long as the worker, so the collector need never scan it.
+        return WorkerState(plan, watchdog)
+
+    def _unpack(self, folder: Path) -> Plan:
         """The plan, whose carried paths now lead to copies under `folder`."""
         if self.environment and self.environment != environment():
             raise InputError(
                 f"a worker has other versions of simstudy or of {', '.join(LIBRARIES)}; "
                 "install the same ones everywhere, since results are keyed by them"
             )
-        sys.path += [entry for entry in self.search_path if entry not in sys.path]
-        files.install(self.sources)
+        self.own_modules.install(folder)
         copies = self._write_carried(folder / "carried")
 
         class Unpickler(pickle.Unpickler):

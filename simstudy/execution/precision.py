@@ -7,13 +7,14 @@ The estimate itself would stop early on the runs whose coverage happens to be hi
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
 from simstudy.interfaces import Metric, Rows
 from simstudy.plan.plan import Plan
 from simstudy.results.cells import cell_segments, successful
+from simstudy.results.isolated_metrics import isolated
 from simstudy.results.manifest import Manifest, ScenarioRecord
 from simstudy.results.store import Store
 from simstudy.results.summary import ScoreMean, Selector
@@ -32,15 +33,20 @@ def raise_replicates(plan: Plan, store: Store) -> bool:
     if precision is None:
         return False
     metrics = {label: plan.metrics.get(label) or ScoreMean(label) for label in precision.mcse}
-    for scenario in manifest.scenarios:
-        if scenario.settled:
-            continue
-        limits = upper_limits(store, manifest, scenario, metrics)
-        scenario.imprecise = any(limit > precision.mcse[label] for label, limit in limits)
-        scenario.settled = not scenario.imprecise or scenario.replicates == precision.max
-        if not scenario.settled:
-            scenario.replicates = next_look(scenario.replicates, precision)
+    with isolated(metrics, manifest) as metrics:
+        for scenario in manifest.scenarios:
+            if not scenario.settled:
+                _look(scenario, upper_limits(store, manifest, scenario, metrics), precision)
     return not all(scenario.settled for scenario in manifest.scenarios)
+
+
+def _look(
+    scenario: ScenarioRecord, limits: Iterable[tuple[str, float]], precision: Precision
+) -> None:
+    scenario.imprecise = any(limit > precision.mcse[label] for label, limit in limits)
+    scenario.settled = not scenario.imprecise or scenario.replicates == precision.max
+    if not scenario.settled:
+        scenario.replicates = next_look(scenario.replicates, precision)
 
 
 def next_look(count: int, precision: Precision) -> int:
@@ -63,10 +69,14 @@ def upper_limits(
             selector = Selector(rows, references.get(estimand))
             for label, metric in metrics.items():
                 usable = selector.rows_for(metric)
-                if len(usable) >= metric.least:
+                if len(usable) < metric.least:
+                    continue
+                try:
                     with np.errstate(all="ignore"):
                         limit = upper_mcse(metric, usable)
-                    yield label, limit
+                except (Exception, SystemExit):
+                    continue  # More replicates would not mend it, and the summary names it.
+                yield label, limit
 
 
 def upper_mcse(metric: Metric, rows: Rows) -> float:

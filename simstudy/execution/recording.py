@@ -11,10 +11,10 @@ import attrs
 
 from simstudy.execution.executors import Executor
 from simstudy.execution.jobs import Job, WorkerState
-from simstudy.execution.watchdog import WorkerExit
 from simstudy.plan.provenance import Provenance
 from simstudy.plugins.keys.reach import Name
 from simstudy.plugins.keys.recorder import Reads, Recorder
+from simstudy.processes.watchdog import WorkerExit
 
 Result = TypeVar("Result")
 

@@ -18,12 +18,12 @@ from simstudy.execution.executors import Executor
 from simstudy.execution.jobs import WorkerState
 from simstudy.execution.recording import RecordingExecutor
 from simstudy.execution.tasks import Task
-from simstudy.execution.watchdog import WorkerExit
 from simstudy.fit.fitter import Fitter
 from simstudy.monitor import Monitor
 from simstudy.plan.plan import Plan
 from simstudy.plan.provenance import SCORES, Subject
 from simstudy.plan.scenario import Cell
+from simstudy.processes.watchdog import WorkerExit
 from simstudy.results.folder import PARTS
 from simstudy.results.segment import Segment
 from simstudy.results.store import Store

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import json
 import warnings
 from typing import Any
 
@@ -17,13 +17,22 @@ from simstudy.streams import Streams
 _MOST_SYNTHETIC_ROWS = 5000
 
 
-def run_criterion(task: CriterionTask) -> dict[str, Any]:
-    """Draw synthetic rows from the task's generator, and `judge` them."""
+def synthetic_size(task: CriterionTask) -> int:
+    """The number of synthetic rows that the task judges."""
     genuine = task.sampler.genuine
     assert genuine is not None and genuine.test is not None
-    size = task.size or min(genuine.test.n, _MOST_SYNTHETIC_ROWS)
-    with np.errstate(all="ignore"):
-        synthetic = task.sampler.draw(size, task.streams.child("synthetic"))[0]
+    return task.size or min(genuine.test.n, _MOST_SYNTHETIC_ROWS)
+
+
+def run_criterion(task: CriterionTask) -> dict[str, Any]:
+    """Draw synthetic rows from the task's generator, and `judge` them."""
+    genuine, size = task.sampler.genuine, synthetic_size(task)
+    assert genuine is not None and genuine.test is not None
+    try:
+        with np.errstate(all="ignore"):
+            synthetic = task.sampler.draw(size, task.streams.child("synthetic"))[0]
+    except (Exception, SystemExit) as error:
+        return failed_result(size, f"the generator failed: {type(error).__name__}: {error}")
     return judge(task.criterion, genuine.train, genuine.test, synthetic, size, task.streams)
 
 
@@ -32,7 +41,7 @@ def judge(
 ) -> dict[str, Any]:
     """The criterion's result on `size` synthetic rows, as the plain values that are stored.
 
-    A criterion that raises gives one finding that says so.
+    A criterion that raises has no findings, and its `failure` holds the cause.
     """
     rng = streams.child("order").generator()
     train = train.rows(rng.permutation(train.n)[None])
@@ -41,10 +50,23 @@ def judge(
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             result = criterion.evaluate(Comparison(train, test, synthetic, streams))
-    except Exception as error:
-        result = CriterionResult([Finding(f"failed: {error}", math.nan)])
-    findings = [
-        {k: v if isinstance(v, str) else float(v) for k, v in attrs.asdict(finding).items()}
-        for finding in result.findings
-    ]
-    return {"size": synthetic.n, "findings": findings, "panels": list(result.panels)}
+        return _stored(result, synthetic.n)
+    except (Exception, SystemExit) as error:
+        return failed_result(synthetic.n, f"{type(error).__name__}: {error}")
+
+
+def failed_result(size: int, cause: str) -> dict[str, Any]:
+    """What is stored for a criterion that could not be computed."""
+    return {"size": size, "findings": [], "panels": [], "failure": cause}
+
+
+def _stored(result: CriterionResult, size: int) -> dict[str, Any]:
+    findings = [_plain(finding) for finding in result.findings]
+    # Panels that JSON cannot hold fail here, where that costs only this criterion.
+    panels = json.loads(json.dumps(list(result.panels)))
+    return {"size": size, "findings": findings, "panels": panels, "failure": ""}
+
+
+def _plain(finding: Finding) -> dict[str, str | float]:
+    fields = attrs.asdict(finding).items()
+    return {name: value if isinstance(value, str) else float(value) for name, value in fields}

@@ -226,7 +226,7 @@ class _Planner:
             study_manifest(self.resolver, self.records, metric_entries),
             scores=list(self.settings.scores),
             declared_null_values=self._null_values,
-            figures=data_figures(self.context.registry, self.scenarios),
+            figures=data_figures(self.resolver, self.scenarios),
             achieved={
                 generator.truth_key: {name: list(pair) for name, pair in achieved.items()}
                 for generator in self.generators

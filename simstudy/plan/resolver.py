@@ -17,12 +17,14 @@ from simstudy.interfaces.fitted import read_fitted, write_fitted
 from simstudy.monitor import Monitor
 from simstudy.plan.builder import Builder, TableSample
 from simstudy.plan.common_options import CommonOptions, Declaration, GeneratorOptions
+from simstudy.plan.draws import draw_table, learn_columns
 from simstudy.plan.entries import labelled, split_use
 from simstudy.plan.estimands import cell_estimands, declared_estimand, known_estimands
 from simstudy.plan.provenance import Provenance, Subject
 from simstudy.plan.scenario import CellEstimands, ResolvedEstimator, ResolvedGenerator
 from simstudy.plugins.content import digest
-from simstudy.plugins.lifting import FunctionGenerator
+from simstudy.plugins.isolation import Isolation
+from simstudy.plugins.lifting import FunctionGenerator, FunctionSampler
 from simstudy.results.folder import mark_ours
 from simstudy.spec.context import StudyContext
 from simstudy.streams import Streams
@@ -30,7 +32,6 @@ from simstudy.tables import Table
 
 T = TypeVar("T")
 Levels = Mapping[str, Any]
-_FIRST_DRAWS = 20
 
 
 class _ByLevels(Generic[T]):
@@ -73,6 +74,7 @@ class Resolver:
         folder: The results folder that keeps fitted generators, or None to keep none.
         monitor: Shows the progress of a fit.
         provenance: Gives the plugins their keys.
+        isolation: Makes the draws that planning needs from a user's generator.
         estimator_entries: The study's estimators as they were written, by label.
         known_estimands: The estimands that installed packages offer, by name.
         default_estimand: The estimand of an estimator that names none.
@@ -85,6 +87,7 @@ class Resolver:
         self.known_estimands = known_estimands(context.registry)
         self.default_estimand: Estimand = context.registry.manager.hook.simstudy_default_estimand()
         self.provenance = Provenance(context.fingerprints, context.study.seed, folder)
+        self.isolation = Isolation(context.sources, self.provenance.reach, context.study.timeout)
         self._generators = {label: _ByLevels[_Validated]() for label in context.study.generators}
         self._estimators = {k: _ByLevels[ResolvedEstimator]() for k in self.estimator_entries}
         self._base_samplers: dict[str, Sampler] = {}
@@ -217,7 +220,9 @@ class Resolver:
             generator = self._prepared(validated, sample.n)
             streams = generator.streams.child("table", purpose, sample.n)
             with generator.blame():
-                return generator.sampler.draw(sample.n, streams)[0]
+                return draw_table(
+                    generator.sampler, sample.n, streams, self.isolation, self.provenance
+                )
 
         name = digest(
             self.context.study.seed, validated.label, self._stream_name(validated), sample.n
@@ -251,7 +256,8 @@ class Resolver:
         with place.blame(f'generator "{label}"'), self.provenance.recording():
             if is_function:
                 sampler = generator.plugin.prepare(self)
-                _draw_once(sampler, n, streams.child(n))
+                assert isinstance(sampler, FunctionSampler)
+                learn_columns(sampler, n, streams.child(n), self.isolation)
             else:
                 sampler = generator.plugin.adapt(self._base(generator)[1])
         key = truth_key = digest(label, stream_name, generator.key)
@@ -281,19 +287,3 @@ class Resolver:
             generator.levels,
         )
         return generator.prepared[size]
-
-
-def _draw_once(sampler: Sampler, n: int | None, streams: Streams) -> None:
-    """Call a generator that is a function, which states its columns and truths in no other way."""
-    if n is None:
-        raise InputError('the study needs "sample_sizes"')
-    for replicate in range(1, _FIRST_DRAWS + 1):
-        try:
-            sampler.draw(n, streams.over([replicate]))
-            return
-        except InputError:
-            raise
-        except Exception as error:
-            failure = error
-    cause = f"it fails on each of its first {_FIRST_DRAWS} replicates: {failure!r}"
-    raise InputError(cause) from failure

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any
@@ -15,8 +15,13 @@ from simstudy.errors import InputError, Place, suggest, under
 from simstudy.expressions import Expression
 from simstudy.interfaces import Criterion, Estimand, Estimator, LawTruth, Sampler, Score, Truth
 from simstudy.plan.common_options import CommonOptions
+from simstudy.plugins.lifting import MixedTypesError
+from simstudy.processes.watchdog import renew_time_limit
 from simstudy.spec.study import Test
 from simstudy.streams import Streams
+
+#: A law is refused if more than half of this many first replicates are impossible to draw.
+_JUDGED_REPLICATES = 20
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -120,22 +125,52 @@ class ResolvedGenerator:
         return [*roles, *self.sampler.describe()]
 
     def draw(self, n: int, streams: Streams) -> Iterator[Batch | FailedDraw]:
-        """Blocks of data. If the sampler raises, replicates are drawn one by one to tell which."""
+        """Blocks of data. If the sampler raises, the block is halved until it is clear where.
+
+        A draw that is impossible, such as one with a probability above 1, fails its replicate.
+        If most are impossible, the fault is the law's, and `InputError` is raised.
+        """
+        outcome = self._attempt(n, streams)
+        if not isinstance(outcome, BaseException):
+            yield from outcome
+            return
+        if isinstance(outcome, InputError) and self._is_fault_of_law(outcome, n, streams):
+            with self.blame():
+                raise outcome
+        if len(streams) == 1:
+            status = FitStatus()
+            status.fail_with(0, outcome, "the generator failed: ")
+            yield FailedDraw(streams, status)
+            return
+        middle = len(streams) // 2
+        yield from self.draw(n, streams.over(streams.replicates[:middle]))
+        yield from self.draw(n, streams.over(streams.replicates[middle:]))
+
+    def _attempt(self, n: int, streams: Streams) -> Sequence[Batch] | BaseException:
+        """The sampler's blocks, or what it raised."""
+        renew_time_limit()
         try:
-            with self.blame(), np.errstate(all="ignore"):
-                batches = self.sampler.draw(n, streams)
-        except (InputError, KeyboardInterrupt):
+            with np.errstate(all="ignore"):
+                return self.sampler.draw(n, streams)
+        except KeyboardInterrupt:
             raise
         except BaseException as error:
-            if len(streams) == 1:
-                status = FitStatus()
-                status.fail_with(0, error, "the generator failed: ")
-                yield FailedDraw(streams, status)
-                return
-            for position in range(len(streams)):
-                yield from self.draw(n, streams.take([position]))
-        else:
-            yield from batches
+            return error
+
+    def _is_fault_of_law(self, error: InputError, n: int, streams: Streams) -> bool:
+        """It judges the first replicates, so that the answer is the same in every block."""
+        if isinstance(error, MixedTypesError):
+            return True
+        if (n, streams.key) not in self._mostly_impossible:
+            count = min(_JUDGED_REPLICATES, self.sampler.replicates or _JUDGED_REPLICATES)
+            attempts = (self._attempt(n, streams.over([r])) for r in range(1, count + 1))
+            impossible = sum(isinstance(attempt, InputError) for attempt in attempts)
+            self._mostly_impossible[n, streams.key] = impossible > count / 2
+        return self._mostly_impossible[n, streams.key]
+
+    @cached_property
+    def _mostly_impossible(self) -> dict[tuple[int, bytes], bool]:
+        return {}
 
 
 @attrs.frozen

@@ -169,6 +169,11 @@ def installed_source(module: str) -> ModuleSource | None:
     return _IMPORTER.sources.get(module)
 
 
+def installed_sources() -> Mapping[str, ModuleSource]:
+    """The source of every module that is served from memory, by name."""
+    return _IMPORTER.sources
+
+
 def load_files(paths: list[Path]) -> tuple[list[ModuleType], dict[str, ModuleSource]]:
     """Import plugin files. Gives their modules, and the source of all that they need."""
     plugin_files = {path: ModuleSource.read(path) for path in paths}

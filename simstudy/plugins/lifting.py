@@ -33,6 +33,7 @@ from simstudy.interfaces import (
     Value,
 )
 from simstudy.plugins.function_estimator import FunctionEstimator
+from simstudy.processes.watchdog import renew_time_limit
 from simstudy.streams import Streams, seed_globals
 
 _METRIC_RESAMPLES = 200
@@ -46,39 +47,56 @@ class FunctionGenerator(Generator):
     options: Mapping[str, Any]
 
     def prepare(self, context: PrepareContext) -> Sampler:
-        return _FunctionSampler(self)
+        return FunctionSampler(self)
 
 
-class _FunctionSampler(Sampler):
-    """Its columns and truths are known only from a draw, which the engine makes first.
+class MixedTypesError(InputError):
+    """A column's type differs by replicate. It stops the study, since no one replicate is wrong."""
+
+
+class FunctionSampler(Sampler):
+    """Calls a generator that is a function. Its first data set tells its columns and truths.
 
     No replicate is analysed as another type than the rest. A column that the first draw shows not
     to be binary never is, and one that it shows as binary must stay so.
+
+    Attributes:
+        function: `function(n, rng, **options)`, which returns a `Dataset`.
     """
 
     def __init__(self, generator: FunctionGenerator) -> None:
-        self._generator = generator
+        self.function = generator.function
+        self._options = generator.options
         self._schema: Schema | None = None
         self._truth_names: tuple[str, ...] = ()
 
+    def learn(self, schema: Schema, truth_names: tuple[str, ...]) -> None:
+        """Take note of the columns and truths of a data set, if it is the first."""
+        if self._schema is None:
+            self._schema = schema
+            self._truth_names = truth_names
+
     @property
     def schema(self) -> Schema:
+        """The columns of its first data set."""
         if self._schema is None:
             raise RuntimeError("a function's columns are known only after its first draw")
         return self._schema
 
     def draw(self, n: int, streams: Streams, purpose: str = "data") -> Sequence[Batch]:
-        own, datasets = streams.child(purpose), []
+        """Call the function for each replicate, with its stream and the global seeds set."""
+        for_purpose = streams.child(purpose)
+        datasets = []
         for position in range(len(streams)):
-            seed_globals(own.seed(position))
-            data = self._generator.function(n, own.generator(position), **self._generator.options)
+            seed_globals(for_purpose.seed(position))
+            data = self.function(n, for_purpose.generator(position), **self._options)
             if not isinstance(data, Dataset):
                 raise InputError(f"it returned a {type(data).__name__}, not a simstudy.Dataset")
             datasets.append(data)
         if self._schema is None:
             (first,) = stack(datasets[:1], streams.take([0]))
-            self._schema, self._truth_names = first.schema, tuple(first.truths)
-        columns = self._schema.columns
+            self.learn(first.schema, tuple(first.truths))
+        columns = self.schema.columns
         counts = [name for name, column in columns.items() if column.kind in ("integer", "real")]
         batches = stack(datasets, streams, counts)
         for batch in batches:
@@ -92,12 +110,14 @@ class _FunctionSampler(Sampler):
             if is_only_covariate or name not in self.schema.columns:
                 continue
             if self.schema.columns[name].kind == "binary" and column.kind != "binary":
-                raise InputError(
+                raise MixedTypesError(
                     f'"{name}" is only 0 and 1 in some data sets, and not in others; '
                     f'say that it is not binary, with Dataset(..., counts=["{name}"])'
                 )
 
     def truths(self) -> Mapping[str, Truth]:
+        """The truths that its first data set stated, which each replicate states anew."""
+
         def stated(name: str) -> Truth:
             return ReplicateTruth(lambda batch: Value(batch.truths.get(name, math.nan)))
 
@@ -121,14 +141,16 @@ class FunctionMetric(Metric):
             object.__setattr__(self, name, value)
 
     def compute(self, rows: Rows) -> Measure:
+        """The function's value, with its own Monte Carlo error or else the bootstrap's."""
         answer = self.function(rows, **self.options)
         if isinstance(answer, tuple):
             return Measure(float(answer[0]), float(answer[1]))
         rng = np.random.default_rng(0)
-        resampled = [
-            self.function(rows.take(rng.integers(len(rows), size=len(rows))), **self.options)
-            for _ in range(_METRIC_RESAMPLES)
-        ]
+        resampled = []
+        for _ in range(_METRIC_RESAMPLES):
+            renew_time_limit()
+            resample = rows.take(rng.integers(len(rows), size=len(rows)))
+            resampled.append(self.function(resample, **self.options))
         return Measure(float(answer), float(np.nanstd(resampled, ddof=1)))
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from simstudy.report.data import ReportData
-from simstudy.results.criteria import is_failed
+from simstudy.results.criteria import differs
 from simstudy.results.display import scenario_text
 from simstudy.results.failures import FailureGroup
 
@@ -53,6 +53,9 @@ def _summary_warnings(data: ReportData) -> Iterator[str]:
     if data.index.partial:
         yield partial_warning(data)
     yield from data.index.warnings
+    for result in data.criteria:
+        if result.failure:
+            yield f"{result.criterion} could not be computed for {result.subject}: {result.failure}"
     imprecise = sum(x.imprecise and x.settled for x in data.manifest.scenarios)
     if imprecise:
         yield f'{imprecise} scenario(s) reached "max" short of the precision asked.'
@@ -75,7 +78,7 @@ def _failed_fits(data: ReportData) -> Iterator[str]:
 
 def _failed_criteria(data: ReportData) -> Iterator[str]:
     for result in data.criteria:
-        failed = [x.column or x.statistic for x in result.findings if is_failed(x)]
+        failed = [x.column or x.statistic for x in result.findings if differs(x)]
         if failed:
             yield (
                 f"{result.subject} fails {result.criterion} with {result.size} "

@@ -13,7 +13,7 @@ import attrs
 from simstudy.interfaces import Finding
 from simstudy.report.alerts import listed
 from simstudy.report.data import Case, Performance, ReportData
-from simstudy.results.criteria import is_failed
+from simstudy.results.criteria import differs
 from simstudy.results.display import rounded
 
 #: The chance of calling any difference in a family of comparisons where there is none.
@@ -156,8 +156,9 @@ def _realism(data: ReportData) -> Iterator[str]:
     by_generator: dict[str, list[Finding]] = defaultdict(list)
     for result in data.criteria:
         by_generator[result.subject] += result.findings
+    incomplete = {result.subject for result in data.criteria if result.failure}
     for generator, its_findings in by_generator.items():
-        if not any(map(is_failed, its_findings)):
+        if generator not in incomplete and not any(map(differs, its_findings)):
             yield f"No criterion's test tells the rows of {generator} from genuine ones."
         for finding in its_findings:
             if finding.statistic == "auc":

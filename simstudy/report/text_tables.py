@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simstudy.report.data import Case, ReportData
-from simstudy.results.criteria import CRITERION_ALPHA, is_failed
+from simstudy.results.criteria import CRITERION_ALPHA, differs
 from simstudy.results.display import (
     Row,
     TextTable,
@@ -87,12 +87,15 @@ def criteria_table(data: ReportData) -> CaptionedTable:
     header = [*labels, "value", "genuine", "p_value", "p_adjusted", ""]
     body = []
     for result in data.criteria:
+        if result.failure:
+            row = [result.subject, result.criterion, str(result.size)]
+            body.append([*row, *[""] * (len(header) - len(row) - 1), "failed"])
         for finding in result.findings:
             numbers = (finding.value, finding.genuine, finding.p_value, finding.p_adjusted)
             row = [result.subject, result.criterion, str(result.size)]
             row += [finding.column, finding.statistic]
             row += [significant(number, 3) for number in numbers]
-            row.append("differs" if is_failed(finding) else "")
+            row.append("differs" if differs(finding) else "")
             body.append(row)
     caption = (
         f'"differs" marks an adjusted p-value under {CRITERION_ALPHA}. '

@@ -27,6 +27,7 @@ class CriterionRecord:
         size: How many synthetic rows were compared with genuine ones.
         findings: Its rows of `criteria.csv`.
         panels: The data of its figure, as in `CriterionResult`.
+        failure: Why it could not be computed, in which case it has no findings. Otherwise empty.
     """
 
     generator: str
@@ -35,6 +36,7 @@ class CriterionRecord:
     size: int
     findings: list[Finding]
     panels: list[dict[str, Any]]
+    failure: str = ""
 
     @classmethod
     def from_stored(cls, fields: Mapping[str, Any]) -> CriterionRecord:
@@ -49,6 +51,7 @@ class CriterionRecord:
                 for finding in fields["findings"]
             ],
             panels=fields["panels"],
+            failure=fields.get("failure", ""),
         )
 
     @property
@@ -62,8 +65,7 @@ def criterion_records(manifest: Manifest) -> list[CriterionRecord]:
     return [CriterionRecord.from_stored(fields) for fields in manifest.criteria]
 
 
-def is_failed(finding: Finding) -> bool:
-    """Whether its test tells synthetic rows from genuine ones, or it could not be computed."""
+def differs(finding: Finding) -> bool:
+    """Whether its test tells synthetic rows from genuine ones."""
     p_value = finding.p_value if math.isnan(finding.p_adjusted) else finding.p_adjusted
-    # A criterion that raises is stored as one finding, with the statistic "failed: <cause>".
-    return p_value < CRITERION_ALPHA or finding.statistic.startswith("failed")
+    return p_value < CRITERION_ALPHA

@@ -12,6 +12,7 @@ from simstudy.interfaces import Metric
 from simstudy.plugins.content import digest, environment
 from simstudy.results.folder import ESTIMATES
 from simstudy.results.index import DerivedIndex, holds_finished_results, manifest_key
+from simstudy.results.isolated_metrics import isolated
 from simstudy.results.manifest import FILE, Manifest
 from simstudy.results.replacement import replacing_results
 from simstudy.results.sharing import without_paths
@@ -71,8 +72,8 @@ def write_tables(
 
     The arguments are as in `derive`. `earlier` is the results folder that the fits came from.
     """
-    summariser = Summariser(manifest, store, metrics)
-    with np.errstate(all="ignore"):
+    with isolated(metrics, manifest) as isolated_metrics, np.errstate(all="ignore"):
+        summariser = Summariser(manifest, store, isolated_metrics)
         tables = summariser.run(folder / ESTIMATES)
     warnings = list(summariser.metric_warnings.values())
     warnings += summariser.empty_metrics.warnings(raised=summariser.metric_warnings)

@@ -7,6 +7,7 @@ from typing import Any
 
 FORMAT_VERSION = 2
 
+_FAILED_IN_VERSION_1 = "failed: "
 _INDEX_NAMES_SINCE_VERSION_1 = {
     "rows": "rows_key",
     "metrics": "metrics_key",
@@ -32,7 +33,17 @@ def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
     fields["figures"] = [{"name": "overlap", "caption": caption, "panels": fields.pop("overlap")}]
     fields["default_estimand"] = "ate"
     fields["null_values"] = {"risk_ratio": 1.0, "odds_ratio": 1.0}
+    fields["criteria"] = [_criterion_from_version_1(result) for result in fields["criteria"]]
     return fields
+
+
+def _criterion_from_version_1(result: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 stored a criterion that raised as one finding, named "failed: <cause>"."""
+    match result["findings"]:
+        case [{"statistic": str(name)}] if name.startswith(_FAILED_IN_VERSION_1):
+            cause = name.removeprefix(_FAILED_IN_VERSION_1) or "an exception with no message"
+            return result | {"findings": [], "failure": cause}
+    return result | {"failure": ""}
 
 
 def migrated_index(fields: dict[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from simstudy.data import BoolArray
 from simstudy.data.columns import COMPUTED, FIT, OK, TEXTS
-from simstudy.interfaces import Metric, Rows
+from simstudy.interfaces import Finding, Metric, Rows
 from simstudy.results.cells import cell_segments, successful
 from simstudy.results.comparisons import (
     LogRmse,
@@ -33,6 +33,9 @@ from simstudy.tables.atomic import replacing
 
 if TYPE_CHECKING:
     from simstudy.results.estimates_file import EstimatesFile
+
+#: It fills the one row of a criterion that failed.
+_NO_FINDING = Finding("", np.nan)
 
 
 class _Curve(NamedTuple):
@@ -65,7 +68,8 @@ class Summariser:
         self._example_keys: dict[str, Any] = {"generator": "", "n": 0}
         if manifest.scenarios:
             self._example_keys = manifest.scenarios[0].keys
-        self._tables = DerivedTables.empty(list(self._example_keys))
+        has_failed_criteria = any(result.failure for result in criterion_records(manifest))
+        self._tables = DerivedTables.empty(list(self._example_keys), has_failed_criteria)
         self._curves: dict[_Curve, list[LogRmse]] = defaultdict(list)
 
     def run(self, estimates_path: Path) -> DerivedTables:
@@ -180,6 +184,7 @@ class Summariser:
 
     def _add_criteria(self) -> None:
         for result in criterion_records(self._manifest):
+            findings = [_NO_FINDING] if result.failure else result.findings
             rows = [
                 (
                     result.criterion,
@@ -191,8 +196,9 @@ class Summariser:
                     finding.genuine,
                     result.size,
                     result.setting,
+                    result.failure,  # The table has this column only if some criterion failed.
                 )
-                for finding in result.findings
+                for finding in findings
             ]
             self._tables.criteria.add({"generator": result.generator}, rows)
 

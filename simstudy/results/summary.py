@@ -11,6 +11,7 @@ import numpy as np
 from simstudy.data import BoolArray
 from simstudy.interfaces import Measure, Metric, Rows
 from simstudy.interfaces.metric import mean_of
+from simstudy.plugins.isolation import CallError
 
 _NO_MEASURE = Measure(math.nan, math.nan)
 
@@ -98,8 +99,9 @@ def measure_all(
         used = len(usable)
         try:
             value, mcse = metric.compute(usable) if used >= metric.least else _NO_MEASURE
-        except Exception as error:  # A user's metric must not cost the rest of the summary.
+        except (Exception, SystemExit) as error:  # It must not cost the rest of the summary.
             value, mcse = _NO_MEASURE
-            warnings.setdefault(label, f'metric "{label}" failed, and is left empty: {error!r}')
+            cause = error.cause if isinstance(error, CallError) else repr(error)
+            warnings.setdefault(label, f'metric "{label}" failed, and is left empty: {cause}')
         measured.append((label, value, mcse, used, rows.failed))
     return measured

@@ -150,16 +150,17 @@ class DerivedTables(NamedTuple):
     criteria: DerivedTable
 
     @classmethod
-    def empty(cls, key_names: Sequence[str]) -> DerivedTables:
+    def empty(cls, key_names: Sequence[str], has_failed_criteria: bool = False) -> DerivedTables:
         """Tables with no rows, for scenarios that are named by these columns."""
         keys_but_n = [name for name in key_names if name != "n"]
+        criteria_columns = (*_CRITERIA, "failure") if has_failed_criteria else _CRITERIA
         return cls(
             DerivedTable("summary", key_names, SUMMARY),
             DerivedTable("summary_common", key_names, SUMMARY),
             DerivedTable("comparisons", key_names, _COMPARISONS),
             DerivedTable("convergence", keys_but_n, _CONVERGENCE),
             DerivedTable("adjustments", key_names, _ADJUSTMENTS),
-            DerivedTable("criteria", ["generator"], _CRITERIA),
+            DerivedTable("criteria", ["generator"], criteria_columns),
         )
 
     def file_names(self) -> list[str]:

@@ -6,16 +6,30 @@ import faulthandler
 import mmap
 import pickle
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 
 import attrs
 
+from simstudy.processes.memory import MemoryGauge
+
+#: The exit status of a worker that has run out of memory.
+OUT_OF_MEMORY = 112
 _ACTIVITY_FILE = "activity"
 _TRACE_FILE = "trace"
 _ACTIVITY_BYTES = 1 << 20
 _LONGEST_TRACE = 8000
+
+_RESTART_CLOCK: ContextVar[Callable[[], None] | None] = ContextVar("restart_clock", default=None)
+
+
+def renew_time_limit() -> None:
+    """Start the current time limit, if there is one, again: the next call of a plugin is due."""
+    if restart_clock := _RESTART_CLOCK.get():
+        restart_clock()
 
 
 class Watchdog:
@@ -28,6 +42,10 @@ class Watchdog:
     def limit(self, seconds: float | None) -> Iterator[None]:
         """End the worker if the code inside takes longer than this. None is no limit."""
         yield
+
+    def has_leaked(self) -> bool:
+        """Whether the worker's memory has grown too much since this was first asked."""
+        return False
 
 
 class FileWatchdog(Watchdog):
@@ -43,6 +61,7 @@ class FileWatchdog(Watchdog):
             file.truncate(_ACTIVITY_BYTES)
             self._activity = mmap.mmap(file.fileno(), _ACTIVITY_BYTES)
         self.mark(None)
+        self._memory = MemoryGauge()
 
     def mark(self, activity: object) -> None:
         """Record what the worker does from now on, as a small value that can be pickled."""
@@ -55,11 +74,20 @@ class FileWatchdog(Watchdog):
         if not seconds:
             yield
             return
-        faulthandler.dump_traceback_later(seconds, exit=True, file=self._trace)
+        start_clock = partial(
+            faulthandler.dump_traceback_later, seconds, exit=True, file=self._trace
+        )
+        token = _RESTART_CLOCK.set(start_clock)
+        start_clock()
         try:
             yield
         finally:
             faulthandler.cancel_dump_traceback_later()
+            _RESTART_CLOCK.reset(token)
+
+    def has_leaked(self) -> bool:
+        """Whether the worker's memory has grown too much since this was first asked."""
+        return self._memory.has_leaked()
 
 
 def forget_activity(folder: Path) -> None:
@@ -97,9 +125,12 @@ class WorkerExit:
         """Whether the time limit ended it, which `faulthandler` tells only by this heading."""
         return self.trace.startswith("Timeout")
 
-    @property
-    def cause(self) -> str:
-        """How the process ended, in words."""
+    def cause(self, timeout: float | None) -> str:
+        """How the process ended, in words. `timeout` is the limit that it was under."""
+        if self.timed_out and timeout:
+            return f"it took over {timeout:g} s"
+        if self.code == OUT_OF_MEMORY:
+            return "the process ran out of memory"
         if self.code >= 0:
             return f"the process exited with status {self.code}"
         names = {member.value: member.name for member in signal.Signals}
