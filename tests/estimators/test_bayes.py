@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
@@ -13,7 +14,7 @@ from simstudy.expressions import NUMPY
 from simstudy_plugins.bayes import modes, pareto
 from simstudy_plugins.bayes.ascent import maximise
 from simstudy_plugins.bayes.parameters import Parameter
-from tests.studies import assert_near, assert_same_rows, law, measure, on_table, run, study
+from tests.studies import ROOT, assert_near, assert_same_rows, law, measure, on_table, run, study
 
 COUNTS = pd.DataFrame({"count": [1, 0, 3, 2, 1]})
 A, B = 2 + 7, 1 + 5
@@ -91,6 +92,16 @@ def test_a_gaussian_posterior(size):
         rows = fit(frame, use, **model, **options)
         assert rows.estimate.tolist() == pytest.approx(mean, abs=1e-8)
         assert rows.se.tolist() == pytest.approx(spread, abs=1e-7)
+
+
+@pytest.mark.parametrize("family", ["mean_field", "full_rank"])
+def test_variational_fits_of_eight_schools_converge_and_are_the_same_in_any_block(family):
+    spec = yaml.safe_load((ROOT / "studies/eight_schools.yaml").read_text())
+    spec["estimators"] = {family: spec["estimators"][family] | {"importance_draws": 64}}
+    rows = run(spec, replicates=100).estimates
+    assert (rows.status == "ok").all()
+    assert rows.truth[rows.estimand == "log_tau"].max() > 5  # Such a posterior is a narrow ridge.
+    assert_same_rows(run(spec, replicates=7).estimates, rows[rows.replicate <= 7])
 
 
 def test_a_users_log_density():
@@ -340,8 +351,9 @@ def test_lbfgs_finds_the_top_of_each_quadratic(seed, size):
 
     points = np.zeros((3, size))
     with np.errstate(all="ignore"):
-        assert maximise(objective, points, *objective(points, np.arange(3))).all()
-    assert points == pytest.approx(tops, abs=1e-5)
+        slopes = maximise(objective, points, *objective(points, np.arange(3)), most_steps=200)
+    assert (slopes < 1e-9).all()
+    assert points == pytest.approx(tops, abs=1e-8)
 
 
 def test_the_default_k_hat_sees_a_heavy_tail():

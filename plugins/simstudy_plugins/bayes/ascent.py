@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.interfaces import BoolArray, FloatArray, IntArray
+from simstudy.interfaces import FloatArray, IntArray
 
 #: From points, `(k, size)`, and the k problems that they belong to, to values and gradients.
 Objective = Callable[[FloatArray, IntArray], tuple[FloatArray, FloatArray]]
@@ -15,11 +15,9 @@ Objective = Callable[[FloatArray, IntArray], tuple[FloatArray, FloatArray]]
 _MAX_HALVINGS = 50
 #: A value that falls by this fraction of itself has not fallen, but been rounded.
 _ROUNDING = 1e-13
-_MAX_STEPS = 1000
 _MEMORY = 8
-#: A search stops at the first of these gradients. If it sticks, the second is still accepted.
-_GRADIENT_TOLERANCE = 1e-6
-_ACCEPTED_GRADIENT = 1e-4
+#: A search stops when no element of its gradient is this large.
+GRADIENT_TOLERANCE = 1e-9
 #: The inverse Hessian is this times the identity until there is curvature to go by.
 _FIRST_SCALE = 0.7
 _LONGEST_STEP = 3
@@ -61,12 +59,16 @@ class _Update(NamedTuple):
 
 
 def maximise(
-    objective: Objective, points: FloatArray, values: FloatArray, gradients: FloatArray
-) -> BoolArray:
+    objective: Objective,
+    points: FloatArray,
+    values: FloatArray,
+    gradients: FloatArray,
+    most_steps: int,
+) -> FloatArray:
     """L-BFGS from `points`, `(problems, size)`, whose values and gradients are given.
 
-    It moves all three arrays to the maxima, and says which problems converged. Each problem has
-    its own memory, and stops by itself.
+    It moves all three arrays towards the maxima, and gives each problem's steepest slope at the
+    end. Each problem has its own memory, and stops by itself.
     """
 
     def value_at(trial_points: FloatArray, problems: IntArray) -> FloatArray:
@@ -76,8 +78,8 @@ def maximise(
 
     history: list[_Update] = []
     active = np.flatnonzero(values > -np.inf)
-    for _ in range(_MAX_STEPS):
-        active = active[np.abs(gradients[active]).max(axis=1) >= _GRADIENT_TOLERANCE]
+    for _ in range(most_steps):
+        active = active[np.abs(gradients[active]).max(axis=1) >= GRADIENT_TOLERANCE]
         if not len(active):
             break
         steps = _step(gradients[active], [_Update(s[active], y[active]) for s, y in history])
@@ -91,8 +93,7 @@ def maximise(
         active = active[fractions > 0]
         history.append(_Update(points - old_points, old_gradients - gradients))
         history = history[-_MEMORY:]
-    is_stationary: BoolArray = np.abs(gradients).max(axis=1) < _ACCEPTED_GRADIENT
-    return (values > -np.inf) & is_stationary
+    return np.where(values > -np.inf, np.abs(gradients).max(axis=1), np.inf)
 
 
 def _step(gradients: FloatArray, history: list[_Update]) -> FloatArray:

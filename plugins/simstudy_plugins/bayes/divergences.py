@@ -12,9 +12,10 @@ import attrs
 import numpy as np
 
 from simstudy.interfaces import BoolArray, FloatArray, IntArray
-from simstudy_plugins.bayes.ascent import maximise
+from simstudy_plugins.bayes.ascent import GRADIENT_TOLERANCE, maximise
 from simstudy_plugins.bayes.density import LogPosterior
 from simstudy_plugins.bayes.gaussian import Gaussians
+from simstudy_plugins.bayes.modes import covariance_factor
 from simstudy_plugins.bayes.points import draw_count, normal_points, normalised, whitened_points
 
 #: Draws for the evidence bound. A small model can afford more.
@@ -22,6 +23,11 @@ _BOUND_DRAWS = 128
 _SMALL_MODEL_BOUND_DRAWS = 256
 _SMALL_MODEL = 3
 _MAX_NARROWINGS = 30
+#: The search begins again after so many steps, in units that suit the place it has reached.
+_STEPS_PER_ROUND = 25
+_MAX_ROUNDS = 200
+#: A search that can go no further has converged if no slope is over this.
+_ACCEPTED_SLOPE = 1e-4
 
 _MOMENT_DRAWS = 2048
 #: Half of the proposal is this many times as wide as q, to reach the posterior's tails.
@@ -44,22 +50,44 @@ class _EvidenceBound:
 
         m = m0 + L0 shift
         L = L0 (diag(exp(log scales)) + terms)      for the full rank
-        L = diag(conditional_sd * exp(log scales))  for a mean field
+        L = diag(sd * exp(log scales))              for a mean field
     """
 
     posterior: LogPosterior
     positions: IntArray
     start: Gaussians
+    sd: FloatArray
     is_full_rank: bool
     normal: FloatArray
-    #: Each coordinate's standard deviation given the others. It is the mean-field optimum for a
-    #: Gaussian posterior.
-    conditional_sd: FloatArray = attrs.field(init=False)
 
-    @conditional_sd.default
-    def _conditional_sd(self) -> FloatArray:
-        root_precision: FloatArray = np.linalg.norm(np.linalg.inv(self.start.factor), axis=1)
-        return 1 / root_precision
+    def around(self, q: Gaussians, positions: IntArray) -> _EvidenceBound:
+        """The same bound with q as its start, and in units that suit it there."""
+        if not self.is_full_rank:
+            # A mean field's own factor knows nothing of the ridges along which its mean must move.
+            _, precision = self.posterior.gradient_and_precision(q.mean, positions)
+            factor, _ = covariance_factor(precision)
+            return attrs.evolve(self, positions=positions, start=Gaussians(q.mean, factor), sd=q.sd)
+        return attrs.evolve(self, positions=positions, start=q)
+
+    def climb(self) -> tuple[Gaussians, FloatArray, FloatArray]:
+        """One round of L-BFGS. Gives where it ends, the bound there, and its steepest slope."""
+        variational, searches = self.origin(), np.arange(len(self.positions))
+        _, log_scales, _ = self.split(variational)
+        values, gradients = self.value_and_gradient(variational, searches)
+        # The bound has no gradient while any draw lies outside the support.
+        for _ in range(_MAX_NARROWINGS):
+            too_wide = np.flatnonzero(values == -np.inf)
+            if not len(too_wide):
+                break
+            log_scales[too_wide] -= 1
+            values[too_wide], gradients[too_wide] = self.value_and_gradient(
+                variational[too_wide], too_wide
+            )
+
+        slopes = maximise(self.value_and_gradient, variational, values, gradients, _STEPS_PER_ROUND)
+        q = self.gaussians(variational, searches)
+        mean_log_p = values - log_scales.sum(axis=1)
+        return q, mean_log_p + q.log_volume, slopes
 
     def origin(self) -> FloatArray:
         """The variational parameters of each search's start."""
@@ -79,7 +107,7 @@ class _EvidenceBound:
         mean = start.mean + np.einsum("rij,rj->ri", start.factor, shift)
         triangle = np.exp(log_scales[:, :, None]) * np.eye(dimension)
         if not self.is_full_rank:
-            return Gaussians(mean, triangle * self.conditional_sd[searches][:, :, None])
+            return Gaussians(mean, triangle * self.sd[searches][:, :, None])
         rows, columns = np.tril_indices(dimension, -1)
         triangle[:, rows, columns] = terms
         return Gaussians(mean, start.factor @ triangle)
@@ -102,7 +130,7 @@ class _EvidenceBound:
             gradient = np.hstack([by_shift, by_log_scale, by_triangle[:, rows, columns]])
         else:
             by_sd = (scores * self.normal).mean(axis=1)
-            by_log_scale = 1 + by_sd * self.conditional_sd[searches] * np.exp(log_scales)
+            by_log_scale = 1 + by_sd * self.sd[searches] * np.exp(log_scales)
             gradient = np.hstack([by_shift, by_log_scale])
 
         bound = log_p.mean(axis=1) + log_scales.sum(axis=1)
@@ -120,25 +148,25 @@ def minimise_reverse_kl(
     count, dimension = start.mean.shape
     default_draws = _SMALL_MODEL_BOUND_DRAWS if dimension <= _SMALL_MODEL else _BOUND_DRAWS
     normal = whitened_points(draw_count(draws or default_draws, dimension), dimension)
-    bound = _EvidenceBound(posterior, positions, start, is_full_rank, normal)
+    # For a Gaussian posterior, these are the mean field's optimum.
+    conditional_sd = 1 / np.linalg.norm(np.linalg.inv(start.factor), axis=1)
+    bound = _EvidenceBound(posterior, positions, start, conditional_sd, is_full_rank, normal)
 
-    variational, searches = bound.origin(), np.arange(count)
-    _, log_scales, _ = bound.split(variational)
-    values, gradients = bound.value_and_gradient(variational, searches)
-    # The bound has no gradient while any draw lies outside the support.
-    for _ in range(_MAX_NARROWINGS):
-        too_wide = np.flatnonzero(values == -np.inf)
-        if not len(too_wide):
+    q, bounds = start.copy(), np.empty(count)
+    has_converged = np.zeros(count, dtype=bool)
+    active = np.arange(count)
+    for _ in range(_MAX_ROUNDS):
+        latest, bounds[active], slopes = bound.climb()
+        q.mean[active], q.factor[active] = latest.mean, latest.factor
+        # A slope that stays this low for a second round is as low as rounding lets it go.
+        is_low = slopes < _ACCEPTED_SLOPE
+        is_done = (slopes < GRADIENT_TOLERANCE) | (is_low & has_converged[active])
+        has_converged[active] = is_low
+        active = active[~is_done & np.isfinite(bounds[active])]
+        if not len(active):
             break
-        log_scales[too_wide] -= 1
-        values[too_wide], gradients[too_wide] = bound.value_and_gradient(
-            variational[too_wide], too_wide
-        )
-
-    has_converged = maximise(bound.value_and_gradient, variational, values, gradients)
-    q = bound.gaussians(variational, searches)
-    mean_log_p = values - log_scales.sum(axis=1)
-    return q, mean_log_p + q.log_volume, has_converged
+        bound = bound.around(q.take(active), positions[active])
+    return q, bounds, has_converged
 
 
 def minimise_forward_kl(

@@ -40,6 +40,23 @@ def posterior_modes(batch: Batch, model: Model, starts: int) -> Optima:
     return Optima(gaussians, log_densities, status, starts)
 
 
+def modes_by_mass(modes: Optima, fallback: FloatArray | None = None) -> Optima:
+    """The modes, scored by Laplace's estimate of their log mass, as places to integrate from.
+
+    A replicate with no regular mode gets a standard Gaussian, which stands at the point `fallback`
+    or else where its first search ended.
+    """
+    gaussians, status = modes.gaussians.copy(), modes.status.copy()
+    for first in range(0, len(modes.scores), modes.starts):
+        searches = range(first, first + modes.starts)
+        if modes.scores[first] > -np.inf and all(search in status.failures for search in searches):
+            gaussians.factor[first] = np.eye(gaussians.mean.shape[1])
+            if fallback is not None:
+                gaussians.mean[first] = fallback
+            del status.failures[first]
+    return Optima(gaussians, modes.scores + gaussians.log_volume, status, modes.starts)
+
+
 def starting_points(model: Model, count: int) -> FloatArray:
     """A central point, and then fixed draws from the prior: `(count, dimension)`."""
     centre = np.array([parameter.start for parameter, _ in model.elements.values()])
@@ -90,7 +107,7 @@ def _newton(
         if not len(active):
             break
         gradients, precision = posterior.gradient_and_precision(points[active], positions[active])
-        factors[active], is_definite[active] = _covariance_factor(precision)
+        factors[active], is_definite[active] = covariance_factor(precision)
         steps, is_last = _newton_steps(points[active], gradients, factors[active])
         has_converged[active] = is_last
         points[active[is_last]] += steps[is_last]
@@ -112,7 +129,7 @@ def _newton(
     return Gaussians(points, factors), values, status
 
 
-def _covariance_factor(precision: FloatArray) -> tuple[FloatArray, BoolArray]:
+def covariance_factor(precision: FloatArray) -> tuple[FloatArray, BoolArray]:
     """A factor of each inverse, and whether the precision was positive definite.
 
     Negative curvature is reversed, so that a Newton step always climbs.
