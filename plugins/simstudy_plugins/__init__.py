@@ -48,6 +48,7 @@ _TARGETS: dict[Kind, dict[str, str]] = {
         "regression": "estimators.regression:Regression",
         "modal": "bayes.approximations:Modal",
         "laplace": "bayes.approximations:Laplace",
+        "hmc": "bayes.hmc:Hmc",
         "variational": "bayes.approximations:Variational",
         "quadrature": "bayes.quadrature:Quadrature",
     },

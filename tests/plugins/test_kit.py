@@ -23,7 +23,7 @@ MODEL = {
     "likelihood": {"Y": "normal(b[0] + b[1] * A, 1)"},
     "estimand": "ate",
 }
-OPTIONS = dict.fromkeys(["modal", "laplace", "variational", "quadrature"], MODEL) | {
+OPTIONS = dict.fromkeys(["modal", "laplace", "variational", "quadrature", "hmc"], MODEL) | {
     "regression": {"estimand": "ate"}
 }
 

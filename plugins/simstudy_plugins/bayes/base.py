@@ -23,6 +23,7 @@ from simstudy.interfaces import (
     IntArray,
     Request,
     Schema,
+    Streams,
     suggest,
     under,
 )
@@ -49,12 +50,14 @@ class PosteriorFits:
         positions: These replicates' places in the block, `(replicates,)`.
         optima: Every search of the block.
         ranking: These replicates' rows of `optima.ranking()`, `(replicates, starts)`.
+        streams: The estimator's random streams, for the whole block.
     """
 
     posterior: LogPosterior
     positions: IntArray
     optima: Optima
     ranking: IntArray
+    streams: Streams
 
     @property
     def best(self) -> Gaussians:
@@ -103,7 +106,7 @@ class Bayesian(Estimator):
         status = posterior.check_data()
 
         modes = posterior_modes(batch, self.model, self.starts)
-        fits = _usable_fits(posterior, self.optimise(posterior, modes), status)
+        fits = _usable_fits(posterior, self.optimise(posterior, modes), status, request.streams)
         if not len(fits.positions):
             nothing = np.full(len(batch), np.nan)
             return {name: Estimates(nothing.copy(), status=status.copy()) for name in quantities}
@@ -187,14 +190,16 @@ class Bayesian(Estimator):
             import torch  # noqa: F401
 
 
-def _usable_fits(posterior: LogPosterior, optima: Optima, status: FitStatus) -> PosteriorFits:
+def _usable_fits(
+    posterior: LogPosterior, optima: Optima, status: FitStatus, streams: Streams
+) -> PosteriorFits:
     """Fail each replicate that has no optimum, by its first start's cause, and keep the rest."""
     ranking = optima.ranking()
     for position in np.flatnonzero(ranking[:, 0] < 0).tolist():
         cause = optima.status.failures.get(position * optima.starts, "no optimum was found")
         status.failures.setdefault(position, cause)
     positions = np.setdiff1d(np.arange(len(ranking)), list(status.failures))
-    return PosteriorFits(posterior, positions, optima, ranking[positions])
+    return PosteriorFits(posterior, positions, optima, ranking[positions], streams)
 
 
 def _optima_diagnostics(fits: PosteriorFits, quantity: Quantity) -> dict[str, FloatArray]:

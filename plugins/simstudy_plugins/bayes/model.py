@@ -155,6 +155,13 @@ class Model(OptionGroup):
         return tuple(name for name in schema.columns if name in used)
 
 
+def on_the_real_line(model: Model) -> Model:
+    """An integral does not depend on the representation, and is best taken with no boundary."""
+    bounded = {parameter.name for parameter in model.parameters if parameter.is_bounded}
+    kept = {name: scale for name, scale in model.representation.items() if name not in bounded}
+    return attrs.evolve(model, representation=kept)
+
+
 @lru_cache(maxsize=1024)
 def draw_of(expression: Expression) -> Draw:
     """The call, such as `normal(0, 1)`, that a prior or a likelihood must consist of."""

@@ -13,7 +13,8 @@ from simstudy.interfaces import BoolArray, FitStatus, FloatArray, InputError, In
 from simstudy_plugins.bayes.base import Approximation, Bayesian, PosteriorFits, Starts
 from simstudy_plugins.bayes.density import LogPosterior
 from simstudy_plugins.bayes.gaussian import Gaussians, Optima
-from simstudy_plugins.bayes.model import Model
+from simstudy_plugins.bayes.model import Model, on_the_real_line
+from simstudy_plugins.bayes.modes import modes_by_mass
 from simstudy_plugins.bayes.points import normalised, product_rule
 from simstudy_plugins.bayes.quantities import Quantity
 from simstudy_plugins.bayes.summaries import Summary, joined, weighted_summary
@@ -34,13 +35,6 @@ _LEAST_WEIGHT = 1e-18
 _NEGLIGIBLE_LOG_MASS = 30
 
 
-def _on_the_real_line(model: Model) -> Model:
-    """An integral does not depend on the representation, and a grid does best with no boundary."""
-    bounded = {parameter.name for parameter in model.parameters if parameter.is_bounded}
-    kept = {name: scale for name, scale in model.representation.items() if name not in bounded}
-    return attrs.evolve(model, representation=kept)
-
-
 @attrs.frozen(kw_only=True)
 class Quadrature(Bayesian):
     """The posterior on a grid: the near-exact reference, for up to three parameters.
@@ -52,22 +46,17 @@ class Quadrature(Bayesian):
         starts: How many points the search for modes starts from. Each mode gets its own grid.
     """
 
-    model: Model = attrs.field(converter=_on_the_real_line)
+    model: Model = attrs.field(converter=on_the_real_line)
     starts: Starts = 9
 
     def __attrs_post_init__(self) -> None:
         if self.model.dimension > max(_NODES):
-            raise InputError(f"quadrature takes at most {max(_NODES)} parameters", "priors")
+            cause = f"quadrature takes at most {max(_NODES)} parameters"
+            raise InputError(f'{cause}; use "hmc" for more', "priors")
 
     def optimise(self, posterior: LogPosterior, modes: Optima) -> Optima:
         """The modes, scored by Laplace's estimate of their log mass."""
-        gaussians, status = modes.gaussians.copy(), modes.status.copy()
-        # A mode only places a grid, so where none is regular the first search's end will do.
-        for first in range(0, len(modes.scores), self.starts):
-            if all(search in status.failures for search in range(first, first + self.starts)):
-                gaussians.factor[first] = np.eye(self.model.dimension)
-                del status.failures[first]
-        return Optima(gaussians, modes.scores + gaussians.log_volume, status, self.starts)
+        return modes_by_mass(modes)
 
     def approximate(
         self, fits: PosteriorFits, quantities: Mapping[str, Quantity], probabilities: FloatArray
