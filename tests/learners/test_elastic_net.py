@@ -105,3 +105,11 @@ assert _inverse_link.stats.cache_path is None
         "NUMBA_CACHE_DIR": str(tmp_path / "file" / "cache"),
     }
     subprocess.run([sys.executable, "-c", program], env=os.environ | nowhere_to_write, check=True)
+
+
+@pytest.mark.parametrize("n", [8, 200])
+def test_seventy_powers_of_one_column_can_be_fitted(n):
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        x = rng.random((n, 1)) ** np.arange(1, 71)
+        assert Lasso(penalty=1e-6).fit(x, x[:, 0], False, 0)(x) == pytest.approx(x[:, 0], abs=1e-4)

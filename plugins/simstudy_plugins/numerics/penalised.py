@@ -47,8 +47,9 @@ _SLOW_PROGRESS = 0.1
 #: A logit may move this far towards 0 in a step, which is too little to overshoot. Beyond
 #: `_FLAT_LOGIT` the deviance has no curvature, and it moves freely.
 _SAFE_MOVE, _FLAT_LOGIT = 1.5, 10.0
-#: The least squared pivot, which lets a term enter that the active ones determine.
-_LEAST_PIVOT = 1e-12
+#: Added to the Hessian's diagonal, so that terms may enter that the active ones determine. It
+#: changes the steps, and not the minimum.
+_JITTER = 1e-12
 #: A term whose standard deviation is this small beside its mean is constant but for rounding.
 _CONSTANT = 1e-13
 _NEAR_UNDERFLOW = 1e-200
@@ -334,6 +335,8 @@ def _minimise(data: _Data, fit: _Fit, alpha: float, penalty: float, tolerance: f
             return
         _take_step(data, fit, l1 > 0)
         _update_score(data, fit)
+        if not math.isfinite(fit.linear[0]):
+            break
     raise ArithmeticError("the penalised fit did not converge")
 
 
@@ -475,7 +478,7 @@ def _factor_row(fit: _Fit, row: int, l2: float) -> None:
         if column < row:
             lower[row, column] = entry / lower[column, column]
         else:
-            lower[row, row] = math.sqrt(max(entry + l2, _LEAST_PIVOT))
+            lower[row, row] = math.sqrt(max(entry + l2, 0.0) + _JITTER)
 
 
 @_compiled
