@@ -1,0 +1,237 @@
+"""Whatever a plugin's results came from, a change to it changes their key."""
+
+import os
+import sys
+
+import pytest
+
+import simstudy
+from simstudy.plugins.keys import libraries
+from tests.reuse.projects import NORMAL, REPLICATES, estimator_with
+from tests.studies import run, study
+
+pytestmark = pytest.mark.usefixtures("without_replays")
+
+LIBRARY = """
+import dataclasses, functools
+import attrs
+
+SHIFT = 100
+
+def plain():
+    return SHIFT
+
+@functools.lru_cache
+def cached():
+    return SHIFT
+
+def _closure(shift):
+    return lambda: shift
+
+closed = _closure(SHIFT)
+partial = functools.partial(min, SHIFT, 1000)
+
+def by_default(shift=SHIFT):
+    return shift
+
+@attrs.frozen
+class Model:
+    @property
+    def shift(self):
+        return SHIFT
+
+@dataclasses.dataclass
+class Settings:
+    shift: int
+
+settings = Settings(SHIFT)
+"""
+LAZY = """
+def lazy():
+    from method import core
+    return core.plain()
+"""
+
+
+@pytest.mark.parametrize(
+    ("setup", "shift"),
+    [
+        ("import method.core", "method.core.plain()"),
+        ("from method.core import SHIFT", "SHIFT"),
+        ("from method.core import cached", "cached()"),
+        ("from method.core import closed", "closed()"),
+        ("from method.core import partial", "partial()"),
+        ("from method.core import by_default", "by_default()"),
+        ("from method.core import Model", "Model().shift"),
+        ("from method.core import settings", "settings.shift"),
+        ("from method import core", "getattr(core, 'PLAIN'.lower())()"),
+        ("from method.core import plain", "globals()['PLAIN'.lower()]()"),
+        (LAZY, "lazy()"),
+        ("", "importlib.import_module('method.' + 'CORE'.lower()).plain()"),
+    ],
+)
+def test_an_edit_to_an_editable_library(project, setup, shift):
+    project.write("library/method/__init__.py", "")
+    project.write("library/method/core.py", LIBRARY)
+    project.write("study/mine.py", estimator_with(shift, setup))
+    project.study(["mine"])
+    project.run()
+    assert project.reused() == REPLICATES
+    project.edit("library/method/core.py", "100", "7")
+    project.assert_resumes_as_fresh()
+
+
+def test_an_edit_to_a_setting_that_the_file_makes(project):
+    setup = "import numpy as np\nnp.set_printoptions(precision=8)"
+    project.write("study/mine.py", estimator_with("0", setup))
+    project.study(["mine"])
+    project.run()
+    project.edit("study/mine.py", "precision=8", "precision=8, sign='-'")
+    assert project.reused() == 0
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_file_and_a_variable_that_a_fit_reads(project, monkeypatch, workers):
+    shift = "float((HERE / 'shift.txt').read_text()) + float(os.getenv('SHIFT', 0))"
+    project.write("study/mine.py", estimator_with(shift))
+    project.write("study/shift.txt", "1")
+    project.study(["mine", "mean"])
+    project.run(workers=workers)
+
+    project.write("study/shift.txt", "2")
+    project.assert_resumes_as_fresh()
+    assert (
+        'Reusing 6 of 12 fits.\n  refitting for estimator "mine": the file shift.txt'
+        in project.said
+    )
+
+    monkeypatch.setenv("SHIFT", "3")
+    project.assert_resumes_as_fresh()
+    assert "the environment variable SHIFT changed" in project.said
+
+    monkeypatch.delenv("SHIFT")
+    project.write("study/shift.txt", "1")
+    assert project.reused() == 2 * REPLICATES
+    assert type(os.environ) is os._Environ
+
+
+def test_a_file_that_a_cached_helper_reads_counts_for_all_its_callers(project):
+    setup = """
+    import functools
+
+    @functools.cache
+    def shift():
+        return float((HERE / "shift.txt").read_text())
+
+    @simstudy.estimator(estimand="mean")
+    def second(data):
+        return shift()
+    """
+    project.write("study/mine.py", estimator_with("shift()", setup))
+    project.write("study/shift.txt", "1")
+    project.study(["mine", "second"])
+    project.run()
+    project.write("study/shift.txt", "2")
+    assert project.reused() == 0
+
+
+def test_a_script_that_a_fit_starts(project):
+    shift = "float(subprocess.check_output([sys.executable, '-SE', HERE / 'other.py']))"
+    project.write("study/mine.py", estimator_with(shift, "import subprocess, sys"))
+    project.write("study/other.py", "print(1)")
+    project.study(["mine"], replicates=2)
+    project.run()
+    project.write("study/other.py", "print(2)")
+    assert project.reused() == 0
+
+
+def test_a_file_that_a_generator_or_a_criterion_reads(project):
+    project.write(
+        "study/mine.py",
+        """
+        import pathlib, simstudy
+        HERE = pathlib.Path(__file__).parent
+
+        @simstudy.generator
+        def shifted(n, rng):
+            mean = float((HERE / "mean.txt").read_text())
+            return simstudy.Dataset({"Y": rng.normal(mean, size=n)}, outcome="Y")
+
+        @simstudy.criterion
+        def stated(train, test, synthetic):
+            return float((HERE / "mean.txt").read_text())
+        """,
+    )
+    project.write("study/mean.txt", "1")
+    project.write("study/rows.csv", "Y\n" + "".join(f"{row**0.5}\n" for row in range(60)))
+    table = {"use": "bootstrap", "data": "rows.csv", "outcome": "Y", "holdout": 0.5}
+    project.study(["mean"], generators={"own": "shifted", "table": table}, criteria=["stated"])
+    project.run()
+    project.write("study/mean.txt", "2")
+    project.assert_resumes_as_fresh()
+    assert project.run().criteria.value.tolist() == [2]
+
+
+def test_a_library_under_another_import_name(project, monkeypatch):
+    project.write("study/mine.py", estimator_with("yaml.safe_load('1')", "import yaml"))
+    project.study(["mine", "mean"])
+    project.run()
+    release = libraries.release
+    upgraded = {"pyyaml": "99"}
+    monkeypatch.setattr(
+        "simstudy.plugins.keys.inputs.release", lambda x: upgraded.get(x.lower()) or release(x)
+    )
+    assert project.reused() == REPLICATES
+    assert "the library pyyaml changed" in project.said.lower()
+
+
+@pytest.mark.parametrize("read", ["file.read_text()", "(HERE / 'shift.txt').read_text()"])
+def test_a_file_that_is_edited_during_a_run_stops_it(project, read):
+    options = ", *, file: pathlib.Path = HERE / 'shift.txt'" if read.startswith("file") else ""
+    editor = """
+    @simstudy.hookimpl
+    def simstudy_study_progressed(done, total):
+        if done and (HERE / "edit").exists():
+            (HERE / "edit").unlink()
+            (HERE / "shift.txt").write_text("2")
+    """
+    plugin = estimator_with(f"float({read})", editor).replace("mine(data", "mine(data" + options)
+    project.write("study/mine.py", plugin)
+    project.write("study/shift.txt", "1")
+    project.write("study/edit", "")
+    project.study(["mine"], replicates=40)
+    with pytest.raises(simstudy.InputError, match=r"the file shift\.txt changed during the run"):
+        project.run()
+    project.write("study/shift.txt", "1")
+    project.assert_resumes_as_fresh()
+
+
+def test_workers_see_a_library_as_the_script_has_it(project):
+    project.write("library/helpers.py", "SHIFT = 1\ndef shift():\n    return SHIFT\n")
+    with project.new_session():
+        import helpers
+
+        def mine(data):
+            return helpers.shift()
+
+        helpers.SHIFT = 7
+        assert set(run(study(NORMAL, {"mine": mine}), workers=1).estimates.estimate) == {7}
+
+        project.edit("library/helpers.py", "return SHIFT", "return -SHIFT")
+        with pytest.raises(simstudy.InputError, match=r"helpers\.py has changed since it was"):
+            run(study(NORMAL, {"mine": mine}), workers=1)
+    assert "helpers" not in sys.modules
+
+
+@pytest.mark.parametrize("sizes", [[20, 40], [40, 20]])
+def test_a_functions_truths_may_depend_on_n(sizes):
+    def growing(n, rng):
+        truth = {f"m{j}": float(j) for j in range(n // 10)}
+        return simstudy.Dataset({"X": rng.normal(size=(n, n // 10))}, truth=truth)
+
+    def means(data):
+        return {f"m{j}": mean for j, mean in enumerate(data["X"].mean(axis=0))}
+
+    rows = run(study(growing, {"means": means}, n=sizes, replicates=3)).estimates
+    assert set(rows.status) == {"ok"}
+    assert rows.groupby("n").truth.apply(set).to_dict() == {20: {0, 1}, 40: {0, 1, 2, 3}}
