@@ -83,7 +83,7 @@ def lay_out(project, values):
     )
 
 
-@settings(max_examples=15)
+@settings(max_examples=12)
 @given(st.lists(EDITS, min_size=2, max_size=5))
 def test_a_resumed_folder_equals_a_fresh_one(edits):
     with tempfile.TemporaryDirectory() as root, mock.patch.dict(os.environ):

@@ -1,14 +1,19 @@
 """Whatever a plugin's results came from, a change to it changes their key."""
 
+import ast
+import io
 import os
+import re
 import sys
+import tokenize
 
 import pytest
 
 import simstudy
 from simstudy.plugins.keys import libraries
+from simstudy.plugins.keys.built_in import code_text
 from tests.reuse.projects import NORMAL, REPLICATES, estimator_with
-from tests.studies import run, study
+from tests.studies import ROOT, run, study
 
 pytestmark = pytest.mark.usefixtures("without_replays")
 
@@ -66,12 +71,15 @@ def lazy():
         ("from method.core import settings", "settings.shift"),
         ("from method import core", "getattr(core, 'PLAIN'.lower())()"),
         ("from method.core import plain", "globals()['PLAIN'.lower()]()"),
+        ("import method", "getattr(method, 'PLAIN'.lower())()"),
         (LAZY, "lazy()"),
         ("", "importlib.import_module('method.' + 'CORE'.lower()).plain()"),
     ],
 )
 def test_an_edit_to_an_editable_library(project, setup, shift):
-    project.write("library/method/__init__.py", "")
+    project.write(
+        "library/method/__init__.py", "from .core import plain" if "getattr" in shift else ""
+    )
     project.write("library/method/core.py", LIBRARY)
     project.write("study/mine.py", estimator_with(shift, setup))
     project.study(["mine"])
@@ -235,3 +243,24 @@ def test_a_functions_truths_may_depend_on_n(sizes):
     rows = run(study(growing, {"means": means}, n=sizes, replicates=3)).estimates
     assert set(rows.status) == {"ok"}
     assert rows.groupby("n").truth.apply(set).to_dict() == {20: {0, 1}, 40: {0, 1, 2, 3}}
+
+
+def test_only_comments_and_docstrings_are_left_out_of_simstudys_own_source():
+    def characters(lines):
+        return re.findall(r"\S", "".join(lines))
+
+    for file in [*ROOT.glob("simstudy/**/*.py"), *ROOT.glob("plugins/simstudy_plugins/**/*.py")]:
+        text = file.read_text(encoding="utf-8")
+        docstring_lines = {
+            line
+            for node in ast.walk(ast.parse(text))
+            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+            for line in range(node.lineno, node.end_lineno + 1)
+        }
+        code = [
+            token.string
+            for token in tokenize.generate_tokens(io.StringIO(text).readline)
+            if token.type != tokenize.COMMENT and token.start[0] not in docstring_lines
+        ]
+        kept = iter(characters(code_text(file)))
+        assert all(character in kept for character in characters(code)), file

@@ -13,12 +13,14 @@ from tests.reuse.projects import REPLICATES, Project, estimator_with
 from tests.studies import ROOT, study
 
 PLUGINS = """
-import logging, threading
+import logging, os, tempfile, threading, time
 from random import gauss
 from scipy.stats import norm
 from simstudy import estimator as method
 
 LOG, LOCK = logging.getLogger("mine"), threading.Lock()
+START = time.time()
+SCRATCH = os.path.join(tempfile.gettempdir(), str(START))
 
 class Mean:
     def of(self, values):
@@ -31,7 +33,7 @@ class Mean:
 def mine(data):
     # A coment.
     with LOCK:
-        LOG.debug("fitting")
+        LOG.debug("fitting in %s", SCRATCH)
         return Mean().of(data.outcome) + norm.cdf(gauss(0, 1))
 
 @method(estimand="mean")
@@ -43,7 +45,7 @@ def other(data):
 @pytest.mark.parametrize(
     ("old", "new", "refitted"),
     [
-        ("coment", "comment\n\n\n", 0),
+        ("coment.", "comment.\n\n\n", 0),
         ("import logging", '"""My methods."""\n\nimport json\nimport logging', 0),
         ("def mine(data):", 'def mine(data):\n    """The mean."""', 0),
         ("class Mean:", 'class Mean:\n    """The mean."""', 0),
@@ -152,7 +154,10 @@ def test_edits_to_simstudy_itself(project):
     copy = project.root / "copy"
     shutil.copytree(ROOT / "simstudy", copy / "simstudy")
     shutil.copytree(ROOT / "plugins/simstudy_plugins", copy / "simstudy_plugins")
-    project.write("study.yaml", yaml.safe_dump(study(estimators=["ols", "difference_in_means"])))
+    project.write(
+        "study.yaml",
+        yaml.safe_dump(study(estimators=["ols", "ipw"]), sort_keys=False),
+    )
 
     def after_adding(text, *files):
         for file in files:

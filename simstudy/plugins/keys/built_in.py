@@ -28,13 +28,14 @@ _COMPUTES_NOTHING = (
     "plan/figures.py",
     "plan/manifest.py",
     "plugins/docstrings.py",
+    "processes",
     "report",
     "results",
     "tables/export.py",
     "tables/spreadsheet.py",
     "testing.py",
 )
-_DOCSTRING = re.compile(r'(\A\s*|:\n\s*)r?""".*?"""', re.DOTALL)
+_DOCSTRING = re.compile(r'((?:\A|:(?:  #.*)?\n)(?: *(?:#.*)?\n)* *)r?"""(?s:.*?)"""')
 #: A comment on a line of its own, or after code that has no string in which `#` could stand.
 _COMMENT = re.compile(r"""^([^#"'\n]*)#.*""", re.MULTILINE)
 _IMPORT = re.compile(r"^ *(?:from ([\w.]+) )?import (\([^)]*\)|.*)", re.MULTILINE)
@@ -53,7 +54,9 @@ def engine() -> str:
     root = _folder(CORE)
     files = {file.relative_to(root).as_posix(): file for file in root.rglob("*.py")}
     computing = [name for name in sorted(files) if not name.startswith(_COMPUTES_NOTHING)]
-    return digest([_code(files[name]) for name in computing], version("numpy"), version("scipy"))
+    return digest(
+        [code_text(files[name]) for name in computing], version("numpy"), version("scipy")
+    )
 
 
 @cache
@@ -95,7 +98,7 @@ def _file_of(module: str) -> Path | None:
 
 
 @cache
-def _code(file: Path) -> str:
+def code_text(file: Path) -> str:
     """A file's text without its docstrings, comments and blank lines."""
     text = _COMMENT.sub(r"\1", _DOCSTRING.sub(r"\1", file.read_text(encoding="utf-8")))
     return "\n".join(filter(None, map(str.rstrip, text.split("\n"))))
@@ -103,14 +106,14 @@ def _code(file: Path) -> str:
 
 @cache
 def _code_digest(file: Path) -> str:
-    return digest(_code(file))
+    return digest(code_text(file))
 
 
 @cache
 def _imports(file: Path) -> set[str]:
     """All that a file imports, inside its functions too. `from a import b` gives `a` and `a.b`."""
     names = set()
-    for package, listed in _IMPORT.findall(_code(file)):
+    for package, listed in _IMPORT.findall(code_text(file)):
         for name in re.findall(r"[\w.]+", listed):
             names |= {package, f"{package}.{name}"} if package else {name}
     return names

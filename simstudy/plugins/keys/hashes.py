@@ -1,20 +1,15 @@
-"""Hashes of plain values, of files and of Python code."""
+"""Hashes of plain values, of files and of Python source."""
 
 from __future__ import annotations
 
 import ast
-import dis
 import hashlib
 import importlib.util
-import itertools
-from collections.abc import Collection, Iterator
-from functools import cache, lru_cache
+from collections.abc import Collection
+from functools import cache
 from pathlib import Path
-from types import CodeType
 
 _CHUNK_BYTES = 1 << 20
-#: The compiler adds these for the sake of line numbers and of long arguments.
-_PADDING = ("NOP", "EXTENDED_ARG")
 
 
 def digest(*parts: object) -> str:
@@ -87,57 +82,3 @@ def tree_digest(tree: ast.Module, left_out: Collection[str] = ()) -> str:
 def is_docstring(statement: ast.stmt) -> bool:
     """Whether a statement is a lone constant, which does nothing."""
     return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
-
-
-def nested_code(code: CodeType) -> Iterator[CodeType]:
-    """Compiled code, and that of all the functions and classes that it defines."""
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from nested_code(constant)
-
-
-def code_digest(code: CodeType) -> str:
-    """A hash of what compiled code does, whatever its file, lines, layout and docstrings.
-
-    It serves where there is no source to read, as in a notebook.
-    """
-    steps = instructions(code)
-    offsets = [step.offset for step in steps]
-
-    def position(offset: int) -> int:
-        return sum(earlier < offset for earlier in offsets)
-
-    actions = []
-    for step in steps:
-        argument = position(step.argval) if step.opcode in dis.hasjrel else _argument(code, step)
-        actions.append((step.opname, argument))
-    handlers = [
-        (position(entry.start), position(entry.end), position(entry.target))
-        for entry in dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
-    ]
-    counts = code.co_posonlyargcount, code.co_argcount, code.co_kwonlyargcount
-    return digest(actions, handlers, counts, code.co_varnames)
-
-
-@lru_cache(maxsize=1024)
-def instructions(code: CodeType) -> list[dis.Instruction]:
-    """The instructions of compiled code, without padding or the docstring of a class."""
-    steps = [step for step in dis.get_instructions(code) if step.opname not in _PADDING]
-    docstring = set()
-    for load, store in itertools.pairwise(steps):
-        if store.opname == "STORE_NAME" and store.argval in ("__doc__", "__firstlineno__"):
-            docstring |= {load.offset, store.offset}
-    return [step for step in steps if step.offset not in docstring]
-
-
-def _argument(code: CodeType, step: dis.Instruction) -> object:
-    """An instruction's argument by its value, since a docstring shifts the constants' places."""
-    if step.opcode not in dis.hasconst or step.arg is None:
-        return step.argval
-    constant = code.co_consts[step.arg]
-    if isinstance(constant, CodeType):
-        return code_digest(constant)
-    if isinstance(constant, frozenset):
-        return sorted(map(repr, constant))
-    return repr(constant)

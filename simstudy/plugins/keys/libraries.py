@@ -5,11 +5,10 @@ from __future__ import annotations
 import hashlib
 import importlib.util
 import re
-import site
 import sys
 import sysconfig
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from importlib import metadata
 from pathlib import Path
 
@@ -26,13 +25,15 @@ _REQUIREMENT_NAME = re.compile(r"[\w.-]+")
 
 @cache
 def _library_folders() -> tuple[Path, ...]:
-    standard = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
-    return tuple(map(Path, {*standard, *site.getsitepackages(), site.getusersitepackages()}))
+    return tuple(Path(sysconfig.get_path(name)) for name in ("stdlib", "platstdlib", "purelib"))
 
 
+@lru_cache(maxsize=4096)
 def is_library_file(file: str) -> bool:
     """Whether a file came with Python or was installed. An editable install's was not."""
-    return any(Path(file).is_relative_to(folder) for folder in _library_folders())
+    path = Path(file)
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return is_installed or any(path.is_relative_to(folder) for folder in _library_folders())
 
 
 def location(package: str) -> str | None:

@@ -16,7 +16,7 @@ from types import ModuleType
 import attrs
 
 from simstudy.errors import InputError
-from simstudy.plugins.keys.hashes import code_digest, nested_code
+from simstudy.plugins.keys.bytecode import code_digest, nested_code
 from simstudy.plugins.keys.reach import Name, Reach, follow
 
 

@@ -18,6 +18,7 @@ import os
 import random
 import sys
 from collections.abc import Collection, Iterable, Mapping
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
@@ -27,23 +28,26 @@ import numpy as np
 
 from simstudy.plugins.files import imported_names, installed_source
 from simstudy.plugins.keys.built_in import BUILT_INS, CORE, built_in_code
+from simstudy.plugins.keys.bytecode import code_digest, globals_in, imports_in, names_in
 from simstudy.plugins.keys.hashes import (
-    code_digest,
     file_digest,
-    instructions,
-    is_docstring,
-    nested_code,
-    source_tree,
     tree_digest,
 )
-from simstudy.plugins.keys.libraries import is_library_file, libraries_behind, location
+from simstudy.plugins.keys.libraries import (
+    IMPORT_NAMES,
+    is_library_file,
+    libraries_behind,
+    location,
+)
+from simstudy.plugins.keys.statements import TopStatements, names_read_by, tree_of
 
 #: A module's name, and the qualified name of something in it.
 Name = tuple[str, str]
 
 _PLAIN = {type(None), bool, int, float, complex, str, bytes}
-#: With these, code can reach any global without naming it.
-_REFLECTION = {"globals", "eval", "exec"}
+#: With these, code can reach a module's variable without naming it.
+_READS_ANY_GLOBAL = {"globals", "eval", "exec"}
+_READS_ANY_ATTRIBUTE = {"getattr", "vars", "__dict__"}
 #: What Python and its libraries keep in a class or on a function for their own use.
 _BOOKKEEPING = {
     "__annotations__", "__attrs_attrs__", "__attrs_props__", "__dict__", "__doc__", "__file__",
@@ -102,7 +106,7 @@ class _Walk:
         self._hash = hashlib.sha256()
         #: Each object's number, by its identity. To hold the object keeps that from being reused.
         self._visited: dict[int, tuple[int, object]] = {}
-        self._set_up: set[str] = set()
+        self._top_statements: dict[str, TopStatements] = {}
 
     def run(self, root: object) -> str:
         waiting = [root]
@@ -173,8 +177,8 @@ class _Walk:
             else:
                 reduced = value.__reduce_ex__(_PICKLE_PROTOCOL)
             if isinstance(reduced, str):
-                self._library(getattr(value, "__module__", None) or kind.__module__)
-                return [kind, reduced]
+                module = getattr(value, "__module__", None) or kind.__module__
+                return [kind, reduced, self._compiled(module) or self._library(module)]
             parts: tuple[Any, ...] = reduced
             construction, items = parts[:3], parts[3:5]
             return [*construction, *(list(iterator or []) for iterator in items)]
@@ -184,7 +188,8 @@ class _Walk:
     def _class(self, cls: type) -> list[object]:
         if not self._is_users(cls.__module__):
             return [cls.__module__, cls.__qualname__, self._library(cls.__module__)]
-        return [cls.__name__, cls.__bases__, _without_bookkeeping(vars(cls))]
+        members = _without_bookkeeping(vars(cls))
+        return [cls.__name__, cls.__bases__, members, self._compiled(cls.__module__)]
 
     def _function(self, function: FunctionType) -> list[object]:
         code, module = function.__code__, function.__globals__.get("__name__") or "__main__"
@@ -210,40 +215,66 @@ class _Walk:
     def _named(self, function: FunctionType, module: str) -> list[object]:
         """The globals and modules that a function names, and what it names in those modules."""
         code, namespace = function.__code__, function.__globals__
-        names = _names_in(code)
+        names, global_names = names_in(code), globals_in(code)
         if "frame" in names:  # `Dataset.frame` imports pandas on the plugin's behalf.
             self._library("pandas")
-        global_names = _globals_in(code)
-        named: list[object] = [self._module_setup(module)]
-        if global_names & _REFLECTION:
+        if global_names & _READS_ANY_GLOBAL:
             global_names |= names
-            named.append(sys.modules.get(module))
+            if module != "__main__":  # A script's function takes only those it names to a worker.
+                global_names |= _unnamed(namespace)
 
-        values = {x: namespace[x] for x in sorted(global_names - _BOOKKEEPING) if x in namespace}
+        values = self._values(module, namespace, global_names)
         if "<" not in code.co_qualname:  # Any other function takes its globals to a worker.
             self._note_values(module, values)
         imported = self._imported(code, namespace.get("__package__") or "")
-        modules = [*values.values(), *imported, *_closure(function)]
-        return [*named, values, imported, self._attributes(modules, names)]
+        attributes = self._attributes([*values.values(), *imported, *_closure(function)], names)
+        return [self._top(module).setup, values, imported, attributes]
 
     def _attributes(self, values: Iterable[object], names: set[str]) -> list[object]:
         """The attributes of these names in the modules among `values`, and in their submodules."""
         attributes: list[object] = []
         modules = [value for value in values if isinstance(value, ModuleType)]
         for module in modules:
-            if self._is_users(module.__name__) or module.__name__.startswith(BUILT_INS):
-                namespace = vars(module)
+            name, namespace = module.__name__, vars(module)
+            if self._is_users(name):
+                unnamed = _unnamed(namespace) if names & _READS_ANY_ATTRIBUTE else set()
+                named = self._values(name, namespace, names | unnamed)
+                self._note_values(name, named)
+            elif name.startswith(BUILT_INS):
                 named = {x: namespace[x] for x in sorted(names - _BOOKKEEPING) if x in namespace}
-                self._note_values(module.__name__, named)
-                attributes.append(named)
-                inner = [value for value in named.values() if isinstance(value, ModuleType)]
-                modules += [submodule for submodule in inner if submodule not in modules]
+            else:
+                continue
+            attributes.append(named)
+            inner = [value for value in named.values() if isinstance(value, ModuleType)]
+            modules += [submodule for submodule in inner if submodule not in modules]
         return attributes
+
+    def _values(
+        self, module: str, namespace: Mapping[str, object], names: set[str]
+    ) -> dict[str, object]:
+        """A module's variables of these names. One that varies is its statement and its inputs."""
+        varying = self._top(module).varying
+        values: dict[str, object] = {}
+        waiting = sorted(names - _BOOKKEEPING)
+        for name in waiting:
+            if name in values or name not in namespace:
+                continue
+            if name in varying:
+                values[name] = ast.dump(varying[name])
+                waiting += sorted(names_read_by(varying[name]) - _BOOKKEEPING)
+            else:
+                values[name] = namespace[name]
+        return values
+
+    def _top(self, module: str) -> TopStatements:
+        if module not in self._top_statements:
+            self._top_statements[module] = TopStatements(module)
+        return self._top_statements[module]
 
     def _imported(self, code: CodeType, package: str) -> list[object]:
         """The user's modules that a function imports when it is called, which are imported now."""
         modules: list[object] = []
-        for name in dict.fromkeys(_imports_in(code, package)):
+        for name in dict.fromkeys(imports_in(code, package)):
             if self._is_users(name) or name.startswith(BUILT_INS):
                 # It may be no module at all, and a real failure is for the fit to report.
                 with contextlib.suppress(Exception, SystemExit):
@@ -257,22 +288,19 @@ class _Walk:
         name = module.__name__
         if not self._is_users(name):
             return [name, self._library(name)]
-        tree = _tree_of(name)
+        tree = tree_of(name)
         if tree is None:
             file = Path(vars(module).get("__file__") or "")
             return [file_digest(file) if file.is_file() else None]
         self._libraries_imported_by(tree)
         return [tree_digest(tree, left_out=_plugin_names(vars(module)))]
 
-    def _module_setup(self, module: str) -> list[str]:
-        """A module's statements that act on something, such as `numpy.seterr(all="raise")`."""
-        if module in self._set_up or module == "__main__":
-            return []
-        self._set_up.add(module)
-        tree = _tree_of(module)
-        if tree is None:
-            return []
-        return [ast.dump(statement) for statement in tree.body if _is_setup(statement)]
+    def _compiled(self, module: str) -> ModuleType | None:
+        """A user's module, if it is compiled, so that only its file tells what its code does."""
+        imported = sys.modules.get(module)
+        file = getattr(imported, "__file__", None) or ""
+        is_compiled = file.endswith(tuple(EXTENSION_SUFFIXES))
+        return imported if is_compiled and self._is_users(module) else None
 
     def _libraries_imported_by(self, tree: ast.Module) -> None:
         for name in imported_names(tree):
@@ -281,7 +309,8 @@ class _Walk:
 
     def _note_values(self, module: str, values: Mapping[str, object]) -> None:
         if module != "__main__" and self._is_users(module) and not installed_source(module):
-            self.reach.module_values |= {(module, name): value for name, value in values.items()}
+            for name in values.keys() - self._top(module).varying.keys():
+                self.reach.module_values[module, name] = values[name]
 
     def _is_users(self, module: str) -> bool:
         package = module.partition(".")[0]
@@ -289,7 +318,7 @@ class _Walk:
             return False
         if package == "__main__" or package in self._packages or installed_source(package):
             return True
-        if package in sys.stdlib_module_names:
+        if package in sys.stdlib_module_names or package in IMPORT_NAMES.values():
             return False
         place = location(package)
         return place is None or not is_library_file(place)
@@ -320,6 +349,11 @@ def _plugin_names(namespace: Mapping[str, object]) -> list[str]:
     ]
 
 
+def _unnamed(namespace: Mapping[str, object]) -> set[str]:
+    """What counts of a module whose variables are looked up by computed names."""
+    return {name for name in namespace if not name.startswith("__")} - {*_plugin_names(namespace)}
+
+
 def _without_bookkeeping(namespace: Mapping[str, object]) -> dict[str, object]:
     return {name: value for name, value in namespace.items() if name not in _BOOKKEEPING}
 
@@ -330,47 +364,3 @@ def _closure(function: FunctionType) -> list[object]:
         with contextlib.suppress(ValueError):  # Its variable has not been assigned.
             values.append(cell.cell_contents)
     return values
-
-
-def _names_in(code: CodeType) -> set[str]:
-    """All the names that code mentions, as a variable, an attribute or text."""
-    steps = [step for inner in nested_code(code) for step in instructions(inner)]
-    return {step.argval for step in steps if isinstance(step.argval, str)}
-
-
-def _globals_in(code: CodeType) -> set[str]:
-    steps = [step for inner in nested_code(code) for step in instructions(inner)]
-    return {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-
-
-def _imports_in(code: CodeType, package: str) -> list[str]:
-    """The modules that the `import` statements in some code may name, with their parents."""
-    names = []
-    for inner in nested_code(code):
-        steps = instructions(inner)
-        for dots, taken, step in zip(steps, steps[1:], steps[2:]):
-            if step.opname != "IMPORT_NAME" or (dots.argval and not package):
-                continue
-            module = importlib.util.resolve_name("." * dots.argval + step.argval, package)
-            names += [module.partition(".")[0], module]
-            names += [f"{module}.{name}" for name in taken.argval or ()]
-    return names
-
-
-def _tree_of(module: str) -> ast.Module | None:
-    """The syntax tree of an imported module, or None if it has no source that can be read."""
-    if source := installed_source(module):
-        return source.tree()
-    file = getattr(sys.modules.get(module), "__file__", None) or ""
-    if not file.endswith(".py"):
-        return None
-    try:
-        return source_tree(Path(file))
-    except (OSError, SyntaxError, UnicodeError):  # It was changed after it was imported.
-        return None
-
-
-def _is_setup(statement: ast.stmt) -> bool:
-    if isinstance(statement, ast.Assign):
-        return any(isinstance(target, ast.Attribute) for target in statement.targets)
-    return isinstance(statement, ast.Expr) and not is_docstring(statement)

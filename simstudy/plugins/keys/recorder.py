@@ -124,7 +124,7 @@ class Recorder:
                     self._reads.written.add(path.absolute())
                 elif is_direct or path.suffix not in (".py", ".pyc"):  # Not for a traceback.
                     yield from self._file_inputs(path)
-            case "sqlite3.connect", [name]:
+            case "sqlite3.connect" | "ctypes.dlopen", [str() | os.PathLike() as name]:
                 yield from self._file_inputs(Path(os.fsdecode(name)))
             case "subprocess.Popen", [_, [*words], folder, _]:
                 for word in words:  # Such as a script and its data.
@@ -173,7 +173,7 @@ def _function_name(frame: FrameType) -> Name:
 
 
 _RECORDERS: list[Recorder] = []
-_EVENTS = frozenset(["open", "exec", "sqlite3.connect", "subprocess.Popen"])
+_EVENTS = frozenset(["open", "exec", "sqlite3.connect", "ctypes.dlopen", "subprocess.Popen"])
 
 
 @cache
