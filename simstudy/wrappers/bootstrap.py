@@ -112,7 +112,11 @@ def _resamples(data: Batch, count: int, as_weights: bool) -> Iterator[Batch]:
     streams = data.streams.child("resamples", data.streams.replicates[0])
     if "cluster" in data.schema.roles:
         for number in range(count):
-            yield resample_clusters(data, None, streams.over([number]))
+            resample = resample_clusters(data, None, streams.over([number]))
+            # Weights tell the estimator that its errors are not wanted.
+            yield (
+                attrs.evolve(resample, weights=np.ones(resample.shape)) if as_weights else resample
+            )
         return
     rng, n = streams.generator(), data.n
     if data.origins is None:
