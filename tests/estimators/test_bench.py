@@ -12,6 +12,8 @@ import simstudy
 from simstudy.spec.yaml_file import read_yaml
 from tests.studies import NHEFS, ROOT, assert_near, law, measure, on_table, run, study
 
+EVERY = ["W", "G", "B", "C"]
+
 
 @pytest.fixture(scope="module")
 def frame():
@@ -59,8 +61,15 @@ def test_entropy_balancing_solves_its_dual(frame):
     weights = np.exp(gaps @ optimize.root(lambda b: gaps.T @ np.exp(gaps @ b), [0, 0], tol=1e-13).x)
     entry = {"use": "entropy_balancing", "estimand": "att", "terms": ["W", "W**2"]}
     expected = frame.Y[frame.A == 1].mean() - np.average(y, weights=weights)
-    assert on_table(frame, {"e": entry}).estimate.item() == pytest.approx(expected, abs=1e-8)
-    assert "overlap" in on_table(frame.assign(W=frame.W + 9 * frame.A), {"e": entry}).message.item()
+    assert on_table(frame, {"e": entry}, covariates=["W"]).estimate.item() == pytest.approx(
+        expected, abs=1e-8
+    )
+    assert (
+        "overlap"
+        in on_table(
+            frame.assign(W=frame.W + 9 * frame.A), {"e": entry}, covariates=["W"]
+        ).message.item()
+    )
 
 
 def test_each_is_valid_for_its_own_estimand():
@@ -111,9 +120,9 @@ def test_regression_agrees_with_statsmodels(frame, response, family, se, covaria
         "se": se,
     }
     entry["coefficients"] = {"Intercept": "intercept", "G[T.c]": "G[c]", "W:A": "W*A"}
-    rows = on_table(frame, {"r": entry}, cluster="site" if se == "cluster" else None).set_index(
-        "estimand"
-    )
+    rows = on_table(
+        frame, {"r": entry}, covariates=EVERY, cluster="site" if se == "cluster" else None
+    ).set_index("estimand")
     model = {"linear": smf.ols, "logistic": smf.logit, "poisson": smf.poisson}[family](
         f"{response} ~ G + W + W:A", frame
     )
@@ -135,7 +144,7 @@ def test_regression_agrees_with_statsmodels(frame, response, family, se, covaria
 
 def test_an_aliased_coefficient_fails_alone(frame):
     entry = {"use": "regression", "terms": ["A", "W", "2 * W"]}
-    rows = on_table(frame, {"r": entry})
+    rows = on_table(frame, {"r": entry}, covariates=["W"])
     assert rows.status.tolist() == ["ok", "error", "error"]
     assert rows.estimate.iloc[0] == pytest.approx(
         sm.OLS(frame.Y, sm.add_constant(frame[["A", "W"]])).fit().params["A"]
