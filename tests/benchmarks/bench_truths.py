@@ -8,7 +8,7 @@ import pandas as pd
 from tests.generators.closed_forms import cases, computed_truth
 
 
-def main(count=200, seed=314):
+def main(count=200, seed=1618):
     rows = []
     for family, case in cases(count, seed):
         start = time.process_time()

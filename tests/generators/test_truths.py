@@ -54,6 +54,13 @@ def test_what_is_the_same_for_everyone_is_exact(variables, estimand, expected):
     assert computed_truth(causes | variables, estimand) == (pytest.approx(expected, rel=1e-13), 0)
 
 
+def test_the_error_allows_for_the_part_of_a_pole_that_no_point_reaches():
+    centre, power = 0.7914177152811996, 0.5755
+    value, se = computed_truth({"Y": f"abs(uniform() - {centre}) ** -{power}"}, "mean")
+    expected = (centre ** (1 - power) + (1 - centre) ** (1 - power)) / (1 - power)
+    assert abs(value - expected) <= 4 * se < 0.1 * expected
+
+
 def test_an_event_that_no_point_finds_is_not_taken_for_impossible():
     value, se = computed_truth({"W": "normal()", "Y": "abs(W - 1) < 1e-11"}, "mean")
     assert value == 0 < se

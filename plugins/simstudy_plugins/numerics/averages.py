@@ -116,6 +116,11 @@ class Integrand:
         sizes = np.abs(self._terms)
         return bool(sizes.mean() ** 2 < _LEAST_EFFECTIVE_FRACTION * (sizes**2).mean())
 
+    @property
+    def is_heavy(self) -> bool:
+        """Whether its largest values fall off like a power, as they do beside a pole."""
+        return _pareto_shape(np.sort(np.abs(self._terms))[::-1]) > _HEAVY_SHAPE
+
     def tail_excess(self) -> FloatArray:
         """How far each point's influence exceeds what is usual under the law, or 0."""
         assert isinstance(self.noise, TailNoise)

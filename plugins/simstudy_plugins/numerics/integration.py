@@ -221,7 +221,7 @@ class Integrator:
 
     def _has_tails(self, statistic: Statistic, first: _Evaluation) -> bool:
         """Whether much of some integrand lies where the law's own points seldom or never go."""
-        if first.is_sparse:
+        if first.is_sparse or any(integrand.is_heavy for integrand in first.integrands):
             return True
         proposal = Proposal.wide(first.noise.dimensions_used)
         survey = _Evaluation.of(statistic, survey_noise(proposal, _SURVEY_POINTS, seed=0))
