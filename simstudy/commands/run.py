@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 from simstudy.commands.results import Results, report_writer, results_folder
-from simstudy.commands.running import announce, executor_for, guarded
+from simstudy.commands.running import announce, executor_for
 from simstudy.commands.stored_study import store_study
 from simstudy.errors import InputError
 from simstudy.execution.replays import confirm_stored_fits
@@ -26,6 +26,7 @@ from simstudy.plan.plan import Plan, make_plan
 from simstudy.results.derive import derive
 from simstudy.results.folder import PARTIAL, claimed, writing_tables
 from simstudy.results.index import pin_index
+from simstudy.results.metric_copies import guarded
 from simstudy.results.sharing import as_json
 from simstudy.spec.context import StudyContext
 from simstudy.spec.load import StudyInput, load_study
@@ -110,7 +111,7 @@ def run_study(
         if not confirm_stored_fits(plan, folder, monitor, start_executor):
             plan = _make_plan(context, folder, monitor)
         metrics_key = context.fingerprints.key(plan.metrics)
-        plan = attrs.evolve(plan, metrics=guarded(plan.metrics, plan.manifest.metrics, registry))
+        plan = attrs.evolve(plan, metrics=guarded(plan.metrics))
         announce(plan, monitor, registry)
         registry.notify("simstudy_study_started", title=context.title, folder=folder)
 

@@ -16,7 +16,7 @@ from simstudy.plan.builder import Builder
 from simstudy.plan.entries import split_use
 from simstudy.plan.plan import Plan
 from simstudy.plugins.registry import Registry
-from simstudy.results.metric_copies import OnCopies
+from simstudy.results.metric_copies import guarded
 from simstudy.spec.context import StudyContext
 
 if TYPE_CHECKING:
@@ -66,21 +66,4 @@ def installed_metrics(entries: Mapping[str, object]) -> tuple[dict[str, Metric],
     for label, entry in entries.items():
         with contextlib.suppress(InputError):
             metrics[label] = Builder(context).plugin("metric", *split_use(entry, "metric"))
-    return guarded(metrics, entries, context.registry), context.fingerprints.key(metrics)
-
-
-def guarded(
-    metrics: Mapping[str, Metric], entries: Mapping[str, object], registry: Registry
-) -> dict[str, Metric]:
-    """The metrics, so that none can alter the rows. Built-in ones never do, and need no copy."""
-    built_in = [
-        name
-        for name in registry.names("metric")
-        if registry.find("metric", name).origin == "simstudy"
-    ]
-    guarded_metrics = dict(metrics)
-    for label, metric in metrics.items():
-        use, _ = split_use(entries[label], "metric")
-        if use not in built_in:
-            guarded_metrics[label] = OnCopies(metric)
-    return guarded_metrics
+    return guarded(metrics), context.fingerprints.key(metrics)

@@ -46,12 +46,9 @@ class CriterionRecord:
             setting=fields["setting"],
             criterion=fields["criterion"],
             size=fields["size"],
-            findings=[
-                Finding(**finding | {"statistic": without_paths(finding["statistic"])})
-                for finding in fields["findings"]
-            ],
+            findings=[Finding(**finding) for finding in fields["findings"]],
             panels=fields["panels"],
-            failure=fields.get("failure", ""),
+            failure=without_paths(fields.get("failure", "")),
         )
 
     @property

@@ -197,9 +197,7 @@ class Manifest:
 
 
 def _without_paths(criterion: dict[str, Any]) -> dict[str, Any]:
-    """A criterion that raises has its message as a statistic."""
-    findings = [x | {"statistic": without_paths(x["statistic"])} for x in criterion["findings"]]
-    return criterion | {"findings": findings}
+    return criterion | {"failure": without_paths(criterion.get("failure", ""))}
 
 
 def _for_json(value: object) -> object:

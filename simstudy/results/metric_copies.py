@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import attrs
 import numpy as np
 
 from simstudy.data import BoolArray, IntArray
 from simstudy.interfaces import Measure, Metric, Rows
+from simstudy.plugins.origin import is_built_in
+
+
+def guarded(metrics: Mapping[str, Metric]) -> dict[str, Metric]:
+    """The metrics, so that none can alter the rows. Built-in ones never do, and need no copy."""
+    return {
+        label: metric if is_built_in(metric) else OnCopies(metric)
+        for label, metric in metrics.items()
+    }
 
 
 @attrs.frozen

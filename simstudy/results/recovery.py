@@ -57,7 +57,9 @@ def recovered_manifest(folder: Path) -> Manifest:
     for row in tables.arrow("criteria").to_pylist():
         finding = {name: math.nan if row[name] is None else row[name] for name in finding_names}
         labels = {name: row[name] for name in ("generator", "criterion", "setting", "size")}
-        manifest.criteria.append({**labels, "findings": [finding], "panels": []})
+        failure = row.get("failure") or ""
+        findings = [] if failure else [finding]
+        manifest.criteria.append({**labels, "findings": findings, "panels": [], "failure": failure})
     return manifest
 
 

@@ -104,7 +104,7 @@ class DerivedTable:
         import pyarrow as pa
         import pyarrow.csv
 
-        types = dict.fromkeys(["generator", *self._columns], pa.string())
+        types = dict.fromkeys(["generator", "failure", *self._columns], pa.string())
         types |= dict.fromkeys(_REAL_COLUMNS.intersection(self._columns), pa.float64())
         types |= dict.fromkeys(["n", *_WHOLE_COLUMNS.intersection(self._columns)], pa.int64())
         types |= {name: key_types[name] for name in key_types if name in self._key_names}

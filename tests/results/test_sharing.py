@@ -119,6 +119,13 @@ def test_a_study_of_a_real_table_shares_none_of_it(tmp_path):
         genuine = {float(f"{value:.5g}") for value in frame[panel["title"]]}
         assert all(x and genuine.isdisjoint(x) for x, _ in panel["series"].values())
 
+    copy = shutil.copytree(tmp_path / "out", tmp_path / "copy")
+    shutil.rmtree(copy / "store")
+    (copy / "manifest.json").unlink()
+    tables_alone = simstudy.Results.load(copy)
+    pd.testing.assert_frame_equal(tables_alone.criteria, results.criteria)
+    assert "nearest_neighbor" in repr(tables_alone)
+
     with pytest.raises(simstudy.InputError, match="study=study"):
         simstudy.replay(tmp_path / "out")
     replayed = simstudy.replay(tmp_path / "out", study=spec).estimates
