@@ -71,7 +71,8 @@ def grow(
 
     def predict(new: FloatArray) -> FloatArray:
         if start is None:
-            return centre + sd * np.asarray(booster.predict(standardise(new), num_threads=1))
+            mean: FloatArray = np.asarray(booster.predict(standardise(new), num_threads=1))
+            return centre + sd * mean
         correction = np.asarray(booster.predict(standardise(new), raw_score=True, num_threads=1))
         return inverse_link(family, start(new) + sd * correction)
 
