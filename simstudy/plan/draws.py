@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -52,6 +53,15 @@ def _is_hopeless(failures: Sequence[CallError]) -> bool:
 def _description(sampler: Sampler, n: int, streams: Streams) -> tuple[Schema, tuple[str, ...]]:
     batch = sampler.draw(n, streams)[0]
     return batch.schema, tuple(batch.truths)
+
+
+@contextmanager
+def refusing_exit() -> Iterator[None]:
+    """A generator that exits while it is prepared would end the command as if all were well."""
+    try:
+        yield
+    except SystemExit as error:
+        raise InputError(f"it exits while it is being prepared: {error!r}") from error
 
 
 def draw_table(

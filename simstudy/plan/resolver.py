@@ -17,7 +17,7 @@ from simstudy.interfaces.fitted import read_fitted, write_fitted
 from simstudy.monitor import Monitor
 from simstudy.plan.builder import Builder, TableSample
 from simstudy.plan.common_options import CommonOptions, Declaration, GeneratorOptions
-from simstudy.plan.draws import draw_table, learn_columns
+from simstudy.plan.draws import draw_table, learn_columns, refusing_exit
 from simstudy.plan.entries import labelled, split_use
 from simstudy.plan.estimands import cell_estimands, declared_estimand, known_estimands
 from simstudy.plan.provenance import Provenance, Subject
@@ -241,7 +241,7 @@ class Resolver:
             key = self._generator_key(generator.label, base)
         if key not in self._base_samplers:
             self._being_prepared = generator.label
-            with self.provenance.recording():
+            with self.provenance.recording(), refusing_exit():
                 self._base_samplers[key] = base.prepare(self)
         return key, self._base_samplers[key]
 

@@ -14,6 +14,7 @@ import yaml
 
 import simstudy
 from simstudy.execution.block_sizes import BlockSizes
+from simstudy.execution.jobs import FitJob, WorkerState
 from simstudy.execution.tasks import Task
 from simstudy.monitor import Monitor
 from simstudy.plan.plan import make_plan
@@ -21,6 +22,7 @@ from simstudy.plan.resolver import Resolver
 from simstudy.plugins.isolation import CallError, Isolation, in_this_process
 from simstudy.plugins.keys.reach import Reach
 from simstudy.processes import log
+from simstudy.processes.watchdog import Watchdog
 from simstudy.results.criteria import criterion_records
 from simstudy.results.manifest import Manifest
 from simstudy.results.migrations import migrated_manifest
@@ -106,7 +108,10 @@ class Normal(Sampler):
 @simstudy.generator
 @attrs.frozen
 class Truthful(Generator):
+    fault: str = "none"
+
     def prepare(self, context):
+        commit(self.fault)
         return Normal()
 
 @simstudy.estimator
@@ -204,6 +209,11 @@ def test_a_generator_that_never_succeeds_is_refused(tmp_path, fault):
     path = written(tmp_path, {"use": "fragile", "fault": fault, "always": True}, ["first"])
     with pytest.raises(simstudy.InputError, match=rf"study\.yaml:\d+: .*first .*{FAULTS[fault]}"):
         run(path)
+
+
+def test_a_generator_that_exits_while_it_is_prepared_is_refused(tmp_path):
+    with pytest.raises(simstudy.InputError, match=r"study\.yaml:\d+: .*exits while"):
+        run(written(tmp_path, {"use": "Truthful", "fault": "quit"}, ["first"]))
 
 
 def test_a_truths_fault_costs_that_truth_until_the_next_run(tmp_path, capsys):
@@ -410,6 +420,22 @@ def test_fits_that_may_be_slow_start_one_at_a_time(tmp_path, estimator, sizes):
         first_sizes.append(blocks.size(task, scenario))
         blocks.learn(task, scenario, [], seconds=0.001)
     assert first_sizes == sizes
+
+
+def test_only_a_block_of_several_replicates_has_a_limit_that_the_study_did_not_set(tmp_path):
+    class Recording(Watchdog):
+        def limit(self, seconds):
+            limits.append(seconds)
+            return super().limit(seconds)
+
+    path = written(tmp_path, NORMAL, {"s": {"use": "sleepy", "pause": 0}})
+    plan, limits = make_plan(Resolver(load_study(path), None, Monitor())), []
+    state, cells = WorkerState(plan, Recording()), tuple(plan.scenarios[0].cells)
+    FitJob([Task(0, cells, 1, 2)]).run(state)
+    assert not any(limits)
+    state.block_sizes.learn(Task(0, cells, 1, 2), plan.scenarios[0], [], seconds=0.001)
+    FitJob([Task(0, cells, 2, 10)]).run(state)
+    assert limits[-1] == 5
 
 
 def test_an_isolated_call_has_a_process_of_its_own_which_ends_with_it():
