@@ -27,9 +27,9 @@ from simstudy.results.derive import derive
 from simstudy.results.folder import PARTIAL, claimed, writing_tables
 from simstudy.results.index import pin_index
 from simstudy.results.metric_copies import guarded
-from simstudy.results.sharing import as_json
 from simstudy.spec.context import StudyContext
 from simstudy.spec.load import StudyInput, load_study
+from simstudy.spec.sharing import as_json
 from simstudy.streams import keeping_random_state
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +17,9 @@ import attrs
 from simstudy.errors import InputError
 from simstudy.results.folder import STORE
 from simstudy.results.manifest import Manifest
-from simstudy.results.sharing import as_json, is_data
 from simstudy.spec.context import StudyContext
 from simstudy.spec.load import load_study
+from simstudy.spec.sharing import as_json, holds_data, leaves
 from simstudy.tables.atomic import write_whole
 
 _FILE = STORE / "study.json"
@@ -52,11 +52,11 @@ def store_study(context: StudyContext, folder: Path) -> None:
     inputs = {path.resolve() for path in context.inputs}
     home = context.folder.resolve()
     absolute = [
-        text for text in _leaves(written) if isinstance(text, str) and Path(text).is_absolute()
+        text for text in leaves(written) if isinstance(text, str) and Path(text).is_absolute()
     ]
     stored = _StoredStudy(
         written,
-        holds_data=any(map(is_data, _leaves(context.written))),
+        holds_data=holds_data(context.written),
         folders=[_relative(home, folder), str(home)],
         own_files=sorted(_relative(path, home) for path in inputs if path.is_relative_to(home)),
         relative_paths={text: _relative(Path(text), folder) for text in absolute},
@@ -93,16 +93,6 @@ def _relative(path: Path, start: Path) -> str:
     if path.drive != start.drive:  # On Windows, no relative path leads to another drive.
         return str(path)
     return Path(os.path.relpath(path, start)).as_posix()
-
-
-def _leaves(value: object) -> Iterator[object]:
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    if isinstance(value, list | tuple):
-        for item in value:
-            yield from _leaves(item)
-    else:
-        yield value
 
 
 def _with_paths(value: Any, paths: Mapping[str, Path]) -> Any:

@@ -14,8 +14,8 @@ from simstudy.plugins.content import LIBRARIES, version
 from simstudy.plugins.registry import Registry
 from simstudy.results.manifest import Manifest, ScenarioRecord
 from simstudy.results.pruning import fitted_checksum
-from simstudy.results.sharing import shareable, without_paths
 from simstudy.spec.context import StudyContext
+from simstudy.spec.sharing import shareable, without_paths
 
 
 class RecordingResolver(Resolver):

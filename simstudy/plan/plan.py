@@ -26,9 +26,9 @@ from simstudy.plan.scenario import (
 )
 from simstudy.plugins.content import digest
 from simstudy.results.manifest import Manifest, ScenarioRecord
-from simstudy.results.sharing import without_paths
 from simstudy.spec.context import StudyContext
 from simstudy.spec.grid import Point, is_excluded, points
+from simstudy.spec.sharing import without_paths
 from simstudy.spec.study import Precision
 
 DEFAULT_REPLICATES = 1000

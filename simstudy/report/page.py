@@ -15,7 +15,7 @@ from simstudy.report.data import ReportData
 from simstudy.report.findings import findings
 from simstudy.results.display import label_text, scenario_text
 from simstudy.results.manifest import Manifest
-from simstudy.results.sharing import shareable
+from simstudy.spec.sharing import shareable
 
 _MOST_ROWS = 600
 

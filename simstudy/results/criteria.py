@@ -10,7 +10,7 @@ import attrs
 
 from simstudy.interfaces import Finding
 from simstudy.results.manifest import Manifest
-from simstudy.results.sharing import without_paths
+from simstudy.spec.sharing import without_paths
 
 #: The level of the tests that compare synthetic rows with genuine ones.
 CRITERION_ALPHA = 0.05

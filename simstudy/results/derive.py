@@ -15,10 +15,10 @@ from simstudy.results.index import DerivedIndex, holds_finished_results, manifes
 from simstudy.results.isolated_metrics import isolated
 from simstudy.results.manifest import FILE, Manifest
 from simstudy.results.replacement import replacing_results
-from simstudy.results.sharing import without_paths
 from simstudy.results.store import Store
 from simstudy.results.summariser import Summariser
 from simstudy.results.table import DerivedTables
+from simstudy.spec.sharing import without_paths
 from simstudy.tables.atomic import write_whole
 
 

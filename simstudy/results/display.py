@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from simstudy.results.sharing import shareable
+from simstudy.spec.sharing import level_text
 
 T = TypeVar("T")
 
@@ -72,8 +72,7 @@ def scenario_text(keys: Mapping[str, Any]) -> str:
 
 
 def _level_text(value: object) -> str:
-    """A level may be a path, or data, and its text goes into figures and the manifest."""
-    return label_text(value if isinstance(value, int | float) else shareable(value))
+    return label_text(value) if isinstance(value, int | float) else level_text(value)
 
 
 def aligned(table: TextTable) -> str:

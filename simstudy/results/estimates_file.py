@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from simstudy.data.columns import FIT, NUMBERS, RESERVED, STATUSES
 from simstudy.results.segment import Segment, stacked, stacked_text
-from simstudy.results.sharing import without_paths
+from simstudy.spec.sharing import without_paths
 from simstudy.tables import arrow
 
 _ROW_GROUP_SIZE = 200_000

@@ -11,7 +11,7 @@ import numpy as np
 
 from simstudy.data.columns import STATUSES
 from simstudy.results.segment import Segment
-from simstudy.results.sharing import without_paths
+from simstudy.spec.sharing import without_paths
 
 _WARNING = "warning"
 _MOST_GROUPS = 200

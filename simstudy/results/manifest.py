@@ -11,7 +11,7 @@ import numpy as np
 
 from simstudy.errors import InputError
 from simstudy.results.migrations import FORMAT_VERSION, migrated_manifest
-from simstudy.results.sharing import as_json, without_paths
+from simstudy.spec.sharing import as_json, without_paths
 from simstudy.tables.atomic import write_whole
 
 FORMAT = "simstudy results"

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import simstudy
-from simstudy.results.sharing import shareable, without_paths
+from simstudy.spec.sharing import level_text, shareable, without_paths
 from simstudy_plugins.criteria.findings import distribution_panel
 from tests.studies import assert_same_rows, law, run, study
 
@@ -69,6 +71,19 @@ def test_data_are_withheld_and_settings_are_not():
         "z": "<Series of 1>",
         "k": 2,
     }
+
+
+def test_a_level_is_shown_as_itself_unless_it_is_data_or_a_path():
+    levels = [
+        (1, 2),
+        Fraction(1, 3),
+        pd.DataFrame({"x": [7.5]}),
+        {"w": np.ones(2)},
+        Path("/a/b.csv"),
+    ]
+    assert list(map(level_text, levels)) == [
+        *("(1, 2)", "1/3", "<DataFrame of 1 x 1>", "{'w': '<ndarray of 2>'}", ".../b.csv")
+    ]
 
 
 @given(st.integers(1, 300), st.sampled_from([0, 0.3, 0.9]), st.integers(0, 10**6))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from enum import Enum
 
 import numpy as np
@@ -66,6 +66,30 @@ def _as_key(key: object) -> object:
 def shareable(value: object) -> object:
     """`as_json`, without absolute paths, and without the long lists that may be columns of data."""
     return _withheld(as_json(value))
+
+
+def level_text(value: object) -> str:
+    """A factor's level as text, for tables and figures. It too may be data or a path."""
+    plain = as_json(value)
+    if holds_data(value) or _withheld(plain) != plain:
+        return str(_withheld(plain))
+    return without_paths(str(value))
+
+
+def leaves(value: object) -> Iterator[object]:
+    """The values in a nest of mappings and lists."""
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def holds_data(value: object) -> bool:
+    """Whether an array or a data frame is anywhere in a study's entry."""
+    return any(map(is_data, leaves(value)))
 
 
 def _withheld(value: object) -> object:
