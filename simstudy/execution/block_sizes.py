@@ -19,10 +19,9 @@ _LARGEST_FIRST_BLOCK = 32
 
 
 class BlockSizes:
-    """Learns, for each task, the size of a block that takes `seconds` and stays small in memory."""
+    """Learns, for each task, the size of a block that takes the time wanted and fits in memory."""
 
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
+    def __init__(self) -> None:
         self._learnt: dict[tuple[int, tuple[str, ...]], int] = {}
         #: The n and the size of the last block, by its generator's label and its estimators.
         self._last: dict[tuple[str | ResolvedEstimator, ...], tuple[int, int]] = {}
@@ -41,15 +40,15 @@ class BlockSizes:
         return max(1, min(with_as_many_rows, last_size, _LARGEST_FIRST_BLOCK))
 
     def learn(
-        self, block: Task, scenario: Scenario, batches: Sequence[Batch], seconds: float
+        self, block: Task, scenario: Scenario, batches: Sequence[Batch], time_ratio: float
     ) -> None:
-        """Take note of a block's data, and of the time that it took."""
+        """Take note of a block's data, and of the time wanted over the time that it took."""
         rows = sum(len(batch) * batch.n for batch in batches)
         numbers = sum(values.size for batch in batches for values in batch.columns.values())
         growth = min(
             _MOST_ROWS / max(rows, 1),
             _MOST_NUMBERS / max(numbers, 1),
-            self._seconds / seconds,
+            time_ratio,
             _MOST_GROWTH,
         )
         size = max(1, min(int(len(block.replicates) * growth), _MOST_REPLICATES))

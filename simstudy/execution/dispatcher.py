@@ -24,6 +24,8 @@ _JOBS_PER_SLOT = 2
 #: The range of a job's expected time. The longest leaves room to finish within `JOB_SECONDS`.
 _SHORTEST_JOB_SECONDS = JOB_SECONDS / 20
 _LONGEST_JOB_SECONDS = 0.8 * JOB_SECONDS
+#: Where an estimator asks for long blocks, a job takes at least this fraction of one.
+_LEAST_OF_ASKED = 0.25
 #: `on_rows` is called at least this often.
 _HEARTBEAT_SECONDS = 1.0
 #: A run gives up once each worker has ended this many times in a row, outside any fit.
@@ -149,8 +151,9 @@ class Dispatcher:
         """The work for the next job. Jobs shrink towards the end, so that all finish together."""
         # A lone worker may take all that is left, and one of many about a third of its part.
         portion = self._work_waiting / (3 * self.executor.slots - 2)
-        least = _SHORTEST_JOB_SECONDS * self._work_per_second
-        most = _LONGEST_JOB_SECONDS * self._work_per_second
+        asked = self._tasks[0].block_seconds(self.plan)
+        least = max(_SHORTEST_JOB_SECONDS, _LEAST_OF_ASKED * asked) * self._work_per_second
+        most = max(_LONGEST_JOB_SECONDS, asked) * self._work_per_second
         return min(max(portion, least), most)
 
     def _submit_fits(self, job: FitJob) -> None:

@@ -47,8 +47,7 @@ class WorkerState:
     def __init__(self, plan: Plan, watchdog: Watchdog) -> None:
         self.plan = plan
         self.watchdog = watchdog
-        timeout = plan.settings.timeout or math.inf
-        self.block_sizes = BlockSizes(min(JOB_SECONDS, _FRACTION_OF_TIMEOUT * timeout))
+        self.block_sizes = BlockSizes()
 
 
 class Job(Protocol[Result_co]):
@@ -147,8 +146,17 @@ def _fit_block(state: WorkerState, block: Task, is_retry: bool) -> tuple[list[Se
         watchdog.mark(FitActivity(block, is_retry))
         raise MemoryError
     watchdog.mark(None)
-    state.block_sizes.learn(block, scenario, batches, time.perf_counter() - started_at)
+    time_ratio = _wanted_seconds(state.plan, block) / (time.perf_counter() - started_at)
+    state.block_sizes.learn(block, scenario, batches, time_ratio)
     return segments, block._replace(cells=tuple(cells))
+
+
+def _wanted_seconds(plan: Plan, block: Task) -> float:
+    """How long a block of these cells should take, which is well inside its time limit."""
+    limit = plan.settings.timeout or math.inf
+    if not scenario_is_built_in(plan.scenarios[block.scenario]):
+        limit = min(limit, _STUCK_BLOCK_SECONDS)
+    return min(max(JOB_SECONDS, block.block_seconds(plan)), _FRACTION_OF_TIMEOUT * limit)
 
 
 def _time_limit(plan: Plan, block: Task) -> float | None:

@@ -39,6 +39,11 @@ class Task(NamedTuple):
         """A rough measure of the cost: the rows that the fits read."""
         return self.fits * (plan.scenarios[self.scenario].n + _OVERHEAD_ROWS)
 
+    def block_seconds(self, plan: Plan) -> float:
+        """The longest time that any of its estimators asks a block to take."""
+        cells = plan.scenarios[self.scenario].cells
+        return max(cells[cell].estimator.wrapped.block_seconds for cell in self.cells)
+
     def split(self, count: int) -> tuple[Task, Task]:
         """The first `count` replicates, and the rest, which may be none."""
         middle = min(self.start + count, self.stop)

@@ -82,6 +82,14 @@ class Estimator(ABC):
         """Whether resamples may come as `Batch.weights`. Only their values are then read."""
         return False
 
+    @property
+    def block_seconds(self) -> float:
+        """How long a block should take, if a fit is slow to begin however few its replicates.
+
+        Blocks are otherwise sized to take half a second, which may leave such a fit one at a time.
+        """
+        return 0
+
 
 @attrs.frozen
 class EstimatorWrapper(Estimator):
@@ -112,3 +120,8 @@ class EstimatorWrapper(Estimator):
     def load(self) -> None:
         """Import the inner estimator's libraries."""
         self.estimator.load()
+
+    @property
+    def block_seconds(self) -> float:
+        """The inner estimator's."""
+        return self.estimator.block_seconds

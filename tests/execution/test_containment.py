@@ -414,11 +414,11 @@ def test_fits_that_may_be_slow_start_one_at_a_time(tmp_path, estimator, sizes):
     generator["variables"]["W"] = "normal(0, 1 + clip_at)"
     path = written(tmp_path, generator, {"e": estimator}, factors={"clip_at": [0.01, 0.02]})
     plan = make_plan(Resolver(load_study(path), None, Monitor()))
-    blocks, first_sizes = BlockSizes(seconds=0.5), []
+    blocks, first_sizes = BlockSizes(), []
     for position, scenario in enumerate(plan.scenarios):
         task = Task(position, tuple(scenario.cells), 1, 101)
         first_sizes.append(blocks.size(task, scenario))
-        blocks.learn(task, scenario, [], seconds=0.001)
+        blocks.learn(task, scenario, [], time_ratio=500)
     assert first_sizes == sizes
 
 

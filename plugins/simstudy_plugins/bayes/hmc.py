@@ -27,6 +27,7 @@ _MOST_DIVERGENT = 0.01
 #: No chain starts at a mode whose log mass is this far under the largest.
 _NEGLIGIBLE_LOG_MASS = 5
 _MAX_HALVINGS = 30
+_BLOCK_SECONDS = 10
 #: Replicates are sampled together until their draws hold this many numbers. One may hold more.
 _NUMBERS_AT_ONCE = 10_000_000
 _MOST_NUMBERS = 200_000_000
@@ -61,6 +62,11 @@ class Hmc(Bayesian):
     @property
     def _numbers_per_replicate(self) -> int:
         return self.chains * self.draws * self.model.dimension
+
+    @property
+    def block_seconds(self) -> float:
+        """Thousands of leapfrog steps take about as long for a few replicates as for one."""
+        return _BLOCK_SECONDS
 
     def optimise(self, posterior: LogPosterior, modes: Optima) -> Optima:
         """The modes, by their mass. A sampler needs none, and then begins at the central start."""
