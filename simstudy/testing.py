@@ -92,7 +92,7 @@ def check_generator(generator: object, n: int = 100) -> None:
 
     resolved = plan.scenarios[0].generator
     estimand = plan.manifest.default_estimand
-    if isinstance(resolved.truths.get(estimand), LawTruth):
+    if isinstance(resolved.truth(estimand), LawTruth):
         truth, _ = law_truth(resolved, estimand, tolerance=math.inf)
         _require(math.isfinite(truth), f'its "{estimand}" is not finite')
 

@@ -13,6 +13,7 @@ from simstudy.interfaces import Batch, Column, DataFigure, Estimand, Kind, Loade
 from simstudy_plugins.causal.estimands import ATE, CAUSAL_ESTIMANDS, MODEL_RATIOS
 from simstudy_plugins.causal.latent import check_latent, complete_columns
 from simstudy_plugins.causal.overlap import overlap_figure
+from simstudy_plugins.survival.estimands import SURVIVAL_ESTIMANDS
 
 _METRICS = (
     "bias", "relative_bias", "median_bias", "empirical_se", "mse", "rmse", "model_se",
@@ -86,7 +87,7 @@ def simstudy_components() -> Iterator[Component]:
     for kind, targets in _TARGETS.items():
         for name, target in targets.items():
             yield Component(kind, name, f"{__name__}.{target}")
-    for estimand in (*CAUSAL_ESTIMANDS, *MODEL_RATIOS):
+    for estimand in (*CAUSAL_ESTIMANDS, *MODEL_RATIOS, *SURVIVAL_ESTIMANDS):
         yield Component("estimand", estimand.name, estimand)
 
 

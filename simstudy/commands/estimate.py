@@ -107,7 +107,7 @@ def _add_declared_truth(segment: Segment, generator: ResolvedGenerator) -> None:
     name = segment.estimand
     if name not in generator.declared:
         return
-    if isinstance(generator.truths[name], LawTruth | ResolvedEstimator):
+    if isinstance(generator.truth(name), LawTruth | ResolvedEstimator):
         truth, standard_error = law_truth(generator, name, tolerance=math.inf)
         segment.numbers["truth"] = np.array([truth])
         segment.numbers["truth_se"] = np.array([standard_error])

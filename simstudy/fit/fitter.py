@@ -109,7 +109,7 @@ class Fitter:
 
     def _truth(self, name: str, batch: Batch) -> dict[str, FloatArray]:
         """The columns of a truth that differs by replicate. Any other truth is added later."""
-        truth = self.generator.truths.get(name)
+        truth = self.generator.truth(name)
         if not isinstance(truth, ReplicateTruth):
             return {}
         computed = _computed_truths(batch)

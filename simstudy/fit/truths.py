@@ -14,7 +14,7 @@ from simstudy.plan.scenario import Cell, ResolvedEstimator, ResolvedGenerator, S
 
 def law_truth(generator: ResolvedGenerator, estimand: str, tolerance: float) -> list[float]:
     """The truth and its standard error, which is brought under `tolerance` where it can be."""
-    truth = generator.truths[estimand]
+    truth = generator.truth(estimand)
     with generator.blame(), under("estimands", estimand), np.errstate(all="ignore"):
         if isinstance(truth, ResolvedEstimator):
             return [_estimated_truth(generator, truth, estimand), 0.0]

@@ -25,3 +25,11 @@ class Estimand:
     name: str
     scale: Scale = "identity"
     null_value: float = 0.0
+
+    def at(self, argument: float) -> Estimand | None:
+        """What `NAME(argument)` means, as in `survival_difference(36)`, or None if nothing."""
+        return None
+
+    def of_arm(self, label: str) -> Estimand | None:
+        """What `NAME[label]` means, as in `ate[high]`, or None if nothing."""
+        return None

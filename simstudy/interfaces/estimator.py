@@ -83,6 +83,11 @@ class Estimator(ABC):
         return False
 
     @property
+    def takes_censoring(self) -> bool:
+        """Whether it allows for a censored outcome, which has the role `event` beside it."""
+        return False
+
+    @property
     def block_seconds(self) -> float:
         """How long a block should take, if a fit is slow to begin however few its replicates.
 
@@ -120,6 +125,11 @@ class EstimatorWrapper(Estimator):
     def load(self) -> None:
         """Import the inner estimator's libraries."""
         self.estimator.load()
+
+    @property
+    def takes_censoring(self) -> bool:
+        """Whether the inner estimator does."""
+        return self.estimator.takes_censoring
 
     @property
     def block_seconds(self) -> float:

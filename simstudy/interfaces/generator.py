@@ -11,6 +11,7 @@ import attrs
 from simstudy.data import Batch, FloatArray, Schema
 from simstudy.errors import InputError
 from simstudy.expressions import Expression
+from simstudy.interfaces.estimand import Estimand
 from simstudy.interfaces.fitted import Fitted
 from simstudy.streams import Streams
 
@@ -105,6 +106,10 @@ class Sampler(ABC):
     def truths(self) -> Mapping[str, Truth]:
         """The truths that it knows, by estimand. If it knows any, other names are errors."""
         return {}
+
+    def truth_of(self, estimand: Estimand) -> Truth | None:
+        """A truth that `truths` cannot list, as that of `survival_difference(t)` for any t."""
+        return None
 
     def parameters(self) -> Mapping[str, Truth]:
         """Further values that an estimand may name, such as the law's constants."""

@@ -9,6 +9,7 @@ import attrs
 from simstudy.errors import InputError, under
 from simstudy.interfaces import Estimand
 from simstudy.plan.common_options import Declaration
+from simstudy.plan.estimand_names import described_estimand
 from simstudy.plan.scenario import CellEstimands, ResolvedEstimator, ResolvedGenerator
 from simstudy.plugins.registry import Registry
 
@@ -45,6 +46,11 @@ def cell_estimands(
             scored = _scored(truth, answer, generator.estimands)
             asked.setdefault(answer, attrs.evolve(scored, name=answer))
             scored_as[answer] = (*scored_as.get(answer, ()), scored)
+    if "event" in generator.sampler.schema.roles and not estimator.wrapped.takes_censoring:
+        raise InputError(
+            "the outcome is a censored time, whose mean is not that of the time to the event; "
+            "use kaplan_meier, log_rank, cox or weibull"
+        )
     offered = estimator.wrapped.estimands(generator.sampler.schema, tuple(asked.values()))
     if not offered:
         default = generator.estimands.get(default.name, default)
@@ -64,7 +70,7 @@ def cell_estimands(
 
 def _scored(truth: str, answer: str, described: Mapping[str, Estimand]) -> Estimand:
     """The estimand of the rows in which the estimator's `answer` is scored against `truth`."""
-    meaning, target = described.get(answer), described.get(truth)
+    meaning, target = (described_estimand(x, described) for x in (answer, truth))
     if meaning is None:
         if target is None or truth == answer:
             return Estimand(truth)

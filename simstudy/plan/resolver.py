@@ -19,6 +19,7 @@ from simstudy.plan.builder import Builder, TableSample
 from simstudy.plan.common_options import CommonOptions, Declaration, GeneratorOptions
 from simstudy.plan.draws import draw_table, learn_columns, refusing_exit
 from simstudy.plan.entries import labelled, split_use
+from simstudy.plan.estimand_names import described_estimand
 from simstudy.plan.estimands import cell_estimands, declared_estimand, known_estimands
 from simstudy.plan.provenance import Provenance, Subject
 from simstudy.plan.scenario import CellEstimands, ResolvedEstimator, ResolvedGenerator
@@ -196,7 +197,7 @@ class Resolver:
             generator.declared[name] = entry
             return
         if entry.scale is not None or entry.null_value is not None:
-            known = self.known_estimands.get(name)
+            known = described_estimand(name, self.known_estimands)
             generator.estimands[name] = declared_estimand(name, entry, known)
         if entry.truth is not None:
             generator.declared[name] = entry.truth
@@ -268,7 +269,8 @@ class Resolver:
             key = truth_key = digest(key, tests)
             estimands = estimands | generator.estimands
             for name in generator.estimands.keys() - {*sampler.truths(), *sampler.parameters()}:
-                generator.declared.setdefault(name, None)
+                if sampler.truth_of(estimands[name]) is None:
+                    generator.declared.setdefault(name, None)
         if generator.declared:
             truths = {
                 name: truth.key if isinstance(truth, ResolvedEstimator) else truth

@@ -15,6 +15,7 @@ from simstudy.errors import InputError, Place, suggest, under
 from simstudy.expressions import Expression
 from simstudy.interfaces import Criterion, Estimand, Estimator, LawTruth, Sampler, Score, Truth
 from simstudy.plan.common_options import CommonOptions
+from simstudy.plan.estimand_names import described_estimand
 from simstudy.plugins.lifting import MixedTypesError
 from simstudy.processes.watchdog import renew_time_limit
 from simstudy.spec.study import Test
@@ -85,7 +86,7 @@ class ResolvedGenerator:
 
     def estimand(self, name: str) -> Estimand:
         """The estimand of this name. One that nobody has described is on the identity scale."""
-        return self.estimands.get(name) or Estimand(name)
+        return described_estimand(name, self.estimands) or Estimand(name)
 
     @cached_property
     def own_truths(self) -> Mapping[str, Truth]:
@@ -107,9 +108,17 @@ class ResolvedGenerator:
                     truths[name] = LawTruth.exactly(declared.constant())
         return truths
 
+    def truth(self, name: str) -> Truth | ResolvedEstimator | None:
+        """The truth of an estimand, which may be one of a family, or None if it is unknown."""
+        if name in self.truths:
+            return self.truths[name]
+        with self.blame():
+            return self.sampler.truth_of(self.estimand(name))
+
     def require_truth(self, name: str) -> None:
         """Raise `InputError` if the generator knows some truths, but none of this name."""
-        if (self.declared or self.own_truths) and name not in self.truths:
+        is_unknown = name not in self.truths and self.truth(name) is None
+        if is_unknown and (self.declared or self.own_truths):
             raise InputError(
                 f'the generator knows no truth called "{name}"{suggest(name, self.truths)} '
                 '(declare one under its "estimands:")'
@@ -235,11 +244,10 @@ class Scenario:
     def law_truths(self, stored: Iterable[str] = ()) -> list[str]:
         """The estimands in use, or among `stored` rows, whose truth is one number for the law."""
         asked = (name for cell in self.cells.values() for name in cell.estimands.names)
-        truths = self.generator.truths
         return [
             name
             for name in dict.fromkeys([*self.generator.declared, *asked, *stored])
-            if isinstance(truths.get(name), LawTruth | ResolvedEstimator)
+            if isinstance(self.generator.truth(name), LawTruth | ResolvedEstimator)
         ]
 
 

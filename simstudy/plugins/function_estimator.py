@@ -31,6 +31,10 @@ class FunctionEstimator(Estimator):
         own = getattr(self.function, "simstudy_settings", {}).get("estimand")
         return [own] if own and not asked else asked
 
+    @property
+    def takes_censoring(self) -> bool:
+        return True
+
     def load(self) -> None:
         if isinstance(self.function, ForeignFunction):
             self.function.load()

@@ -105,10 +105,18 @@ class Population(Enum):
 
 @attrs.frozen(kw_only=True)
 class CausalEstimand(Estimand):
-    """A `contrast` of the mean potential outcomes in a `population`."""
+    """A `contrast` of the mean potential outcomes in a `population`.
+
+    With several arms, `arm` is the label of the one that is set against the control.
+    """
 
     contrast: Contrast = Contrast.DIFFERENCE
     population: Population = Population.EVERYONE
+    arm: str | None = None
+
+    def of_arm(self, label: str) -> Estimand:
+        """The estimand of one arm against the control."""
+        return attrs.evolve(self, arm=label)
 
 
 ATE = CausalEstimand("ate")
@@ -134,8 +142,15 @@ CAUSAL_ESTIMANDS = (
 class ModelRatio(Estimand):
     """A hazard ratio or a rate ratio, or its logarithm: the treatment's effect within a model.
 
-    It depends on the model's other terms, so the study declares its truth.
+    It depends on the model's other terms, so the study declares its truth. With several arms,
+    `arm` is the label of the one that is set against the control.
     """
+
+    arm: str | None = None
+
+    def of_arm(self, label: str) -> Estimand:
+        """The ratio of one arm to the control."""
+        return attrs.evolve(self, arm=label)
 
 
 MODEL_RATIOS = (
