@@ -62,6 +62,7 @@ class DaskPool:
         self._executor = self._client.get_executor(pure=False)
         self._run = uuid.uuid4().hex
         payload = WorkerPayload.pack(plan, context.sources, context.paths, is_remote=True)
+        plan.provenance.release(context.paths)
         # As a task, and not scattered, so that the scheduler can give it out again after a loss.
         with warnings.catch_warnings(action="ignore"):
             self._payload = self._client.submit(

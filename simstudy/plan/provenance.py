@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
+from collections.abc import Collection
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -136,6 +137,15 @@ class Provenance:
             self._log_libraries(set(self.keyed), reads.imported)
         self._log_reads(reads)
 
+    def release(self, paths: Collection[Path]) -> None:
+        """Let these files and folders change during the run, since workers have copies of them."""
+        self._require_pinned_unchanged()
+        self._pinned = {
+            read: state
+            for read, state in self._pinned.items()
+            if not any(map(Path(read.name).is_relative_to, paths))
+        }
+
     def _objection(self, key: str) -> str | None:
         """Why the results under a key cannot be used, or None if they can."""
         if key in self.log.retired:
@@ -181,8 +191,7 @@ class Provenance:
                 self._require_unchanged(read, state)
                 for key in self._keys_by_function[function]:
                     self._log_read(key, read, state)
-        for read in self._pinned:
-            self._require_unchanged(read, read.state())
+        self._require_pinned_unchanged()
         self.log.save()
 
     def _log_read(self, key: str, read: Input, state: str | None) -> None:
@@ -201,6 +210,10 @@ class Provenance:
         with suppress(OSError, ValueError):
             return not self._began < Path(read.name).stat().st_mtime <= time.time()
         return state == ABSENT
+
+    def _require_pinned_unchanged(self) -> None:
+        for read in self._pinned:
+            self._require_unchanged(read, read.state())
 
     def _require_unchanged(self, read: Input, state: str | None) -> None:
         if self._pinned.get(read, state) != state:

@@ -35,9 +35,11 @@ _COMPUTES_NOTHING = (
     "tables/spreadsheet.py",
     "testing.py",
 )
-_DOCSTRING = re.compile(r'((?:\A|:(?:  #.*)?\n)(?: *(?:#.*)?\n)* *)r?"""(?s:.*?)"""')
-#: A comment on a line of its own, or after code that has no string in which `#` could stand.
-_COMMENT = re.compile(r"""^([^#"'\n]*)#.*""", re.MULTILINE)
+#: A string is matched too, as the group that is kept, so that a `#` inside it starts no comment.
+_STRING_OR_COMMENT = re.compile(
+    r"""("{3}(?s:.*?)"{3}|"(?:\\.|[^"\\\n])*"|'{3}(?s:.*?)'{3}|'(?:\\.|[^'\\\n])*')|#.*"""
+)
+_DOCSTRING = re.compile(r'(?:(:) *\n|\A)\s*r?"{3}(?s:.*?)"{3}')
 _IMPORT = re.compile(r"^ *(?:from ([\w.]+) )?import (\([^)]*\)|.*)", re.MULTILINE)
 
 
@@ -100,7 +102,9 @@ def _file_of(module: str) -> Path | None:
 @cache
 def code_text(file: Path) -> str:
     """A file's text without its docstrings, comments and blank lines."""
-    text = _COMMENT.sub(r"\1", _DOCSTRING.sub(r"\1", file.read_text(encoding="utf-8")))
+    text = file.read_text(encoding="utf-8")
+    for pattern in (_STRING_OR_COMMENT, _DOCSTRING):
+        text = "".join(filter(None, pattern.split(text)))  # Of a match, this keeps its group.
     return "\n".join(filter(None, map(str.rstrip, text.split("\n"))))
 
 
