@@ -143,10 +143,12 @@ class ModelRatio(Estimand):
     """A hazard ratio or a rate ratio, or its logarithm: the treatment's effect within a model.
 
     It depends on the model's other terms, so the study declares its truth. With several arms,
-    `arm` is the label of the one that is set against the control.
+    `arm` is the label of the one that is set against the control. `of_hazards` is whether it
+    compares hazards, which a model of a mean does not have.
     """
 
     arm: str | None = None
+    of_hazards: bool = False
 
     def of_arm(self, label: str) -> Estimand:
         """The ratio of one arm to the control."""
@@ -154,9 +156,9 @@ class ModelRatio(Estimand):
 
 
 MODEL_RATIOS = (
-    ModelRatio("hazard_ratio", "log", 1.0),
+    ModelRatio("hazard_ratio", "log", 1.0, of_hazards=True),
     ModelRatio("rate_ratio", "log", 1.0),
-    ModelRatio("log_hazard_ratio"),
+    ModelRatio("log_hazard_ratio", of_hazards=True),
     ModelRatio("log_rate_ratio"),
 )
 

@@ -209,7 +209,7 @@ class CausalEstimator(Estimator):
                     f'the {role} "{schema.role(role)}" has {len(column.labels)} categories, and '
                     "this estimator takes only two, or a number; use regression"
                 )
-        if treatment.kind == "real" and not self.takes_doses:
+        if not treatment.is_binary and not self.takes_doses:
             raise InputError(f'the treatment "{schema.role("treatment")}" must have two values')
         for estimand in estimands:
             if isinstance(estimand, CausalEstimand):

@@ -67,9 +67,9 @@ class Regression(Estimator):
         family: The default is `logistic` for a binary response, and otherwise `linear`.
         coefficients: Each estimand's term, as in `{slope: X, baseline: intercept, b: site[north]}`.
             With neither this nor `estimand`, every term has a row.
-        se: The default is `classical`; `robust` for a Poisson model of a binary response (Zou,
-            2004); and with clusters `cr2`, as for `ols`. `robust` is HC3 for a linear model, and
-            otherwise HC0. `cluster` is CR1.
+        se: The default is `classical`; `robust` for a Poisson model of a response that is not a
+            count (Zou, 2004); and with clusters `cr2`, as for `ols`. `robust` is HC3 for a linear
+            model, and otherwise HC0. `cluster` is CR1.
     """
 
     response: str | None = None
@@ -125,9 +125,9 @@ class Regression(Estimator):
         return self.family or ("logistic" if is_binary else "linear")
 
     def _error_kind(self, schema: Schema) -> ErrorKind:
-        is_binary = schema.columns[self._response(schema)].is_binary
-        # A binary response varies less than a count with the same mean.
-        default: ErrorKind = "robust" if is_binary and self.family == "poisson" else "classical"
+        is_count = schema.columns[self._response(schema)].kind == "integer"
+        # Only a count can have the variance of a Poisson, which is its mean.
+        default: ErrorKind = "robust" if self.family == "poisson" and not is_count else "classical"
         return error_kind(self.se, default, schema)
 
     def _term_names(self, schema: Schema) -> list[str]:
@@ -169,7 +169,8 @@ class Regression(Estimator):
                 return treatment
             raise InputError(f'"{estimand.name}" needs the treatment among the terms', "estimand")
         names = self._term_names(schema) or [INTERCEPT]
-        if len(names) > 1:
+        # A generator's own `mean` is the outcome's, which a lone term's slope is not.
+        if len(names) > 1 or (estimand.name == "mean" and names != [INTERCEPT]):
             mend = f"coefficients: {{{estimand.name}: {names[0]}}}"
             raise InputError(
                 f'say which term estimates "{estimand.name}", as in {mend}', "estimand"
@@ -220,6 +221,12 @@ class Regression(Estimator):
                     f'"{name}" is marginal, but beside other terms a logistic coefficient is '
                     f"conditional; use g_computation, or {declare}"
                 )
+        elif isinstance(estimand, ModelRatio) and estimand.of_hazards:
+            rate_ratio = "rate_ratio" if estimand.scale == "log" else "log_rate_ratio"
+            raise InputError(
+                f'no coefficient of a mean estimates "{name}"; to score a Poisson one against '
+                f"that truth, write estimand: {{{name}: {rate_ratio}}}"
+            )
         elif isinstance(estimand, ModelRatio) and family != "poisson":
             raise InputError(
                 f'a {family} coefficient does not estimate "{name}"; use "family: poisson"'
