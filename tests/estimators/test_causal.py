@@ -66,6 +66,7 @@ def test_separation_is_a_failed_row(quasi):
     rows = on_table(
         frame,
         {"ipw": "ipw", "ols": "ols", "warn": {"use": "ipw", "on_separation": "warn", "clip": 0.01}},
+        covariates=list(frame.columns.drop(["A", "Y"])),
     )
     assert list(rows.status) == ["error", "ok", "ok"]
     assert "separation" in rows.message["ipw"]
