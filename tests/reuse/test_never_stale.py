@@ -255,6 +255,7 @@ def test_only_comments_and_docstrings_are_left_out_of_simstudys_own_source():
             line
             for node in ast.walk(ast.parse(text))
             if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+            if isinstance(node.value.value, str)
             for line in range(node.lineno, node.end_lineno + 1)
         }
         code = [
@@ -262,5 +263,4 @@ def test_only_comments_and_docstrings_are_left_out_of_simstudys_own_source():
             for token in tokenize.generate_tokens(io.StringIO(text).readline)
             if token.type != tokenize.COMMENT and token.start[0] not in docstring_lines
         ]
-        kept = iter(characters(code_text(file)))
-        assert all(character in kept for character in characters(code)), file
+        assert characters(code_text(file)) == characters(code), file

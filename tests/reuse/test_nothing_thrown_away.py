@@ -8,6 +8,7 @@ import sys
 import pytest
 import yaml
 
+from simstudy.plugins.content import Fingerprints
 from simstudy.plugins.keys import libraries
 from tests.reuse.projects import REPLICATES, Project, estimator_with
 from tests.studies import ROOT, study
@@ -173,3 +174,34 @@ def test_edits_to_simstudy_itself(project):
     assert 'Reusing 20 of 40 fits.\n  refitting for estimator "ols": the code' in said
     said = after_adding("\nEDITED = True\n", "simstudy/fit/fitter.py")
     assert "Reusing 0 of 40 fits.\n  refitting all: the version of simstudy" in said
+
+
+def test_a_network_counts_by_its_weights():
+    import torch
+
+    def key(weight):
+        layer = torch.nn.Linear(1, 1, bias=False)
+        torch.nn.init.constant_(layer.weight, weight)
+        return Fingerprints(set()).key(lambda data: layer(data))
+
+    assert key(1.0) == key(1.0) != key(2.0)
+
+
+def test_a_fitted_generator_depends_on_the_library_that_fitted_it(project, monkeypatch):
+    rows = "".join(f"{row**0.5},{row % 7 + row / 9}\n" for row in range(60))
+    project.write("study/rows.csv", "X,Y\n" + rows)
+    project.write("study/mine.py", "")
+    learned = {"use": "autoregressive", "data": "rows.csv", "outcome": "Y", "steps": 2}
+    project.study(["mean"], learned, criteria=[])
+    project.run()
+    fitted = set((project.root / "out/generators").iterdir())
+    release, upgraded = libraries.release, {"lightgbm": "99"}
+    monkeypatch.setattr(
+        "simstudy.plugins.keys.inputs.release", lambda name: upgraded.get(name) or release(name)
+    )
+    assert project.reused() == REPLICATES
+    assert set((project.root / "out/generators").iterdir()) == fitted
+
+    upgraded["torch"] = "99"
+    assert project.reused() == 0
+    assert set((project.root / "out/generators").iterdir()) > fitted

@@ -169,6 +169,9 @@ class _Walk:
         if isinstance(value, functools.cached_property):
             return [kind, value.func]
         try:
+            torch = sys.modules.get("torch")
+            if torch and isinstance(value, torch.Tensor):  # Its pickle holds its address.
+                return [kind, str(value.dtype), value.detach().cpu().double().numpy()]
             wrapped = getattr(value, "__dict__", {}).get("__wrapped__")
             if wrapped is not None and not self._is_users(kind.__module__):
                 return [kind, wrapped]  # Such as `lru_cache`, whose state is only a cache.

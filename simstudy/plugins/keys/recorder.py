@@ -137,6 +137,8 @@ class Recorder:
         absolute = path.absolute()
         if str(absolute).startswith(_SYSTEM_FOLDERS) or is_library_file(str(absolute)):
             return
+        if str(path) in sys.path:  # `import` tries each as a zip file.
+            return
         if absolute in self._reads.written or (path.exists() and not path.is_file()):
             return
         read = Input("file", str(path if Path.cwd() == self.working_folder else absolute))
