@@ -32,6 +32,7 @@ def assess(
     covariates: Sequence[str] | None = None,
     categorical: Sequence[str] = (),
     treated: str | None = None,
+    control: str | None = None,
     event: str | None = None,
     criteria: Sequence[str] = (),
     sizes: Sequence[int] = (),
@@ -50,7 +51,7 @@ def assess(
         train: The genuine rows from which the generator learnt.
         test: Genuine rows that it never saw.
         synthetic: The rows that it made.
-        treatment, outcome, covariates, categorical, treated, event: The columns' roles, as
+        treatment, outcome, covariates, categorical, treated, control, event: The columns' roles, as
             for any generator that starts from a table.
         criteria: The names of the criteria. By default, those that a study applies.
         sizes: The numbers of synthetic rows to judge. By default, all of them.
@@ -71,6 +72,7 @@ def assess(
         covariates=None if covariates is None else tuple(covariates),
         categorical=tuple(categorical),
         treated=treated,
+        control=control,
         event=event,
     )
     tables = [open_table(table, sheet, decimal, encoding, na) for table in (train, test, synthetic)]

@@ -11,7 +11,16 @@ import numpy as np
 
 from simstudy.data.arrays import AnyArray, FloatArray
 from simstudy.data.batch import Batch, cached_on_batch
-from simstudy.data.schema import Column, Label, Schema, as_indicator, categorize
+from simstudy.data.schema import (
+    Column,
+    Label,
+    Schema,
+    as_arms,
+    as_indicator,
+    categorize,
+    has_unnamed_control,
+    relabelled,
+)
 from simstudy.errors import InputError, suggest
 from simstudy.streams import Streams
 
@@ -26,6 +35,9 @@ class Dataset:
         columns: Each of shape `(n,)`, or `(n, p)` for a vector variable. Text is a category.
         treatment: The treatment's column.
         outcome: The outcome's column.
+        event: For a time to an event, the column that is 1 where the event was seen, and 0 where
+            the outcome is the time of censoring.
+        control: The treatment's value that the other arms are set against. It makes numbers arms.
         covariates: The covariates' columns. The default is all that have no other role.
         cluster: The column that names each row's cluster.
         truth: The true value of each estimand, by name.
@@ -52,6 +64,8 @@ class Dataset:
         *,
         treatment: str | None = None,
         outcome: str | None = None,
+        event: str | None = None,
+        control: Label | None = None,
         covariates: Sequence[str] | None = None,
         cluster: str | None = None,
         truth: Mapping[str, float] | None = None,
@@ -64,7 +78,9 @@ class Dataset:
         self._truth = dict(truth or {})
         self._counts = frozenset(counts)
         self._labels = {name: tuple(listed) for name, listed in (labels or {}).items()}
-        self._roles = treatment, outcome, cluster, None if covariates is None else (*covariates,)
+        self._control = control
+        listed_covariates = None if covariates is None else tuple(covariates)
+        self._roles = treatment, outcome, event, cluster, listed_covariates
 
     @classmethod
     def view(cls, batch: Batch, position: int, streams: Streams, level: float = 0.95) -> Dataset:
@@ -102,18 +118,23 @@ class Dataset:
 
     @property
     def roles(self) -> Mapping[str, Any]:
-        """The column names of `treatment`, `outcome`, `covariates` and `cluster`."""
+        """The column names of `treatment`, `outcome`, `event`, `covariates` and `cluster`."""
         return dict(self.batch.schema.roles)
 
     @property
     def treatment(self) -> AnyArray:
-        """The treatment, `(n,)`: the integers 0 and 1 if it is binary, however it is spelt."""
+        """The treatment, `(n,)`. Arms are integers from 0, the control, however they are spelt."""
         return self._coded("treatment")
 
     @property
     def outcome(self) -> AnyArray:
         """The outcome, `(n,)`: the integers 0 and 1 if it is binary."""
         return self._coded("outcome")
+
+    @property
+    def event(self) -> AnyArray:
+        """1 where the event was seen, and 0 where `outcome` is the time of censoring, `(n,)`."""
+        return self._coded("event")
 
     @property
     def covariates(self) -> FloatArray:
@@ -148,11 +169,15 @@ def _locked(values: AnyArray) -> AnyArray:
 
 
 def stack(
-    datasets: Sequence[Dataset], streams: Streams, counts: Collection[str] = ()
+    datasets: Sequence[Dataset],
+    streams: Streams,
+    counts: Collection[str] = (),
+    arms: Sequence[Label] = (),
 ) -> list[Batch]:
     """Gather data sets into as few blocks as their shapes and types allow.
 
     `counts` are further columns that are not binary, whatever two values they happen to hold.
+    `arms` are those of the treatment, if it is known to have several, though a data set lack some.
     """
     alike: dict[object, list[int]] = {}
     for position, data in enumerate(datasets):
@@ -160,6 +185,7 @@ def stack(
         signature = (
             tuple(layout),
             data._roles,
+            data._control,
             data._counts,
             tuple(data._labels.items()),
             tuple(data._truth),
@@ -169,12 +195,14 @@ def stack(
     return [
         batch
         for positions in alike.values()
-        for batch in _stack_alike([datasets[i] for i in positions], streams.take(positions), counts)
+        for batch in _stack_alike(
+            [datasets[i] for i in positions], streams.take(positions), counts, arms
+        )
     ]
 
 
 def _stack_alike(
-    datasets: Sequence[Dataset], streams: Streams, counts: Collection[str]
+    datasets: Sequence[Dataset], streams: Streams, counts: Collection[str], arms: Sequence[Label]
 ) -> Iterator[Batch]:
     """A block for each set of column types among data sets of one shape."""
     first = datasets[0]
@@ -183,15 +211,22 @@ def _stack_alike(
     columns = {}
     for name in first._columns:
         values = np.array([data._columns[name] for data in datasets])
+        may_be_binary = name not in counts and name not in first._counts
         if name in first._labels:
             columns[name] = values.astype(float)
-            types.append(_categories(name, first._labels[name], columns[name]))
-            continue
-        may_be_binary = name not in counts and name not in first._counts
-        column_types, columns[name] = _typed(values, may_be_binary)
-        if may_be_binary and name == roles.get("treatment"):
-            column_types, columns[name] = _as_treatment(name, column_types, columns[name])
+            column_types = _categories(name, first._labels[name], columns[name])
+        else:
+            column_types, columns[name] = _typed(values, may_be_binary)
+        if name == roles.get("treatment"):
+            if arms or first._control is not None:
+                column_types, columns[name] = _as_arms(
+                    column_types, columns[name], first._control, arms
+                )
+            elif may_be_binary and name not in first._labels:
+                column_types, columns[name] = _as_treatment(name, column_types, columns[name])
         types.append(column_types)
+    if "event" in roles:
+        _check_times(roles, dict(zip(columns, types)), columns)
     latent = {name: np.array([data._latent[name] for data in datasets]) for name in first._latent}
     truths = {k: np.array([data._truth[k] for data in datasets], float) for k in first._truth}
     untyped = Schema({}, roles, frozenset(latent))
@@ -211,7 +246,13 @@ def _checked_roles(data: Dataset) -> dict[str, Any]:
     if len(lengths) != 1 or None in lengths:
         raise InputError(f"a Dataset needs columns of one length, but their shapes are {shapes}")
     *names, covariates = data._roles
-    named = {k: name for k, name in zip(("treatment", "outcome", "cluster"), names) if name}
+    named = {
+        k: name for k, name in zip(("treatment", "outcome", "event", "cluster"), names) if name
+    }
+    if "event" in named and "outcome" not in named:
+        raise InputError("a Dataset with an event needs an outcome, which is the time to it")
+    if data._control is not None and "treatment" not in named:
+        raise InputError("a Dataset with a control needs a treatment")
     if covariates is None:
         covariates = tuple(name for name in data._columns if name not in named.values())
     Schema(dict.fromkeys(data._columns, Column())).require(
@@ -256,8 +297,35 @@ def _as_treatment(
     """A treatment with two values, coded as 0 and 1 in each replicate."""
     if all(column.kind == "binary" for column in types):
         return types, values
+    if any(map(has_unnamed_control, set(types))):
+        raise InputError(f'"{name}" has several arms; say which is the "control"')
     try:
         pairs = [as_indicator(name, *pair, "treated") for pair in zip(types, values)]
     except InputError:
         raise InputError(f'it is unclear who is treated; code "{name}" as 0 and 1') from None
     return [column for column, _ in pairs], np.array([codes for _, codes in pairs])
+
+
+def _as_arms(
+    types: list[Column], values: FloatArray, control: Label | None, arms: Sequence[Label]
+) -> tuple[list[Column], FloatArray]:
+    """A treatment whose control comes first in each replicate, as it does in `arms`."""
+    pairs = []
+    for column, row in zip(types, values):
+        column, codes = (column, row) if column.labels else categorize(row)
+        if arms:
+            unknown = [label for label in column.labels if label not in arms]
+            pairs.append(relabelled(column, codes, [*arms, *unknown]))
+        else:
+            pairs.append(as_arms(column, codes, control))
+    return [column for column, _ in pairs], np.array([codes for _, codes in pairs])
+
+
+def _check_times(
+    roles: Mapping[str, str], types: Mapping[str, list[Column]], columns: Mapping[str, FloatArray]
+) -> None:
+    time, event = roles["outcome"], roles["event"]
+    if any(column.kind != "binary" for column in types[event]):
+        raise InputError(f'code the event "{event}" as 1 where it was seen, and 0 if censored')
+    if any(column.labels for column in types[time]) or (columns[time] < 0).any():
+        raise InputError(f'the time "{time}" must be numbers that are not negative')

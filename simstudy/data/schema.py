@@ -113,8 +113,9 @@ class Schema:
 
     Attributes:
         columns: The type of each column that estimators see, by name and in order.
-        roles: The name of the column that is the "treatment", the "outcome" and the "cluster",
-            and a tuple of names for the "covariates". Leave out a role that no column plays.
+        roles: The name of the column that is the "treatment", the "outcome", the "event" and the
+            "cluster", and a tuple of names for the "covariates". Leave out a role that no column
+            plays. With an event, which is binary, the outcome is the time to it or to censoring.
         latent: The names of the values that only `oracle` and scores may see, through
             `Batch.reveal`: "y0", "y1", "mean0", "mean1", "propensity", or names of your own.
     """
@@ -127,6 +128,12 @@ class Schema:
     def covariates(self) -> tuple[str, ...]:
         """The names of the covariates, of which there may be none."""
         return tuple(self.roles.get("covariates", ()))
+
+    @property
+    def arms(self) -> tuple[Label, ...]:
+        """The labels of a treatment with several arms, the control first. Otherwise it is empty."""
+        treatment = self.columns.get(self.roles.get("treatment", ""))
+        return treatment.labels if treatment and len(treatment.labels) > 2 else ()
 
     def role(self, role: str) -> str:
         """The name of the column that plays `role`. Raises `InputError` if none does."""
@@ -266,6 +273,30 @@ def as_indicator(
     if one == 1:
         return column, values
     return attrs.evolve(column, labels=column.labels[::-1]), 1 - values
+
+
+def as_arms(column: Column, values: FloatArray, control: object) -> tuple[Column, FloatArray]:
+    """A treatment, `(n,)`, as a category whose first label is `control`."""
+    if column.kind != "category":
+        column, values = categorize(values)
+    first = find_label(column.labels, control, "arm")
+    others = [label for position, label in enumerate(column.labels) if position != first]
+    return relabelled(column, values, (column.labels[first], *others))
+
+
+def relabelled(
+    column: Column, codes: FloatArray, labels: Sequence[Label]
+) -> tuple[Column, FloatArray]:
+    """A category with other `labels`, or another order. A value not among them is missing."""
+    positions = {label: position for position, label in enumerate(labels)}
+    recoding = np.array([*(positions.get(label, np.nan) for label in column.labels), np.nan])
+    recoded = recoding[np.nan_to_num(codes, nan=-1).astype(np.intp)]
+    return Column("category", tuple(labels), incomplete=bool(np.isnan(recoded).any())), recoded
+
+
+def has_unnamed_control(column: Column) -> bool:
+    """Whether a treatment has several arms that are text, so that its control must be named."""
+    return len(column.labels) > 2 and any(as_number(label) is None for label in column.labels)
 
 
 def _needs_coding(column: Column, values: FloatArray) -> bool:

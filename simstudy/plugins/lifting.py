@@ -98,13 +98,19 @@ class FunctionSampler(Sampler):
             self.learn(first.schema, tuple(first.truths))
         columns = self.schema.columns
         counts = [name for name, column in columns.items() if column.kind in ("integer", "real")]
-        batches = stack(datasets, streams, counts)
+        batches = stack(datasets, streams, counts, self.schema.arms)
         for batch in batches:
             self._require_same_types(batch.schema)
         return batches
 
     def _require_same_types(self, schema: Schema) -> None:
-        """Refuse a column that was binary and is not, if a model may have it as its response."""
+        """Refuse new arms, and a possible response that was binary and is not."""
+        if schema.arms != self.schema.arms:
+            treatment = schema.role("treatment")
+            raise MixedTypesError(
+                f'"{treatment}" has arms that its first data set lacks; give their positions, '
+                f'with Dataset(..., labels={{"{treatment}": {list(schema.arms)}}}), or an R factor'
+            )
         for name, column in schema.columns.items():
             is_only_covariate = "outcome" in schema.roles and name in schema.covariates
             if is_only_covariate or name not in self.schema.columns:

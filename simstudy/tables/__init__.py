@@ -3,8 +3,8 @@
 An option of type `Table` takes whatever `data:` takes. `Roles` turns tables into blocks.
 """
 
-from simstudy.tables.roles import Roles, require_complete
+from simstudy.tables.roles import Roles, TimeToEvent, require_complete
 from simstudy.tables.table import Table
 from simstudy.tables.text import read_text
 
-__all__ = ["Roles", "Table", "read_text", "require_complete"]
+__all__ = ["Roles", "Table", "TimeToEvent", "read_text", "require_complete"]

@@ -74,6 +74,9 @@ class Files(Roles, Generator):
                 self.data[0].require([name])
         tables, notes = self.load(self.data, self.cluster, list(hidden.values()))
         self._check_columns(tables[0].schema, hidden)
+        if tables[0].schema.arms and hidden.keys() & _LATENT_NAMES.keys():
+            cause = "the columns of the truth are for two arms; declare it under estimands"
+            raise InputError(cause, "treatment")
         if self.covariates is None:
             refuse_leaks(tables[0])
 

@@ -75,6 +75,8 @@ def _coding_notes(schema: Schema) -> list[str]:
             labels = schema.columns[schema.role(role)].labels
             if len(labels) == 2:
                 notes.append(f"{meaning}: {labels[1]}")
+    if schema.arms:
+        notes.append(f"control: {schema.arms[0]}")
     categories = [name for name in schema.covariates if schema.columns[name].labels]
     if categories:
         notes.append(f"categories: {', '.join(categories)}")

@@ -38,7 +38,7 @@ def refuse_leaks(table: Batch) -> None:
     names = np.array(schema.covariates)
     covariates = np.array([table[name][0] for name in schema.covariates])
     is_category = np.array([schema.columns[name].kind == "category" for name in names])
-    for role in ("treatment", "outcome"):
+    for role in ("treatment", "outcome", "event"):
         if role not in schema.roles:
             continue
         target = table.role(role)[0]

@@ -28,7 +28,6 @@ from simstudy.interfaces import (
     Schema,
     under,
 )
-from simstudy.tables import require_complete
 from simstudy_plugins.causal.adjust import Adjustable
 from simstudy_plugins.causal.law import BINARY, COUNTERFACTUALS, LawSampler
 from simstudy_plugins.causal.nuisance import (
@@ -80,7 +79,10 @@ class Plasmode(TableOptions, Adjustable):
     def _check(self, table: Batch) -> None:
         schema = table.schema
         treatment, outcome = schema.role("treatment"), schema.role("outcome")
-        require_complete(self.data, table, list(schema.columns))
+        if "event" in schema.roles:
+            cause = "plasmode cannot draw a censored time; use bootstrap, or a declared law"
+            raise InputError(cause, "outcome")
+        self.require_complete(self.data, table)
         if not schema.columns[treatment].is_binary:
             raise InputError(f'the treatment "{treatment}" must have two values', "treatment")
         if len(schema.columns[outcome].labels) > 2:

@@ -19,6 +19,7 @@ from simstudy.interfaces import (
     LoadedFiles,
     Parameter,
 )
+from simstudy.tables import TimeToEvent
 from simstudy_plugins.r import answers, frames
 from simstudy_plugins.r.program import Definition, Program
 from simstudy_plugins.r.values import Encoded, encode, texts, vector
@@ -28,7 +29,8 @@ from simstudy_plugins.r.values import Encoded, encode, texts, vector
 _STATE_WORDS = 624
 _ROLES = {
     "treatment": Parameter(str),
-    "outcome": Parameter(str),
+    "outcome": Parameter(str | TimeToEvent),
+    "control": Parameter(str),
     "cluster": Parameter(str),
     "covariates": Parameter(tuple[str, ...]),
 }
@@ -96,14 +98,15 @@ class RGenerator(RFunction):
         """Its arguments after `n`, and the columns' roles."""
         arguments = super().options()
         for name in arguments.keys() & _ROLES.keys():
-            raise InputError(
-                f'"{name}" names a column in the study; rename {self.name}\'s argument'
-            )
+            raise InputError(f'"{name}" is an option of the study; rename {self.name}\'s argument')
         return {**arguments, **_ROLES}
 
     def __call__(self, n: int, rng: np.random.Generator, /, **options: Any) -> Dataset:
         """One data set."""
         roles = {name: options.pop(name) for name in _ROLES if name in options}
+        outcome = roles.get("outcome")
+        if isinstance(outcome, TimeToEvent):
+            roles |= {"outcome": outcome.time, "event": outcome.event}
         names, columns = self._request("generate", options, rng, encode(n))
         return frames.dataset(names, columns, roles)
 

@@ -73,6 +73,15 @@ def _check_learnable(table: Batch) -> None:
         raise InputError(f"it needs at least {_LEAST_ROWS} rows to learn from", "data")
     if len(schema.columns) > _MOST_COLUMNS:
         raise InputError(f"it takes at most {_MOST_COLUMNS} columns", "covariates")
+    if "event" in schema.roles:
+        cause = "it cannot learn a censored time; use bootstrap, or a declared law"
+        raise InputError(cause, "outcome")
+    if schema.arms:
+        raise InputError(
+            f'the treatment "{schema.role("treatment")}" must take two values; choose two arms '
+            'with "keep:", or use plasmode or bootstrap',
+            "treatment",
+        )
     if "treatment" in schema.roles:
         name = schema.role("treatment")
         has_both_arms = {0, 1} <= set(table.treatment[0].tolist())

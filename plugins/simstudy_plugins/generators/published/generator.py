@@ -5,7 +5,6 @@ from __future__ import annotations
 import attrs
 
 from simstudy.interfaces import Batch, Fitted, Share, Streams
-from simstudy.tables import require_complete
 from simstudy_plugins.generators.genuine import split
 from simstudy_plugins.generators.learned.generator import LearnedGenerator
 from simstudy_plugins.generators.learned.options import Progress, Tries
@@ -32,7 +31,7 @@ class PublishedVae(LearnedGenerator):
         """Train the tries, and keep the best. This is what imports PyTorch."""
         from simstudy_plugins.generators.published import training
 
-        require_complete(self.data, table, list(table.columns))
+        self.require_complete(self.data, table)
         training_rows, validation_rows = self._split(table, streams)
         return training.train(
             training_rows,
