@@ -83,6 +83,10 @@ class InputError(ValueError):
         return self.cause if self.place is None else f"{self.place}: {self.cause}"
 
 
+class ImpossibleDrawError(InputError):
+    """A distribution was given an argument outside its range, such as a probability above 1."""
+
+
 @contextmanager
 def under(*keys: Key) -> Iterator[None]:
     """Say that an `InputError` raised inside concerns the option at `keys`."""

@@ -13,6 +13,7 @@ from simstudy.cores import core_count
 from simstudy.execution.check import CheckResult, try_plan
 from simstudy.monitor import Monitor
 from simstudy.plan.plan import make_plan
+from simstudy.plugins.isolation import in_this_process
 from simstudy.spec.load import StudyInput, load_study
 from simstudy.streams import keeping_random_state
 
@@ -47,7 +48,7 @@ def check(
     """
     context = load_study(study)
     monitor = Monitor(quiet)
-    with resolver_for(context, monitor, results) as resolver:
+    with in_this_process(workers == 0), resolver_for(context, monitor, results) as resolver:
         plan = make_plan(resolver)
     announce(plan, monitor, context.registry)
     with contextlib.closing(executor_for(plan, context, workers)) as executor:

@@ -23,6 +23,7 @@ from simstudy.execution.run import Run
 from simstudy.monitor import Monitor
 from simstudy.plan.manifest import RecordingResolver
 from simstudy.plan.plan import Plan, make_plan
+from simstudy.plugins.isolation import in_this_process
 from simstudy.results.derive import derive
 from simstudy.results.folder import PARTIAL, claimed, writing_tables
 from simstudy.results.index import pin_index
@@ -102,7 +103,11 @@ def run_study(
     """`run`, for a study that has been read."""
     monitor = Monitor(quiet)
     registry = context.registry
-    with _folder_for(context, out) as (folder, scratch), claimed(folder):
+    with (
+        in_this_process(workers == 0),
+        _folder_for(context, out) as (folder, scratch),
+        claimed(folder),
+    ):
         pin_index(folder)
         plan = _make_plan(context, folder, monitor)
         start_executor = partial(

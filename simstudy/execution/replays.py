@@ -75,7 +75,7 @@ def confirm_stored_fits(
     If one does not, its keys are retired, and the study must be planned again for new ones.
     """
     provenance = plan.provenance
-    if not provenance.reach.functions:
+    if not any(keyed.is_users for keyed in provenance.keyed.values()):
         return True
     checker = _Checker(plan, Store(folder / PARTS, plan.manifest.timeout), monitor)
     replays = checker.chosen()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import attrs
 
-from simstudy.errors import InputError
+from simstudy.errors import ImpossibleDrawError, InputError
 from simstudy.execution.dispatcher import Dispatcher
 from simstudy.execution.jobs import WorkerState
 from simstudy.fit.truths import law_truth
@@ -56,9 +56,9 @@ class TruthJob:
                 with state.watchdog.limit(timeout):
                     truths[wanted] = law_truth(generator, wanted.estimand, wanted.tolerance)
             except InputError as error:
-                if wanted.tolerance == math.inf:
+                # A truth's large sample meets draws that are too rare to spoil many replicates.
+                if wanted.tolerance == math.inf and not isinstance(error, ImpossibleDrawError):
                     raise
-                # A refinement's larger sample has met a rare impossible draw.
                 failures[wanted] = error.cause
             except (Exception, SystemExit) as error:
                 failures[wanted] = f"{type(error).__name__}: {error}"

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from simstudy.data import FloatArray
-from simstudy.errors import InputError, suggest
+from simstudy.errors import ImpossibleDrawError, InputError, suggest
 from simstudy.expressions.backend import ArrayOrTensor, Backend
 
 Support = Literal["real", "positive", "unit", "interval", "binary", "count"]
@@ -123,8 +123,8 @@ class Distribution:
             is_valid = limit.holds(values)
             if not is_valid.all():
                 invalid = np.asarray(values)[~is_valid].flat[0]
-                raise InputError(
+                raise ImpossibleDrawError(
                     f'"{parameter}" of {name}() must be {limit.description}, but it is {invalid:g}'
                 )
         if self.support == "interval" and np.any(given.get("low", 0) > given.get("high", 1)):
-            raise InputError(f'"low" of {name}() is above "high"')
+            raise ImpossibleDrawError(f'"low" of {name}() is above "high"')

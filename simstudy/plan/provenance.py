@@ -57,7 +57,7 @@ class Keyed:
     @property
     def is_users(self) -> bool:
         """Whether it runs any code that is neither built in nor a library's."""
-        return bool(self.fingerprint.reach.functions)
+        return bool(self.fingerprint.reach.functions) or self.fingerprint.is_foreign
 
 
 class Provenance:

@@ -13,6 +13,7 @@ import attrs
 import numpy as np
 
 from simstudy.errors import InputError
+from simstudy.interfaces import ForeignFunction
 from simstudy.plugins.keys.built_in import BUILT_INS, CORE
 from simstudy.plugins.keys.hashes import digest, file_digest, files_in
 from simstudy.plugins.keys.libraries import LIBRARIES, source_digest, version
@@ -38,6 +39,7 @@ class Fingerprint:
         reach: What those reach.
         files: The files that its paths name, with their hashes.
         tables: The hashes of its tables.
+        is_foreign: Whether it holds a function of another language.
     """
 
     key: str = ""
@@ -45,6 +47,7 @@ class Fingerprint:
     reach: Reach = attrs.field(factory=Reach)
     files: dict[Path, str] = attrs.field(factory=dict)
     tables: set[str] = attrs.field(factory=set)
+    is_foreign: bool = False
 
 
 class Fingerprints:
@@ -104,7 +107,11 @@ class Fingerprints:
             # A field that is neither given nor compared is worked out from the others.
             fields = [field for field in attrs.fields(kind) if field.init or field.eq]
             values = [kind, *(getattr(value, field.name) for field in fields)]
-            return self._describe(values, into)
+            description = self._describe(values, into)
+            if isinstance(value, ForeignFunction):
+                into.is_foreign = True
+                into.code.add(digest(description))
+            return description
         return self._describe_object(value, into)
 
     def _describe_key(self, key: object, into: Fingerprint) -> object:

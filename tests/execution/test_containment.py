@@ -178,6 +178,15 @@ def test_a_rare_impossible_draw_costs_its_replicate_alone():
     assert rows.message[is_impossible].str.contains("generator failed.*bernoulli").all()
 
 
+def test_a_rare_impossible_draw_leaves_an_integrated_truth_unknown(capsys):
+    variables = {"W": "normal(0, 1)", "A": "bernoulli(0.5)", "Y": "bernoulli(0.5 + A * W / 7.5)"}
+    generator = {"use": "parametric", "variables": variables, "treatment": "A", "outcome": "Y"}
+    rows = run(study(generator, ["difference_in_means"])).estimates
+    assert (rows.status == "ok").mean() > 0.8
+    assert rows.truth.isna().all()
+    assert 'the truth of "ate" under generator "law" is unknown' in capsys.readouterr().err
+
+
 def test_a_law_that_is_nearly_always_impossible_is_refused_with_its_place():
     variables = {"W": "normal(0, 1)", "Y": "bernoulli(0.5 + W / 8)"}
     with pytest.raises(simstudy.InputError, match=r"generators\.law\.variables\.Y: .*bernoulli"):

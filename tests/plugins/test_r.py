@@ -279,6 +279,14 @@ def test_an_edit_refits_and_replay_agrees(with_r, tmp_path):
     assert done.returncode == 0, done.stderr
 
 
+@needs_r
+def test_a_file_that_r_opens_is_caught_by_the_replay(with_r, tmp_path):
+    path = with_r('f <- function(data) scan("number.txt", quiet = TRUE)', {"f": "f"})
+    for value in (1, 2):
+        (tmp_path / "number.txt").write_text(str(value))
+        assert (run(path, tmp_path / "out").estimates.estimate == value).all()
+
+
 def is_alive(pid):
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
     return bool(state.stdout.strip()) and not state.stdout.strip().startswith("Z")
