@@ -18,10 +18,11 @@ from simstudy.results.folder import PARTS, claimed
 from simstudy.results.manifest import Manifest
 from simstudy.results.store import Store
 from simstudy.spec.context import StudyContext
-from simstudy.streams import Streams
+from simstudy.streams import Streams, keeping_random_state
 from simstudy.tables import Roles
 
 
+@keeping_random_state()
 def assess(
     train: Any,
     test: Any,

@@ -24,7 +24,7 @@ _DISTINCT_FRACTIONS = 3
 class RepeatJob:
     """Raises `InputError` if the scenario at this position repeats a continuous data set.
 
-    It stops at the first data set that differs, so an honest generator is drawn from twice.
+    It stops at the first data set that differs, so an honest generator is drawn from four times.
     """
 
     scenario: int
@@ -33,6 +33,7 @@ class RepeatJob:
         """Draw the scenario's first replicates, one by one."""
         scenario = state.plan.scenarios[self.scenario]
         state.watchdog.mark(self)
+        self._require_same_again(state)
         first, count = None, 0
         for replicate in range(1, _REPLICATES + 1):
             with state.watchdog.limit(state.plan.settings.timeout):
@@ -48,6 +49,21 @@ class RepeatJob:
                 raise InputError(
                     f"its first {count} replicates have the very same data, so it must be seeding "
                     "itself; remove the seed, and draw from the random numbers that it is given"
+                )
+
+    def _require_same_again(self, state: WorkerState) -> None:
+        """A module's own random numbers start again in each worker, so that data sets repeat."""
+        scenario = state.plan.scenarios[self.scenario]
+        draws = []
+        for _ in range(2):
+            with state.watchdog.limit(state.plan.settings.timeout):
+                draws += [data for data in scenario.draw([1]) if isinstance(data, Batch)]
+        if len(draws) == 2 and _should_vary(draws[0]) and not _is_close(*draws):
+            with scenario.generator.blame():
+                raise InputError(
+                    "it gives other data each time for the same replicate, so it must have random "
+                    "numbers of its own, which each worker and each resumed run may repeat; draw "
+                    "from the random numbers that it is given"
                 )
 
 
@@ -71,6 +87,13 @@ def _is_same(batch: Batch, other: Batch) -> bool:
     if batch.schema.columns != other.schema.columns:
         return False
     return all(np.array_equal(batch[name], other[name], equal_nan=True) for name in batch.columns)
+
+
+def _is_close(batch: Batch, other: Batch) -> bool:
+    """Threads may add in another order each time, so rounding is no difference."""
+    if batch.shape != other.shape or batch.schema.columns != other.schema.columns:
+        return False
+    return all(np.allclose(batch[name], other[name], equal_nan=True) for name in batch.columns)
 
 
 def _should_vary(batch: Batch) -> bool:
