@@ -8,6 +8,7 @@ from simstudy.data import Batch
 from simstudy.execution.tasks import Task
 from simstudy.plan.scenario import ResolvedEstimator, Scenario
 from simstudy.plugins.origin import is_built_in
+from simstudy.results.segment import Segment
 
 #: A block holds at most this many replicates, rows of data, and numbers.
 _MOST_REPLICATES = 1000
@@ -16,6 +17,16 @@ _MOST_NUMBERS = 1_000_000
 #: A block is at most this many times the size of the one before.
 _MOST_GROWTH = 32
 _LARGEST_FIRST_BLOCK = 32
+#: Each block costs a fixed time for each estimand, so one with more than this may take longer ...
+_FEW_ESTIMANDS = 300
+#: ... by up to this factor.
+_MOST_STRETCH = 5
+
+
+def stretch(segments: Sequence[Segment]) -> float:
+    """How many times longer than usual the blocks and jobs that give such rows should be."""
+    estimands = len({segment.estimand for segment in segments})
+    return min(max(estimands / _FEW_ESTIMANDS, 1), _MOST_STRETCH)
 
 
 class BlockSizes:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from simstudy.data.columns import CRASHED, TIMEOUT
+from simstudy.execution.block_sizes import stretch
 from simstudy.execution.executors import Executor
 from simstudy.execution.jobs import JOB_SECONDS, FitActivity, FitJob, Job, JobResult
 from simstudy.execution.repeats import RepeatJob, scenarios_to_check
@@ -64,6 +65,7 @@ class Dispatcher:
         self._work_total = 0
         self._work_per_second = 0.0  # In the latest job.
         self._idle_exits = 0
+        self._stretch = 1.0
         self._checked_for_repeats: set[int] = set()
 
     def submit(
@@ -154,6 +156,8 @@ class Dispatcher:
         asked = self._tasks[0].block_seconds(self.plan)
         least = max(_SHORTEST_JOB_SECONDS, _LEAST_OF_ASKED * asked) * self._work_per_second
         most = max(_LONGEST_JOB_SECONDS, asked) * self._work_per_second
+        if self._stretch > 1:  # A short job would spend its time on each estimand's fixed cost.
+            return max(most, _LONGEST_JOB_SECONDS * self._stretch * self._work_per_second)
         return min(max(portion, least), most)
 
     def _submit_fits(self, job: FitJob) -> None:
@@ -164,6 +168,7 @@ class Dispatcher:
         self._work_done += work_done
         if not job.is_retry:
             self._work_per_second = work_done / result.seconds
+            self._stretch = stretch(result.segments)
         self._put_back(result.unfinished)
         self._report(result.segments)
 

@@ -12,7 +12,7 @@ import attrs
 
 from simstudy.data import Batch, FitStatus
 from simstudy.errors import InputError
-from simstudy.execution.block_sizes import BlockSizes, scenario_is_built_in
+from simstudy.execution.block_sizes import BlockSizes, scenario_is_built_in, stretch
 from simstudy.execution.tasks import Task
 from simstudy.fit.fitter import Fitter
 from simstudy.plan.plan import Plan
@@ -147,6 +147,8 @@ def _fit_block(state: WorkerState, block: Task, is_retry: bool) -> tuple[list[Se
         raise MemoryError
     watchdog.mark(None)
     time_ratio = _wanted_seconds(state.plan, block) / (time.perf_counter() - started_at)
+    if state.plan.settings.timeout is None and not block.block_seconds(state.plan):
+        time_ratio *= stretch(segments)
     state.block_sizes.learn(block, scenario, batches, time_ratio)
     return segments, block._replace(cells=tuple(cells))
 
