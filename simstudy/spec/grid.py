@@ -16,6 +16,7 @@ from simstudy.data.columns import RESERVED
 from simstudy.errors import InputError, under
 from simstudy.expressions import Expression
 from simstudy.plugins.options import Reader
+from simstudy.spec.sharing import level_text
 from simstudy.spec.study import SampleSize, Study
 
 MAX_SCENARIOS = 100_000
@@ -142,7 +143,7 @@ def _labels(values: list[Any]) -> Sequence[float | str]:
     if types <= {int, float}:
         return [float(value) for value in values]
 
-    labels = [getattr(value, "__name__", None) or str(value) for value in values]
+    labels = [getattr(value, "__name__", None) or level_text(value) for value in values]
     counts = Counter(labels)
     if len(counts) == len(labels) or len(set(map(content_key, values))) < len(values):
         return labels
