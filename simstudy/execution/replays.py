@@ -102,12 +102,10 @@ class _Checker:
         if sum(replay.seconds for replay in replays) > _NOTICEABLE_SECONDS:
             self._monitor.say("Fitting a stored replicate of each of your plugins, to check it.")
         futures = [executor.submit(replay) for replay in replays]
-        changed_columns = []
-        for replay, future in zip(replays, futures):
-            fits = future.result()
-            if isinstance(fits, WorkerExit) and not fits.timed_out:  # Once may be bad luck.
-                fits = executor.submit(replay).result()
-            changed_columns.append(self._changed_columns(replay, fits))
+        changed_columns = [
+            self._changed_columns(replay, future.result())
+            for replay, future in zip(replays, futures)
+        ]
         return self._blamed(replays, changed_columns)
 
     def chosen(self) -> list[_Replay]:
@@ -200,10 +198,10 @@ class _Checker:
             by_generator[generator].append(bool(columns))
             if not columns:
                 continue
-            if columns <= self._plan.settings.scores.keys():
-                blamed.add(SCORES)  # Or else what they were given changed, which only they see.
-                if self._provenance.has_users_code(SCORES):
-                    continue
+            only_scores = columns <= self._plan.settings.scores.keys()
+            if only_scores and self._provenance.has_users_code(SCORES):
+                blamed.add(SCORES)
+                continue
             is_users = self._provenance.keyed[estimator.key].is_users
             if is_users:
                 blamed.add(Subject("estimator", estimator.label))

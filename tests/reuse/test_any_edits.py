@@ -8,6 +8,7 @@ import pandas as pd
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from simstudy.plugins.isolation import in_this_process
 from tests.reuse.projects import Project
 from tests.studies import assert_same_rows
 
@@ -86,7 +87,7 @@ def lay_out(project, values):
 @settings(max_examples=12)
 @given(st.lists(EDITS, min_size=2, max_size=5))
 def test_a_resumed_folder_equals_a_fresh_one(edits):
-    with tempfile.TemporaryDirectory() as root, mock.patch.dict(os.environ):
+    with tempfile.TemporaryDirectory() as root, mock.patch.dict(os.environ), in_this_process(True):
         project = Project(root)
         values = dict.fromkeys(PLACES, 0)
         lay_out(project, values)
