@@ -68,8 +68,8 @@ class Regression(Estimator):
         coefficients: Each estimand's term, as in `{slope: X, baseline: intercept, b: site[north]}`.
             With neither this nor `estimand`, every term has a row.
         se: The default is `classical`; `robust` for a Poisson model of a response that is not a
-            count (Zou, 2004); and with clusters `cr2`, as for `ols`. `robust` is HC3 for a linear
-            model, and otherwise HC0. `cluster` is CR1.
+            count (Zou, 2004), and for a logistic one of a proportion; and with clusters `cr2`, as
+            for `ols`. `robust` is HC3 for a linear model, and otherwise HC0. `cluster` is CR1.
     """
 
     response: str | None = None
@@ -125,9 +125,14 @@ class Regression(Estimator):
         return self.family or ("logistic" if is_binary else "linear")
 
     def _error_kind(self, schema: Schema) -> ErrorKind:
-        is_count = schema.columns[self._response(schema)].kind == "integer"
-        # Only a count can have the variance of a Poisson, which is its mean.
-        default: ErrorKind = "robust" if self.family == "poisson" and not is_count else "classical"
+        response = schema.columns[self._response(schema)]
+        # A classical error takes the family's variance, which only its own kind of response has.
+        can_have_variance = {
+            "linear": True,
+            "logistic": response.is_binary,
+            "poisson": response.kind == "integer",
+        }
+        default: ErrorKind = "classical" if can_have_variance[self._family(schema)] else "robust"
         return error_kind(self.se, default, schema)
 
     def _term_names(self, schema: Schema) -> list[str]:
