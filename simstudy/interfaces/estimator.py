@@ -95,6 +95,11 @@ class Estimator(ABC):
         """
         return 0
 
+    @property
+    def is_smooth(self) -> bool:
+        """False where theory says that the bootstrap is not valid for it, which refuses it."""
+        return True
+
 
 @attrs.frozen
 class EstimatorWrapper(Estimator):

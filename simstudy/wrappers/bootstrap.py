@@ -9,6 +9,7 @@ import numpy as np
 
 from simstudy.data import Batch, Estimates, FloatArray, Schema
 from simstudy.data.resample import resample_clusters
+from simstudy.errors import InputError
 from simstudy.interfaces import Estimand, EstimatorWrapper, Request
 
 _BLOCK_ROWS = 100_000
@@ -27,6 +28,9 @@ class Bootstrap(EstimatorWrapper):
     resamples: int
 
     def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
+        if not self.estimator.is_smooth:
+            cause = "the bootstrap gives it wrong errors at any sample size; use its own errors"
+            raise InputError(cause, "resamples")
         return [f"resamples: {self.resamples}", *self.estimator.describe(schema, estimands)]
 
     def fit(self, batch: Batch, request: Request) -> Mapping[str, Estimates]:

@@ -177,6 +177,11 @@ class Matching(CausalEstimator):
     def takes_weights(self) -> bool:
         return False
 
+    @property
+    def is_smooth(self) -> bool:
+        # Resamples do not reproduce how often a row is a match (Abadie and Imbens, 2008).
+        return False
+
     def load(self) -> None:
         import scipy.spatial  # noqa: F401
 
