@@ -12,6 +12,8 @@ from tests.sweep.sweep import ESTIMANDS, Combination, Sweep, judge, run_sweep, s
 
 QUICK_DESIGNS = ["binary trial", "varying effect", "waiting time", "categories", "within clusters"]
 QUICK_DESIGNS += ["whole doses", "folds", "calibration"]
+#: No design has a censored outcome.
+OF_TIME_TO_EVENT = {"hazard_ratio", "log_hazard_ratio", "survival_difference", "rmst_difference"}
 
 
 def test_every_estimator_and_estimand_is_judged_in_some_design():
@@ -25,9 +27,8 @@ def test_every_estimator_and_estimand_is_judged_in_some_design():
     assert {each.method for each in sweep.judged} == METHODS.keys()
     assert {each.design for each in sweep.judged} == DESIGNS.keys() - {"posterior in clusters"}
     assert not sweep.never_right
-    # No built-in estimates a hazard.
     unjudged = set(ESTIMANDS) - {each.estimand for each in sweep.judged}
-    assert unjudged <= {"hazard_ratio", "log_hazard_ratio"}
+    assert unjudged <= OF_TIME_TO_EVENT
 
 
 def test_a_slice_of_the_sweep():
