@@ -74,6 +74,7 @@ def posteriors():
         "mean_field": {"use": "variational"},
         "full_rank": {"use": "variational", "family": "full_rank"},
         "full_rank, corrected": {"use": "variational", "family": "full_rank", "correct": True},
+        "hmc": {"use": "hmc"},
     }
     for name, model in {"kidiq": kidiq, "eight_schools": schools}.items():
         stored = json.loads((DATA / f"posteriors/{name}.json").read_text())
@@ -82,9 +83,10 @@ def posteriors():
         for label, method in methods.items():
             rows = on_table(frame, {label: method | model}, covariates=list(frame))
             worst, ratios = (abs(rows.estimate - mean) / sd).max(), rows.se / sd
+            diagnostic = "r_hat" if label == "hmc" else "pareto_k"
             print(
                 f"{name}, {label}: worst mean {worst:.2f} SD, SD ratio {ratios.min():.2f} to "
-                f"{ratios.max():.2f}, k-hat {rows.pareto_k.iloc[0]:.2f}"
+                f"{ratios.max():.2f}, {diagnostic} {rows[diagnostic].iloc[0]:.3f}"
             )
 
 
