@@ -18,9 +18,9 @@ from simstudy_plugins.bayes.joint import log_joint, model_scope
 from simstudy_plugins.bayes.model import Model, distribution_of, draw_of
 
 #: Numbers in one array of an evaluation, so that a few such arrays stay in the cache.
-_CHUNK = 40_000
+_CHUNK = 80_000
 #: A user's function is given this many chunks at once, since each call of PyTorch costs more.
-_TORCH_CHUNKS = 6
+_TORCH_CHUNKS = 3
 #: A chunk's data may be this many times its arrays, since they are read and never written.
 _DATA_CHUNKS = 4
 _IS_IN_SUPPORT: dict[str, Callable[[FloatArray], BoolArray]] = {
