@@ -31,5 +31,7 @@ estimators:
     expectations: *estimands
   mean_field: {<<: *model, use: variational}
   full_rank: {<<: *model, use: variational, family: full_rank}
+  hmc: {<<: *model, use: hmc}
 
-metrics: [bias, rmse, coverage, calibration_shift, calibration_spread]
+reference: hmc
+metrics: [bias, rmse, coverage, calibration_shift, calibration_spread, mean_error, spread_error]

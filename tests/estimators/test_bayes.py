@@ -98,6 +98,7 @@ def test_a_gaussian_posterior(size):
 def test_variational_fits_of_eight_schools_converge_and_are_the_same_in_any_block(family):
     spec = yaml.safe_load((ROOT / "studies/eight_schools.yaml").read_text())
     spec["estimators"] = {family: spec["estimators"][family] | {"importance_draws": 64}}
+    spec |= {"reference": family}
     rows = run(spec, replicates=100).estimates
     assert (rows.status == "ok").all()
     assert rows.truth[rows.estimand == "log_tau"].max() > 5  # Such a posterior is a narrow ridge.
