@@ -82,3 +82,12 @@ def test_what_can_never_be_right_is_refused(treatment, estimator, message):
     generator = law(variables, estimands={"hazard_ratio": "exp(1)"})
     with pytest.raises(InputError, match=message):
         run(study(generator, {"e": estimator}))
+
+
+def test_both_fluctuations_of_tmle_can_be_resampled():
+    """With a constant propensity, 1 / g as a covariate and as a weight give the same fit."""
+    tmle = {"use": "tmle", "propensity_model": {"use": "glm", "terms": []}, "resamples": 30}
+    estimators = {kind: {**tmle, "fluctuation": kind} for kind in ("covariate", "weight")}
+    rows = run(study(law(), estimators, 200, 3)).estimates
+    covariate, weight = (rows.se[rows.estimator == kind].to_numpy() for kind in estimators)
+    assert weight == pytest.approx(covariate, rel=1e-6)

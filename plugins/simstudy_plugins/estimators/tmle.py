@@ -61,7 +61,8 @@ class Tmle(CausalEstimator):
         else:
             covariate, row_weights = 1.0, weights.observed
         status, is_lenient = FitStatus(), self.models.on_separation == "warn"
-        column = covariate * target.in_arm(arm)
+        # Resamples that come as weights share one row of data, but each has its own epsilon.
+        column = np.broadcast_to(covariate * target.in_arm(arm), offset.shape)
         epsilon = fluctuate(column, unit_y, row_weights, offset, status, is_lenient)
         target.status.include(status, "fluctuation: ")
 
