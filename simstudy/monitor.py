@@ -10,6 +10,8 @@ from datetime import timedelta
 
 #: Where no bar can be drawn, progress gets a line this often.
 _LOG_SECONDS = 30
+_NOTEBOOK_SECONDS = 0.25
+_NOTEBOOK_BAR_WIDTH = 30
 
 
 def printable(text: str) -> str:
@@ -39,7 +41,11 @@ class Monitor:
     @contextmanager
     def bar(self, title: str) -> Iterator[Callable[[float], None]]:
         """A function to call with the fraction done. A log file gets a line now and then."""
-        if self.quiet or not (sys.stderr.isatty() or "ipykernel" in sys.modules):
+        if not self.quiet and "ipykernel" in sys.modules:
+            with _notebook_bar(printable(title)) as show:
+                yield show
+            return
+        if self.quiet or not sys.stderr.isatty():
             yield self._logger(title)
             return
         from rich import progress
@@ -65,9 +71,33 @@ class Monitor:
             nonlocal logged_at
             if not self.quiet and fraction > 0 and time.monotonic() - logged_at > _LOG_SECONDS:
                 logged_at = time.monotonic()
-                left = timedelta(
-                    seconds=round((logged_at - started_at) * (1 - fraction) / fraction)
-                )
-                self.warn(f"{title}: {fraction:.0%} done, {left} left")
+                self.warn(f"{title}: {_progress(fraction, logged_at - started_at)}")
 
         return log
+
+
+@contextmanager
+def _notebook_bar(title: str) -> Iterator[Callable[[float], None]]:
+    """A line that is written over itself, since Rich's bar needs ipywidgets in a notebook."""
+    started_at = shown_at = time.monotonic()
+
+    def draw(fraction: float) -> None:
+        bar = ("█" * round(fraction * _NOTEBOOK_BAR_WIDTH)).ljust(_NOTEBOOK_BAR_WIDTH, "░")
+        print(f"\r{title} {bar} {_progress(fraction, shown_at - started_at)} ", end="", flush=True)
+
+    def show(fraction: float) -> None:
+        nonlocal shown_at
+        if fraction > 0 and time.monotonic() - shown_at > _NOTEBOOK_SECONDS:
+            shown_at = time.monotonic()
+            draw(fraction)
+
+    try:
+        yield show
+        draw(1)
+    finally:
+        print()
+
+
+def _progress(fraction: float, seconds: float) -> str:
+    left = timedelta(seconds=round(seconds * (1 - fraction) / fraction))
+    return f"{fraction:.0%} done, {left} left"

@@ -4,19 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import numbers
-import random
-import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, SupportsIndex
+from collections.abc import Iterable
+from typing import SupportsIndex
 
 import attrs
 import numpy as np
 from numpy.random.bit_generator import ISpawnableSeedSequence
 from numpy.typing import DTypeLike, NDArray
-
-if TYPE_CHECKING:
-    import torch
 
 #: The types whose `repr` is all of their content, and is the same in every process.
 _PLAIN_NAMES = (str, int, float, type(None), bytes, np.bool_, numbers.Number)
@@ -114,34 +108,3 @@ class _HashedSeed(ISpawnableSeedSequence):
         if self._parent is None:
             self._parent = np.random.SeedSequence(int.from_bytes(self._digest))
         return self._parent.spawn(n_children)
-
-
-def seed_globals(seed: int) -> None:
-    """Seed the global generators of NumPy, Python and PyTorch, which users' code may draw from."""
-    np.random.seed(seed)
-    random.seed(seed)
-    if torch_generator := _torch_generator():
-        torch_generator.manual_seed(seed)
-
-
-@contextmanager
-def keeping_random_state() -> Iterator[None]:
-    """Put the generators that `seed_globals` seeds back as they were. It is a decorator too."""
-    numpy_state = np.random.get_state(legacy=False)
-    python_state = random.getstate()
-    torch_generator = _torch_generator()
-    torch_state = torch_generator.get_state() if torch_generator else None
-    try:
-        yield
-    finally:
-        np.random.set_state(numpy_state)
-        random.setstate(python_state)
-        if torch_generator and torch_state is not None:
-            torch_generator.set_state(torch_state)
-        elif imported_inside := _torch_generator():
-            imported_inside.seed()  # From the system's entropy, as its import would have left it.
-
-
-def _torch_generator() -> torch.Generator | None:
-    """PyTorch is slow to import, and has no generator yet while another thread is importing it."""
-    return getattr(sys.modules.get("torch"), "default_generator", None)

@@ -19,10 +19,10 @@ from simstudy.monitor import Monitor
 from simstudy.plan.plan import Plan, make_plan
 from simstudy.plan.resolver import Resolver
 from simstudy.plugins.registry import Registry
+from simstudy.random_state import keeping_random_state
 from simstudy.results.segment import Segment, merge_alike
 from simstudy.results.summary import Selector
 from simstudy.spec.load import load_study
-from simstudy.streams import keeping_random_state
 
 __all__ = ["check_estimator", "check_generator", "check_metric"]
 

@@ -34,6 +34,23 @@ EXIT_FAILURE = 1
 EXIT_BAD_INPUT = 2
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"simstudy {version('simstudy')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 def command(function: Callable[..., None]) -> Callable[..., None]:
     """Add a command, in which a failure that is no bug gives a message and not a traceback."""
 

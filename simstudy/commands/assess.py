@@ -14,11 +14,12 @@ from simstudy.fit.criteria import judge
 from simstudy.monitor import Monitor
 from simstudy.plan.builder import Builder
 from simstudy.plan.measures import default_entries
+from simstudy.random_state import keeping_random_state
 from simstudy.results.folder import PARTS, claimed
 from simstudy.results.manifest import Manifest
 from simstudy.results.store import Store
 from simstudy.spec.context import StudyContext
-from simstudy.streams import Streams, keeping_random_state
+from simstudy.streams import Streams
 from simstudy.tables import Roles
 
 

@@ -14,8 +14,8 @@ from simstudy.execution.check import CheckResult, try_plan
 from simstudy.monitor import Monitor
 from simstudy.plan.plan import make_plan
 from simstudy.plugins.isolation import in_this_process
+from simstudy.random_state import keeping_random_state
 from simstudy.spec.load import StudyInput, load_study
-from simstudy.streams import keeping_random_state
 
 _MOST_TRUTHS_SHOWN = 8
 

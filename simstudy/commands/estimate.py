@@ -23,10 +23,10 @@ from simstudy.monitor import Monitor
 from simstudy.plan.measures import settings_of
 from simstudy.plan.resolver import Resolver
 from simstudy.plan.scenario import Cell, ResolvedEstimator, ResolvedGenerator
+from simstudy.random_state import keeping_random_state
 from simstudy.results.estimates_file import LabelledSegment, estimates_table
 from simstudy.results.segment import Segment
 from simstudy.spec.load import StudyInput, load_study
-from simstudy.streams import keeping_random_state
 from simstudy.tables.export import plain, write_table
 
 if TYPE_CHECKING:

@@ -10,6 +10,7 @@ from typing import Any
 from simstudy.commands.results import Results
 from simstudy.commands.running import installed_metrics
 from simstudy.errors import InputError
+from simstudy.paths import user_path
 from simstudy.plugins.options import Reader
 from simstudy.results.derive import derive
 from simstudy.results.manifest import FILE, Manifest
@@ -28,7 +29,7 @@ def open_table(
     is_file = isinstance(source, str | os.PathLike)
     options = {"sheet": sheet, "decimal": decimal, "encoding": encoding, "na": na}
     file: TableFile = Reader().read({"path": source if is_file else "", **options}, TableFile)
-    return file.read(Path(source)) if is_file else Table.of_frame(source, na=file.na)
+    return file.read(user_path(source)) if is_file else Table.of_frame(source, na=file.na)
 
 
 def refuse_study_folder(folder: Path) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import attrs
 
+from simstudy.paths import user_path
 from simstudy.results.folder import DRAFT, claimed, writing_tables
 from simstudy.results.index import pin_index
 from simstudy.results.manifest import Manifest
@@ -60,7 +61,7 @@ def prune(folder: str | os.PathLike[str]) -> Pruned:
     Raises:
         InputError: If it is none, or a run is using it.
     """
-    folder = Path(folder)
+    folder = user_path(folder)
     Manifest.load(folder)  # Refuses any other folder, before the lock is written there.
     with claimed(folder), writing_tables(folder):
         manifests = [Manifest.load(folder), Manifest.latest(folder)]

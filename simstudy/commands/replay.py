@@ -19,8 +19,10 @@ from simstudy.data.status import debugging
 from simstudy.errors import InputError
 from simstudy.fit.fitter import Fitter
 from simstudy.monitor import Monitor
+from simstudy.paths import user_path
 from simstudy.plan.plan import Plan, make_plan
 from simstudy.plan.resolver import Resolver
+from simstudy.random_state import keeping_random_state
 from simstudy.results.cells import with_truth
 from simstudy.results.display import scenario_text
 from simstudy.results.estimates_file import estimates_table
@@ -30,7 +32,6 @@ from simstudy.results.segment import Segment
 from simstudy.results.store import Store
 from simstudy.spec.context import StudyContext
 from simstudy.spec.load import StudyInput, load_study
-from simstudy.streams import keeping_random_state
 from simstudy.tables.export import plain
 
 if TYPE_CHECKING:
@@ -86,7 +87,7 @@ def replay(
         pdb: Whether to open the debugger where a plugin raises.
         study: The study, which is needed if it was a dictionary that held functions or data.
     """
-    folder = Path(folder)
+    folder = user_path(folder)
     manifest = Manifest.latest(folder)
     if not manifest.study:
         raise InputError(f"{folder} holds results made elsewhere, which cannot be replayed")

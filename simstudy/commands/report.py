@@ -11,13 +11,14 @@ import numpy as np
 from simstudy.commands.results import Results, open_store, report_writer
 from simstudy.commands.running import installed_metrics
 from simstudy.monitor import Monitor
+from simstudy.paths import user_path
+from simstudy.random_state import keeping_random_state
 from simstudy.results.derive import derive, write_tables
 from simstudy.results.folder import PARTIAL, writing_tables
 from simstudy.results.index import DerivedIndex, holds_finished_results
 from simstudy.results.manifest import PENDING, Manifest
 from simstudy.results.store import MISSING, Store
 from simstudy.results.stored_tables import has_tables
-from simstudy.streams import keeping_random_state
 
 
 @keeping_random_state()
@@ -32,7 +33,7 @@ def rebuild(folder: str | os.PathLike[str], *, report: bool = True) -> Results:
         folder: A results folder.
         report: Whether to write `report.html`, `figures/` and `tables/` as well as the tables.
     """
-    folder = Path(folder)
+    folder = user_path(folder)
     Manifest.load(folder)  # Refuses any other folder, before the lock is written there.
     with writing_tables(folder):
         latest = Manifest.latest(folder)

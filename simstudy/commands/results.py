@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 from simstudy.commands.running import installed_metrics
 from simstudy.errors import InputError
 from simstudy.monitor import Monitor
+from simstudy.paths import user_path
+from simstudy.random_state import keeping_random_state
 from simstudy.report.alerts import terminal_warnings
 from simstudy.report.data import ReportData
 from simstudy.report.text_tables import main_tables
@@ -25,7 +27,6 @@ from simstudy.results.recovery import recovered_index, recovered_manifest
 from simstudy.results.store import Store
 from simstudy.results.stored_tables import StoredTables, has_tables
 from simstudy.results.table import summary_header
-from simstudy.streams import keeping_random_state
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,7 +69,7 @@ class Results:
             folder: A results folder, or a copy of one. Its CSV and Parquet files are enough for
                 the tables, and with `manifest.json` for the figures too.
         """
-        folder = Path(folder)
+        folder = user_path(folder)
         if not (folder / FILE).exists() and (
             summary_header(folder) or (folder / ESTIMATES).exists()
         ):
@@ -204,7 +205,7 @@ def results_folder(
 ) -> tuple[Path, tempfile.TemporaryDirectory[str] | None]:
     """`out`; or `results/NAME` beside a study file; or a temporary folder, which is given too."""
     if out is not None:
-        return Path(out), None
+        return user_path(out), None
     if study is not None:
         return study.parent / "results" / study.stem, None
     scratch = tempfile.TemporaryDirectory(prefix="simstudy-")

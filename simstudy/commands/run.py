@@ -24,6 +24,7 @@ from simstudy.monitor import Monitor
 from simstudy.plan.manifest import RecordingResolver
 from simstudy.plan.plan import Plan, make_plan
 from simstudy.plugins.isolation import in_this_process
+from simstudy.random_state import keeping_random_state
 from simstudy.results.derive import derive
 from simstudy.results.folder import PARTIAL, claimed, writing_tables
 from simstudy.results.index import pin_index
@@ -31,7 +32,6 @@ from simstudy.results.metric_copies import guarded
 from simstudy.spec.context import StudyContext
 from simstudy.spec.load import StudyInput, load_study
 from simstudy.spec.sharing import as_json
-from simstudy.streams import keeping_random_state
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -175,4 +175,5 @@ def _mention_log(log: Path, monitor: Monitor) -> None:
     if log.stat().st_size:
         monitor.say(f"What the plugins printed is in {log}.")
     else:
-        log.unlink()
+        with contextlib.suppress(PermissionError):  # Windows keeps a file that anything has open.
+            log.unlink()

@@ -16,8 +16,8 @@ from simstudy.data import Batch
 from simstudy.errors import InputError
 from simstudy.monitor import Monitor
 from simstudy.plugins.registry import Registry
+from simstudy.random_state import keeping_random_state
 from simstudy.spec.load import StudyInput, load_study
-from simstudy.streams import keeping_random_state
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,8 +10,9 @@ from simstudy.commands.selection import Levels, select_generator
 from simstudy.errors import InputError
 from simstudy.interfaces.fitted import ARRAYS, FACTS, write_fitted
 from simstudy.monitor import Monitor
+from simstudy.paths import is_system_file, user_path
+from simstudy.random_state import keeping_random_state
 from simstudy.spec.load import StudyInput, load_study
-from simstudy.streams import keeping_random_state
 
 
 @keeping_random_state()
@@ -35,7 +36,7 @@ def save(
             `run` would use.
         quiet: Whether to print warnings only.
     """
-    folder = Path(out)
+    folder = user_path(out)
     context = load_study(study)
     if not _may_replace(folder):
         raise InputError(f"{folder} holds something else; choose another folder")
@@ -50,4 +51,6 @@ def save(
 def _may_replace(folder: Path) -> bool:
     if not folder.exists():
         return True
-    return folder.is_dir() and all(path.name in (FACTS, ARRAYS) for path in folder.iterdir())
+    return folder.is_dir() and all(
+        path.name in (FACTS, ARRAYS) or is_system_file(path) for path in folder.iterdir()
+    )

@@ -23,11 +23,11 @@ from simstudy.monitor import Monitor
 from simstudy.plan.entries import labelled, split_use
 from simstudy.plan.measures import build_all
 from simstudy.plan.plan import DEFAULT_REPLICATES
+from simstudy.random_state import keeping_random_state
 from simstudy.results.display import is_known, scenario_text
 from simstudy.spec.context import StudyContext
 from simstudy.spec.load import StudyInput, load_study
 from simstudy.spec.study import Precision, Study
-from simstudy.streams import keeping_random_state
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import io
 import pickle
@@ -63,7 +64,9 @@ class WorkerPayload:
         plan = self._unpack(folder)
         cells = (cell for scenario in plan.scenarios for cell in scenario.cells.values())
         for estimator in {cell.estimator for cell in cells}:
-            estimator.wrapped.load()
+            # A library that cannot load fails again in each fit, and so costs only those rows.
+            with contextlib.suppress(ImportError, OSError):
+                estimator.wrapped.load()
         gc.freeze()  # The plan lives as long as the worker, so the collector need never scan it.
         return WorkerState(plan, watchdog)
 

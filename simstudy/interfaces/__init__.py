@@ -42,7 +42,8 @@ from simstudy.interfaces.generator import (
 from simstudy.interfaces.learner import Learner, Prediction, Problem
 from simstudy.interfaces.metric import Hidden, Measure, Metric, Rows, Score, mean_of, proportion_of
 from simstudy.interfaces.options import Between, Count, Function, Kind, OptionGroup, Positive, Share
-from simstudy.streams import Streams, seed_globals
+from simstudy.random_state import seed_globals
+from simstudy.streams import Streams
 
 __all__ = [
     "AnyArray",

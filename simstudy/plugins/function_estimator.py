@@ -17,7 +17,7 @@ from simstudy.data.columns import ANY_ESTIMAND
 from simstudy.data.estimates import FIELDS
 from simstudy.data.status import warning_text
 from simstudy.interfaces import Estimand, Estimator, ForeignFunction, Request
-from simstudy.streams import seed_globals
+from simstudy.random_state import seed_globals
 
 
 @attrs.frozen

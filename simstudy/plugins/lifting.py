@@ -34,7 +34,8 @@ from simstudy.interfaces import (
 )
 from simstudy.plugins.function_estimator import FunctionEstimator
 from simstudy.processes.watchdog import renew_time_limit
-from simstudy.streams import Streams, seed_globals
+from simstudy.random_state import seed_globals
+from simstudy.streams import Streams
 
 _METRIC_RESAMPLES = 200
 

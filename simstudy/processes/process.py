@@ -36,6 +36,8 @@ _ENVIRONMENT = {
 #: Given a worker's process group and its folder, this waits for its input to end, which happens
 #: however this process dies, and then removes both. A shell costs far less than an interpreter.
 _GUARD = ["/bin/sh", "-c", 'read line; kill -s KILL -- "-$1"; rm -rf -- "$2"', "simstudy-guard"]
+#: On Windows, Ctrl-C would end the workers too, and their fits would be stored as crashes.
+_NO_CTRL_C = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
 #: A worker that has closed its pipe gets this long to end by itself, which tells us why it did.
 _EXIT_SECONDS = 1
 
@@ -133,6 +135,7 @@ class WorkerProcess:
                 stderr=subprocess.PIPE if self._log else None,
                 env=os.environ | _ENVIRONMENT,
                 start_new_session=True,
+                creationflags=_NO_CTRL_C,
             )
             if os.name == "posix":
                 self._guard = subprocess.Popen(
@@ -157,7 +160,8 @@ class WorkerProcess:
             if os.name == "posix":
                 os.killpg(self._process.pid, signal.SIGKILL)
             else:
-                self._process.kill()
+                command = ["taskkill", "/F", "/T", "/PID", str(self._process.pid)]
+                subprocess.run(command, capture_output=True, check=False)
 
     def _stop(self) -> None:
         with self._lock:

@@ -22,6 +22,8 @@ _ACTIVITY_FILE = "activity"
 _TRACE_FILE = "trace"
 _ACTIVITY_BYTES = 1 << 20
 _LONGEST_TRACE = 8000
+#: Windows has no signals, and gives an exit status from this up for a fault such as a segfault.
+_WINDOWS_FAULTS = 0xC000_0000
 
 _RESTART_CLOCK: ContextVar[Callable[[], None] | None] = ContextVar("restart_clock", default=None)
 
@@ -131,6 +133,8 @@ class WorkerExit:
             return f"it took over {timeout:g} s"
         if self.code == OUT_OF_MEMORY:
             return "the process ran out of memory"
+        if self.code >= _WINDOWS_FAULTS:
+            return f"the process crashed with the code 0x{self.code:X}"
         if self.code >= 0:
             return f"the process exited with status {self.code}"
         names = {member.value: member.name for member in signal.Signals}

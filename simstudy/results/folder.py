@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from simstudy.errors import InputError
+from simstudy.paths import is_system_file
 from simstudy.results.manifest import FILE, Manifest, NewerFormatError
 
 #: An empty file which says that simstudy may write in the folder.
@@ -39,7 +40,7 @@ def check_ours(folder: Path) -> None:
         except InputError:
             if not is_marked:  # In a marked folder, a run replaces a damaged manifest.
                 raise
-    elif not is_marked and any(folder.iterdir()):
+    elif not is_marked and not all(map(is_system_file, folder.iterdir())):
         raise InputError(f"{folder} holds files that are not simstudy's; choose another folder")
 
 

@@ -132,14 +132,18 @@ def pin_index(folder: Path) -> None:
         write_whole(folder / TABLES_INDEX, json.dumps(attrs.asdict(pinned)))
 
 
+def report_files(folder: Path) -> list[Path]:
+    """The files of a folder's report, without any of the user's own beside them."""
+    _, names = _saved_report(folder)
+    beside = (*folder.glob("figures/*"), *folder.glob("tables/*"))
+    written = [path for path in beside if path.relative_to(folder).as_posix() in names]
+    return [folder / REPORT, *written, folder / _REPORT_INDEX]
+
+
 def discard_report(folder: Path) -> None:
-    """Remove a report, so that it can't mislead. Any of the user's own files beside it stay."""
-    _, report_files = _saved_report(folder)
-    (folder / REPORT).unlink(missing_ok=True)
-    for path in (*folder.glob("figures/*"), *folder.glob("tables/*")):
-        if path.relative_to(folder).as_posix() in report_files:
-            path.unlink(missing_ok=True)
-    (folder / _REPORT_INDEX).unlink(missing_ok=True)
+    """Remove a report, so that it can't mislead."""
+    for path in report_files(folder):
+        path.unlink(missing_ok=True)
 
 
 def _saved_report(folder: Path) -> tuple[str | None, list[str]]:

@@ -71,7 +71,7 @@ class DecodedPart:
 
         from simstudy.tables.arrow import to_numbers
 
-        with pq.ParquetFile(path) as file:
+        with pq.ParquetFile(path.absolute()) as file:  # "run-11:30/x" would be an address.
             table = file.read(use_threads=False)
         part = cls({}, {})
         for name, chunks in zip(table.column_names, table.columns):

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import shutil
+import tempfile
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
 
 #: A table's file is read into memory if it is no larger than this, and otherwise kept open.
 _MOST_BYTES_IN_MEMORY = 32 * 2**20
+_OPEN_FILES_CAN_BE_REPLACED = os.name != "nt"
 
 
 def has_tables(folder: Path) -> bool:
@@ -95,6 +99,11 @@ class StoredTables:
 def _snapshot(path: Path) -> pa.NativeFile:
     import pyarrow as pa
 
-    if path.stat().st_size > _MOST_BYTES_IN_MEMORY:
+    if path.stat().st_size <= _MOST_BYTES_IN_MEMORY:
+        return pa.BufferReader(path.read_bytes())
+    if _OPEN_FILES_CAN_BE_REPLACED:
         return pa.OSFile(str(path))
-    return pa.BufferReader(path.read_bytes())
+    copy = tempfile.TemporaryFile()  # noqa: SIM115  (Arrow closes it)
+    with path.open("rb") as file:
+        shutil.copyfileobj(file, copy)
+    return pa.PythonFile(copy, mode="r")

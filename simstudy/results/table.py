@@ -82,7 +82,7 @@ class DerivedTable:
 
         if not self.parquet_file(folder).exists():
             return
-        with pq.ParquetFile(self.parquet_file(folder)) as file:
+        with pq.ParquetFile(self.parquet_file(folder).absolute()) as file:
             earlier_rows = file.read(use_threads=False).to_pylist()
         for row in earlier_rows:
             if row["metric"] in metrics:

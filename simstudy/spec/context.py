@@ -11,6 +11,7 @@ from typing import Any
 import attrs
 
 from simstudy.errors import InputError, Place
+from simstudy.paths import user_path
 from simstudy.plugins.content import Fingerprints
 from simstudy.plugins.files import ModuleSource
 from simstudy.plugins.registry import Registry
@@ -74,7 +75,7 @@ class StudyContext:
     def locate(self, text: str) -> Path:
         """A path relative to the study file, or `package:name/file` in an installed package."""
         if not text.startswith("package:"):
-            return self.folder / Path(text.replace("\\", "/")).expanduser()
+            return self.folder / user_path(text.replace("\\", "/"))
         package, _, inner = text.removeprefix("package:").partition("/")
         spec = importlib.util.find_spec(package) if package.isidentifier() else None
         if spec is None or not spec.submodule_search_locations:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from simstudy.errors import InputError, Place, under
+from simstudy.paths import user_path
 from simstudy.plugins import files
 from simstudy.plugins.decorators import DEFINED
 from simstudy.plugins.options import Reader, options_of
@@ -36,7 +37,7 @@ def load_study(
     if isinstance(given, Mapping):
         path, written, place = None, given, Place()
     else:
-        path = Path(given)
+        path = user_path(given)
         written, place = read_yaml(path)
         folder = path.parent
     with place.blame():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from types import ModuleType
 from typing import Annotated, Literal
 
 import attrs
@@ -51,8 +52,7 @@ def grow(
     They are added to `start`, which for a binary response gives logits. The default is the mean.
     The data are standardised first, since LightGBM keeps responses in single precision.
     """
-    import lightgbm
-
+    lightgbm = _lightgbm()
     parameters = _SETTINGS | settings
     # Once a tree finds no split, nor will the next, unless it sees other rows.
     is_bagged = "bagging_freq" in settings
@@ -77,6 +77,15 @@ def grow(
         return inverse_link(family, start(new) + sd * correction)
 
     return predict
+
+
+def _lightgbm() -> ModuleType:
+    try:
+        import lightgbm
+    except OSError as error:
+        mend = "on macOS, run `brew install libomp`; on Linux, install libgomp"
+        raise ImportError(f"LightGBM needs the OpenMP library: {mend} ({error})") from None
+    return lightgbm
 
 
 def _lasso_start(x: FloatArray, y: FloatArray, is_binary: bool, seed: int) -> Predictor:
@@ -114,8 +123,7 @@ class _Trees(RowwiseLearner):
 
     def load(self) -> None:
         """Import LightGBM, and the lasso's solver if it is needed."""
-        import lightgbm  # noqa: F401
-
+        _lightgbm()
         if self.start == "lasso":
             _START.load()
 

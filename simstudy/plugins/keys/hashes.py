@@ -9,6 +9,8 @@ from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 
+from simstudy.paths import is_system_file
+
 _CHUNK_BYTES = 1 << 20
 
 
@@ -20,7 +22,7 @@ def digest(*parts: object) -> str:
 def files_in(path: Path) -> list[Path]:
     """The file itself, or all the files under a folder."""
     candidates = sorted(path.rglob("*")) if path.is_dir() else [path]
-    return [candidate for candidate in candidates if candidate.is_file()]
+    return [file for file in candidates if file.is_file() and not is_system_file(file)]
 
 
 def file_digest(file: Path) -> str:
