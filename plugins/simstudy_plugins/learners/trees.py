@@ -85,7 +85,8 @@ def _lightgbm() -> ModuleType:
     except OSError as error:
         mend = "on macOS, run `brew install libomp`; on Linux, install libgomp"
         raise ImportError(f"LightGBM needs the OpenMP library: {mend} ({error})") from None
-    return lightgbm
+    module: ModuleType = lightgbm
+    return module
 
 
 def _lasso_start(x: FloatArray, y: FloatArray, is_binary: bool, seed: int) -> Predictor:
