@@ -21,6 +21,7 @@ from simstudy.data import (
     cached_on_batch,
 )
 from simstudy.data.resample import resample_clusters
+from simstudy.data.schema import find_label
 from simstudy.data.status import warning_text
 from simstudy.errors import InputError, suggest, under
 from simstudy.interfaces.criterion import Comparison, Criterion, CriterionResult, Finding
@@ -98,6 +99,7 @@ __all__ = [
     "Value",
     "cached_on_batch",
     "core_count",
+    "find_label",
     "mean_of",
     "proportion_of",
     "read_fitted",

@@ -8,8 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar
 
 import attrs
+import numpy as np
 
-from simstudy.data import Batch, BoolArray, FitStatus, FloatArray, Schema
+from simstudy.data import Batch, BoolArray, Column, FitStatus, FloatArray, Schema
 from simstudy.streams import Streams
 
 
@@ -46,6 +47,21 @@ class Problem:
     def is_binary(self) -> bool:
         """Whether the response is 0 or 1, so that predictions are probabilities."""
         return self.batch.schema.columns[self.response].is_binary
+
+    @property
+    def class_count(self) -> int:
+        """The number of the response's labels, which is 0 unless it is a category."""
+        return len(self.batch.schema.columns[self.response].labels)
+
+    def of_class(self, code: int) -> Problem:
+        """The binary problem of whether a row is in one class of a categorical response."""
+        batch, name = self.batch, self.response
+        schema = attrs.evolve(
+            batch.schema, columns={**batch.schema.columns, name: Column("binary")}
+        )
+        columns = {**batch.columns, name: (batch[name] == code).astype(float)}
+        binary = attrs.evolve(batch, schema=schema, columns=columns)
+        return attrs.evolve(self, batch=binary, streams=self.streams.child("class", code))
 
 
 @attrs.frozen(eq=False)
@@ -85,6 +101,30 @@ class Learner(ABC):
     @abstractmethod
     def predict(self, problem: Problem) -> Prediction:
         """Fit each replicate on its training rows, and predict all of its rows."""
+
+    def predict_classes(self, problem: Problem) -> Prediction:
+        """The chance of each class of a response with several, such as arms, as the `values`.
+
+        By default `predict` gives p_k for each class against the rest, and class k has the chance
+        g_k = p_k / sum(p). The rows are as observed: the problem has no settings.
+        """
+        fits = [self.predict(problem.of_class(code)) for code in range(problem.class_count)]
+        total = np.sum([fit.values[0] for fit in fits], axis=0)
+        chances = [fit.values[0] / total for fit in fits]
+        status = FitStatus()
+        for fit in fits:
+            status.include(fit.status)
+        influences = [fit.influence for fit in fits if fit.influence is not None]
+
+        def influence(slopes: Sequence[FloatArray | None]) -> FloatArray:
+            in_chances = [np.zeros(total.shape) if slope is None else slope for slope in slopes]
+            mean_slope = np.sum([slope * g for slope, g in zip(in_chances, chances)], axis=0)
+            effect = np.zeros(total.shape)
+            for through_fit, slope in zip(influences, in_chances):
+                effect += through_fit([(slope - mean_slope) / total])
+            return effect
+
+        return Prediction(chances, status, influence if influences else None)
 
     def load(self) -> None:
         """Import slow libraries, before any fit is timed."""

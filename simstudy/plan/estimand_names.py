@@ -26,3 +26,8 @@ def described_estimand(name: str, described: Mapping[str, Estimand]) -> Estimand
         argument = as_number(match[2])
         estimand = None if argument is None else described[match[1]].at(argument)
     return estimand and attrs.evolve(estimand, name=name)
+
+
+def takes_arm(name: str, described: Mapping[str, Estimand]) -> bool:
+    """Whether this name may be followed by an arm, as `ate` may, and does not yet have one."""
+    return not _WITH_ARM.fullmatch(name) and bool(described_estimand(f"{name}[1]", described))

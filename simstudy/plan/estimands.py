@@ -9,7 +9,7 @@ import attrs
 from simstudy.errors import InputError, under
 from simstudy.interfaces import Estimand
 from simstudy.plan.common_options import Declaration
-from simstudy.plan.estimand_names import described_estimand
+from simstudy.plan.estimand_names import described_estimand, takes_arm
 from simstudy.plan.scenario import CellEstimands, ResolvedEstimator, ResolvedGenerator
 from simstudy.plugins.registry import Registry
 
@@ -42,7 +42,7 @@ def cell_estimands(
     asked: dict[str, Estimand] = {}
     scored_as: dict[str, tuple[Estimand, ...]] = {}
     with under("estimand"):
-        for truth, answer in estimator.options.asked.items():
+        for truth, answer in _by_arm(estimator.options.asked, generator).items():
             scored = _scored(truth, answer, generator.estimands)
             asked.setdefault(answer, attrs.evolve(scored, name=answer))
             scored_as[answer] = (*scored_as.get(answer, ()), scored)
@@ -55,17 +55,35 @@ def cell_estimands(
     if not offered:
         default = generator.estimands.get(default.name, default)
         return CellEstimands((default,), {default.name: (default,)}, is_open=True)
-    given = tuple(
-        asked.get(each) or generator.estimand(each) if isinstance(each, str) else each
-        for each in offered
-    )
+    given: list[Estimand] = []
+    for each in offered:
+        if not isinstance(each, str):
+            given.append(each)
+        elif each in asked:
+            given.append(asked[each])
+        else:
+            given += map(generator.estimand, _by_arm({each: each}, generator))
     estimands = CellEstimands(
-        given, {x.name: scored_as.get(x.name, (generator.estimands.get(x.name, x),)) for x in given}
+        tuple(given),
+        {x.name: scored_as.get(x.name, (generator.estimands.get(x.name, x),)) for x in given},
     )
     with under("estimand"):
         for name in estimands.names:
             generator.require_truth(name)
     return estimands
+
+
+def _by_arm(answers: Mapping[str, str], generator: ResolvedGenerator) -> dict[str, str]:
+    """Answers by their truths' names, where several arms make `ate` into `ate[low]` and so on."""
+    labels = generator.sampler.schema.arms[1:]
+    by_truth: dict[str, str] = {}
+    for truth, answer in answers.items():
+        has_arms = all(takes_arm(name, generator.estimands) for name in (truth, answer))
+        if labels and has_arms and truth not in generator.truths:
+            by_truth |= {f"{truth}[{label}]": f"{answer}[{label}]" for label in labels}
+        else:
+            by_truth[truth] = answer
+    return by_truth
 
 
 def _scored(truth: str, answer: str, described: Mapping[str, Estimand]) -> Estimand:

@@ -24,6 +24,7 @@ from simstudy.interfaces import (
     suggest,
     under,
 )
+from simstudy_plugins.causal.arms import arm_count, has_arms, treated_code
 from simstudy_plugins.causal.estimands import (
     ATE,
     CAUSAL_ESTIMANDS,
@@ -41,8 +42,6 @@ from simstudy_plugins.numerics.influence import StandardError, WorkingModel, sta
 from simstudy_plugins.numerics.rounding import without_noise
 from simstudy_plugins.numerics.terms import Term
 
-_ARM_NAMES = {1: "treated", 0: "control"}
-
 
 class CausalEstimator(Estimator):
     """An estimator of `CausalEstimand`s. Subclass it as a frozen attrs class, and write `arm_mean`.
@@ -54,13 +53,15 @@ class CausalEstimator(Estimator):
     #: The populations and the contrasts that it can estimate.
     populations: ClassVar[frozenset[Population]] = frozenset(Population) - {Population.OVERLAP}
     contrasts: ClassVar[frozenset[Contrast]] = frozenset(Contrast)
-    #: Whether the treatment may have more than two values. An effect is then of one unit more.
+    #: Whether the treatment may be a dose. An effect is then of one unit more.
     takes_doses: ClassVar[bool] = False
+    #: Whether it may have several arms, so that `arm_mean` is asked for codes above 1.
+    takes_several_arms: ClassVar[bool] = False
 
     models: NuisanceOptions | None = None
 
     def arm_mean(self, target: Target, arm: int) -> ArmMean:
-        """The mean outcome of the target population, had all of it been in an arm, 0 or 1."""
+        """The mean outcome of the target population, had all of it been in an arm. 0 is control."""
         raise NotImplementedError
 
     def error(self, target: Target, influences: Mapping[int, FloatArray]) -> StandardError:
@@ -78,7 +79,7 @@ class CausalEstimator(Estimator):
 
     def working_models(self, target: Target) -> list[WorkingModel]:
         """The regressions that it resembles, which give the clusters' leverages."""
-        schema, arms = target.batch.schema, target.estimand.contrast.arms
+        schema, arms = target.batch.schema, target.arms
         terms = self.working_terms(schema)
         if terms and self.models and self.models.pooled:
             return [pooled_model(target, terms, arms)]
@@ -107,8 +108,8 @@ class CausalEstimator(Estimator):
     def estimate(self, target: Target) -> Estimates:
         """The contrast of the arms' means. Override it where an estimator has no such means."""
         contrast = target.estimand.contrast
-        self.check_arms(target, contrast.arms)
-        arms = {arm: self.arm_mean(target, arm) for arm in contrast.arms}
+        self.check_arms(target, target.arms)
+        arms = {arm: self.arm_mean(target, arm) for arm in target.arms}
         means = [each.value for each in arms.values()]
         estimates = Estimates(contrast.of(*means)[:, 0], status=target.status)
         if not contrast.is_linear:
@@ -116,7 +117,7 @@ class CausalEstimator(Estimator):
             cause = f"an arm's mean is out of range for the {contrast.value}"
             target.status.fail(~np.isfinite(tested), cause)
         fitted = [each.fitted for each in arms.values() if each.fitted is not None]
-        if len(fitted) == 2:
+        if len(fitted) == 2 and not target.batch.schema.arms:
             estimates.extra = lambda position: {
                 "effects": fitted[0][position] - fitted[1][position]
             }
@@ -140,20 +141,26 @@ class CausalEstimator(Estimator):
         """For an estimator that weights: the share of clipped propensities, and each arm's size."""
         if not target.arm_weights:
             return {}
-        diagnostics = {}
+        schema, diagnostics = target.batch.schema, {}
         if self.models:
             fits = self.fits(target)
-            for arm in {0, 1} - target.arm_weights.keys():
+            for arm in set(range(arm_count(schema))) - target.arm_weights.keys():
                 unused = attrs.evolve(target, status=target.status.copy())
-                inverse_probability_weights(unused, fits.propensity, arm)
+                inverse_probability_weights(unused, fits.propensities, arm)
             diagnostics["clipped_share"] = fits.clipped_share
-        for arm, name in _ARM_NAMES.items():
-            diagnostics[f"effective_size_{name}"] = target.effective_size(arm)
+        if target.estimand.arm is not None or not schema.arms:
+            diagnostics["effective_size_treated"] = target.effective_size(target.treated)
+        diagnostics["effective_size_control"] = target.effective_size(0)
         return diagnostics
 
     def check_arms(self, target: Target, arms: tuple[int, ...]) -> None:
         """Fail the replicates in which one of these arms is empty."""
         batch, name = target.batch, target.batch.schema.role("treatment")
+        if batch.schema.arms:
+            for arm in arms:
+                size = target.weighted(target.in_arm(arm)).sum(axis=1)
+                target.status.fail(size == 0, f"{target.arm_name(arm)} is empty")
+            return
         if not batch.schema.columns[name].is_binary:
             is_constant = np.broadcast_to(np.ptp(batch.treatment, axis=1) == 0, len(batch))
             target.status.fail(is_constant, "an arm is empty: everyone has the same treatment")
@@ -201,16 +208,22 @@ class CausalEstimator(Estimator):
     def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
         """Its models. It refuses a treatment or an outcome of the wrong type."""
         self.columns(schema)
-        treatment = schema.columns[schema.role("treatment")]
-        outcome = schema.columns[schema.role("outcome")]
-        for role, column in (("treatment", treatment), ("outcome", outcome)):
-            if len(column.labels) > 2:
-                raise InputError(
-                    f'the {role} "{schema.role(role)}" has {len(column.labels)} categories, and '
-                    "this estimator takes only two, or a number; use regression"
-                )
-        if not treatment.is_binary and not self.takes_doses:
-            raise InputError(f'the treatment "{schema.role("treatment")}" must have two values')
+        treatment, outcome = schema.role("treatment"), schema.role("outcome")
+        if schema.arms and not self.takes_several_arms:
+            raise InputError(
+                f'the treatment "{treatment}" has {len(schema.arms)} categories, and this '
+                'estimator takes only two; use aipw, or choose two arms with "keep:"'
+            )
+        if len(labels := schema.columns[outcome].labels) > 2:
+            raise InputError(
+                f'the outcome "{outcome}" has {len(labels)} categories, and '
+                "this estimator takes only two, or a number; use regression"
+            )
+        if not has_arms(schema) and not self.takes_doses:
+            raise InputError(
+                f'the treatment "{treatment}" must have two values, or arms: '
+                'a table lists it under "categorical:"'
+            )
         for estimand in estimands:
             if isinstance(estimand, CausalEstimand):
                 self._check_estimand(estimand, schema)
@@ -220,6 +233,8 @@ class CausalEstimator(Estimator):
         return facts
 
     def _check_estimand(self, estimand: CausalEstimand, schema: Schema) -> None:
+        with under("estimand"):
+            treated_code(estimand, schema)
         if estimand.population is not Population.CLUSTERS:
             return
         if "cluster" not in schema.roles:
@@ -243,7 +258,7 @@ class CausalEstimator(Estimator):
 def _rounding_error(batch: Batch, slopes: Slopes) -> FloatArray:
     """A bound on the rounding in a contrast with these slopes in the arms' means."""
     bound: FloatArray = outcome_rounding(batch) * np.abs(np.array(slopes)).sum(axis=0).ravel()
-    if batch.schema.columns[batch.schema.role("treatment")].is_binary:
+    if has_arms(batch.schema):
         return bound
     per_unit_of_dose: FloatArray = bound / np.ptp(batch.treatment, axis=1)
     return per_unit_of_dose
@@ -252,11 +267,11 @@ def _rounding_error(batch: Batch, slopes: Slopes) -> FloatArray:
 def check_clusters(target: Target) -> None:
     """Fail the replicates in which an arm lies in one cluster, and so shows no variation."""
     batch = target.batch
-    if not batch.schema.columns[batch.schema.role("treatment")].is_binary:
+    if not has_arms(batch.schema):
         return
-    for arm in target.estimand.contrast.arms:
+    for arm in target.arms:
         count = np.count_nonzero(clusters_of(batch).totals(target.in_arm(arm)), axis=1)
-        cause = f"the {_ARM_NAMES[arm]} arm has one cluster, so it has no variance"
+        cause = f"{target.arm_name(arm)} has one cluster, so it has no variance"
         target.status.fail(count < 2, cause)
 
 

@@ -1,6 +1,6 @@
 """Nuisance fits, made once a block and shared by every estimator that asks for the same one.
 
-g(W)    = P(A = 1 | W)        the propensity
+g(W)    = P(A = 1 | W)        the propensity, or with several arms P(A = a | W) for each
 q(a, W) = E[Y | A = a, W]     the outcome's mean in arm a
 """
 
@@ -31,6 +31,7 @@ from simstudy.interfaces import (
     cached_on_batch,
     under,
 )
+from simstudy_plugins.causal.arms import arm_count, has_arms
 from simstudy_plugins.causal.target import in_arm, row_weights
 from simstudy_plugins.learners.glm import Glm
 from simstudy_plugins.numerics.folds import assign_folds, cross_fit
@@ -57,9 +58,10 @@ class NuisanceOptions(OptionGroup):
     Take them as `models: NuisanceOptions`, in a class or a function, and call `models.fit`.
 
     Attributes:
-        propensity_model: The learner of the propensity g, such as `glm` or `boosting`.
+        propensity_model: The learner of the propensity g, such as `glm` or `boosting`. With
+            several arms `glm` is multinomial, and others fit each arm against the rest, rescaled.
         outcome_model: The learner of the outcome's mean q, which is fitted in each arm.
-        pooled: Fit one outcome model to both arms, with the treatment among its terms.
+        pooled: Fit one outcome model to all the arms, with the treatment among its terms.
         covariates: The columns to adjust for, in place of the generator's.
         folds: The number of folds for cross-fitting, stratified by arm. The default is 1, which
             is none, for `glm` and `oracle`, and 5 with any other learner.
@@ -181,28 +183,45 @@ class NuisanceFits:
     status: FitStatus = attrs.field(factory=FitStatus)
     by_cluster: bool = False
 
-    @cached_property
+    @property
     def propensity(self) -> FloatArray:
-        """g, clipped. For a treatment with more than two values, its mean given the covariates."""
-        g, clip = self._means(self.propensity_fit), self.options.clip_at
+        """g, clipped. For a dose, its mean given the covariates."""
+        if self.batch.schema.arms:
+            raise InputError("there are several arms, and this estimator has a propensity for two")
+        return self.propensities
+
+    @cached_property
+    def propensities(self) -> FloatArray:
+        """Each of several arms' clipped chance, `(arms, replicates, n)`, or else `propensity`."""
+        g, clip = self._unless_failed(self.unclipped), self.options.clip_at
         return np.clip(g, clip, 1 - clip) if clip else g
+
+    @cached_property
+    def unclipped(self) -> FloatArray:
+        """`propensities` as the learner gave them."""
+        values = self.propensity_fit.values
+        return np.stack(values) if self.batch.schema.arms else values[0]
 
     @property
     def clipped_share(self) -> FloatArray:
-        """The share of the propensities that `clip` has moved, `(replicates,)`."""
+        """The share of the rows with a propensity that `clip` has moved, `(replicates,)`."""
         if not self.options.clip_at:
             return np.zeros(len(self.batch))
-        return np.asarray((self.propensity != self.propensity_fit.values[0]).mean(axis=1))
+        is_moved = self.propensities != self.unclipped
+        if self.batch.schema.arms:
+            is_moved = is_moved.any(axis=0)
+        return np.asarray(is_moved.mean(axis=1))
 
     def outcome_mean(self, arm: int) -> FloatArray:
-        """q in an arm, 0 or 1, for every row."""
-        return self._means(self.outcome_fit(arm))
+        """q in an arm, by its code, for every row."""
+        return self._unless_failed(self.outcome_fit(arm).values[0])
 
     @cached_property
     def marginal_outcome_mean(self) -> FloatArray:
         """E[Y | W], from the covariates alone."""
         learner = self.options.outcome_model
-        return self._means(self._fit("outcome model", learner, self._covariates, "outcome"))
+        fit = self._fit("outcome model", learner, self._covariates, "outcome")
+        return self._unless_failed(fit.values[0])
 
     @cached_property
     def propensity_fit(self) -> Prediction:
@@ -213,21 +232,21 @@ class NuisanceFits:
     def outcome_fit(self, arm: int) -> Prediction:
         """The learner's own answer: q in an arm, with its influence if it has one."""
         schema, learner = self.batch.schema, self.options.outcome_model
-        if not schema.columns[treatment := schema.role("treatment")].is_binary:
-            cause = f'the treatment "{treatment}" must have two values'
+        if not has_arms(schema):
+            cause = f'the treatment "{schema.role("treatment")}" must have two values'
             self.status.fail(np.ones(len(self.batch), dtype=bool), cause)
         if not self.options.pooled:
-            title = f"outcome model of the {'treated' if arm else 'controls'}"
+            title = f"outcome model of {_members(schema, arm)}"
             return self._fit(title, learner, self._covariates, "outcome", arm)
         features = self.options.outcome_features(schema)
-        both = self._fit("pooled outcome model", learner, features, "outcome")
-        if (joint := both.influence) is None:
-            return Prediction([both.values[arm]], both.status)
+        pooled = self._fit("pooled outcome model", learner, features, "outcome")
+        if (joint := pooled.influence) is None:
+            return Prediction([pooled.values[arm]], pooled.status)
 
         def influence(slopes: Sequence[FloatArray | None]) -> FloatArray:
-            return joint([None, *slopes] if arm else [*slopes, None])
+            return joint([slopes[0] if k == arm else None for k in range(len(pooled.values))])
 
-        return Prediction([both.values[arm]], both.status, influence)
+        return Prediction([pooled.values[arm]], pooled.status, influence)
 
     @cached_property
     def folds(self) -> IntArray:
@@ -263,14 +282,22 @@ class NuisanceFits:
         self.status.include(prediction.status, f"{title}: ")
         return prediction
 
-    def _means(self, prediction: Prediction) -> FloatArray:
+    def _unless_failed(self, means: FloatArray) -> FloatArray:
         """NaN keeps a failed fit from passing for a sound one, should `status` go unread."""
-        means = prediction.values[0]
         if self.status.failures:
-            means = np.broadcast_to(means, (len(self.batch), self.batch.n)).copy()
-            means[list(self.status.failures)] = np.nan
+            means = np.broadcast_to(
+                means, (*means.shape[:-2], len(self.batch), self.batch.n)
+            ).copy()
+            means[..., list(self.status.failures), :] = np.nan
         means.flags.writeable = False  # Other estimators read it too.
         return means
+
+
+def _members(schema: Schema, arm: int) -> str:
+    """Those in an arm, for a message."""
+    if schema.arms:
+        return f'the arm "{schema.arms[arm]}"'
+    return "the treated" if arm else "the controls"
 
 
 @attrs.frozen
@@ -285,8 +312,13 @@ class ReplicateFits:
         """g, clipped."""
         return self._own(self._fits.propensity)
 
+    @property
+    def propensities(self) -> FloatArray:
+        """Each of several arms' clipped chance, `(arms, n)`, or else `propensity`."""
+        return self._own(self._fits.propensities)
+
     def outcome_mean(self, arm: int) -> FloatArray:
-        """q in an arm, 0 or 1, for every row."""
+        """q in an arm, by its code, for every row."""
         return self._own(self._fits.outcome_mean(arm))
 
     @property
@@ -305,7 +337,7 @@ class ReplicateFits:
             raise ValueError(failure)
         if warning := status.warnings.get(self._position):
             warnings.warn(warning, stacklevel=3)
-        return np.array(values[self._position])
+        return np.array(values[..., self._position, :])
 
 
 @attrs.frozen
@@ -342,14 +374,14 @@ def _predict(batch: Batch, regression: _Regression) -> Prediction:
         train = rows if problem.train is None else problem.train * rows
         problem = attrs.evolve(problem, train=train, within={treatment: regression.arm})
     elif treatment in regression.features:
-        problem = attrs.evolve(problem, settings=({treatment: 0}, {treatment: 1}))
-    if folds == 1:
-        return learner.predict(problem)
-    return cross_fit(learner, problem, _folds(batch, folds, repeat), folds)
+        settings = tuple({treatment: arm} for arm in range(arm_count(batch.schema)))
+        problem = attrs.evolve(problem, settings=settings)
+    if folds > 1:
+        return cross_fit(learner, problem, _folds(batch, folds, repeat), folds)
+    return learner.predict_classes(problem) if problem.class_count > 2 else learner.predict(problem)
 
 
 @cached_on_batch
 def _folds(batch: Batch, count: int, repeat: int) -> IntArray:
-    is_binary = batch.schema.columns[batch.schema.role("treatment")].is_binary
-    strata = batch.treatment if is_binary else None
+    strata = batch.treatment if has_arms(batch.schema) else None
     return assign_folds(batch, count, batch.streams.child("folds", count, repeat), strata)

@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from simstudy.interfaces import Batch, FitStatus, FloatArray, cached_on_batch
+from simstudy_plugins.causal.arms import treated_code
 from simstudy_plugins.causal.estimands import CausalEstimand, Population
 from simstudy_plugins.numerics.clusters import cluster_sizes
 from simstudy_plugins.numerics.influence import row_mean
@@ -17,7 +18,9 @@ from simstudy_plugins.numerics.rounding import rounding_error
 
 @cached_on_batch
 def in_arm(batch: Batch, arm: int) -> FloatArray:
-    """1 for the rows of an arm, 0 or 1, and 0 for the others, `(replicates, n)`."""
+    """1 for the rows of an arm, by its code, and 0 for the others, `(replicates, n)`."""
+    if batch.schema.arms:
+        return np.equal(batch.treatment, arm).astype(np.float64)
     return batch.treatment if arm else 1 - batch.treatment
 
 
@@ -82,13 +85,29 @@ class Target:
         """Y."""
         return self.batch.outcome
 
+    @cached_property
+    def treated(self) -> int:
+        """The code of the arm that is set against the control, which is 0. Of two arms it is 1."""
+        return treated_code(self.estimand, self.batch.schema)
+
+    @property
+    def arms(self) -> tuple[int, ...]:
+        """The codes of the arms whose means the contrast takes, in its order."""
+        return tuple(self.treated if arm else 0 for arm in self.estimand.contrast.arms)
+
+    def arm_name(self, arm: int) -> str:
+        """An arm in a message, such as `the control arm`."""
+        if labels := self.batch.schema.arms:
+            return f'the arm "{labels[arm]}"'
+        return "the treated arm" if arm else "the control arm"
+
     def in_arm(self, arm: int) -> FloatArray:
         """1(A = arm)."""
         return in_arm(self.batch, arm)
 
     def is_arm(self, arm: int) -> bool:
         """Whether the population is this arm itself, whose mean then needs no adjusting."""
-        return arm == 1 and self.estimand.population is Population.TREATED
+        return arm == self.treated and self.estimand.population is Population.TREATED
 
     @cached_property
     def row_weights(self) -> FloatArray | None:
@@ -101,8 +120,8 @@ class Target:
 
     @cached_property
     def treated_share(self) -> FloatArray:
-        """P(A = 1), `(replicates, 1)`."""
-        return row_mean(self.weighted(self.in_arm(1)))
+        """P(A = treated), `(replicates, 1)`."""
+        return row_mean(self.weighted(self.in_arm(self.treated)))
 
     @cached_property
     def population(self) -> FloatArray:
@@ -111,7 +130,7 @@ class Target:
         The overlap's weights come from a fitted propensity, so they are not here.
         """
         if self.estimand.population is Population.TREATED:
-            return self.weighted(self.in_arm(1)) / self.treated_share
+            return self.weighted(self.in_arm(self.treated)) / self.treated_share
         return self.weighted(_ones(self.batch))
 
     def record_weights(self, arm: int, weights: FloatArray) -> None:

@@ -6,6 +6,12 @@ With g the propensity, a row of each arm weighs
     everyone          1 / g           1 / (1 - g)
     the treated       1 / P(A = 1)    g / (1 - g) / P(A = 1)
     the overlap       1 - g           g
+
+With several arms, of which g_a is the chance of arm a, a row of that arm weighs h / g_a, where
+
+    everyone          h = 1
+    those in arm t    h = g_t / P(A = t)
+    the overlap       h = 1 / sum_k (1 / g_k)     (Li and Li, 2019)
 """
 
 from __future__ import annotations
@@ -57,7 +63,7 @@ class Weights:
         assert fit.influence is not None
         slopes = terms * self._log_derivative()
         if fits.options.clip_at:
-            return fit.influence([slopes * (self.g == fit.values[0])])
+            return fit.influence([slopes * (self.g == fits.unclipped)])
         return fit.influence([np.where(terms == 0, 0, slopes)])
 
     def _log_derivative(self) -> FloatArray:
@@ -70,9 +76,47 @@ class Weights:
         return -self.potential if self.arm else self.potential
 
 
+@attrs.frozen(slots=False)
+class _SeveralArmWeights(Weights):
+    """One of several arms' weights, where g is each arm's chance, `(arms, replicates, n)`."""
+
+    @cached_property
+    def potential(self) -> FloatArray:
+        g, target = self.g, self.target
+        g_a: FloatArray = g[self.arm]
+        match target.estimand.population:
+            case Population.TREATED:
+                g_t: FloatArray = g[target.treated]
+                ratio = np.ones_like(g_a) if target.is_arm(self.arm) else g_t / g_a
+                return ratio / target.treated_share
+            case Population.OVERLAP:
+                tilted: FloatArray = 1 / (g_a / g).sum(axis=0)
+                return tilted
+        return 1 / g_a
+
+    def fit_influence(self, fits: NuisanceFits, terms: FloatArray) -> FloatArray:
+        through_g = fits.propensity_fit.influence
+        assert through_g is not None
+        is_free = (terms != 0) & (self.g == fits.unclipped)
+        return through_g(list(np.where(is_free, terms * self._log_derivative(), 0)))
+
+    def _log_derivative(self) -> FloatArray:
+        """That of log(h / g_a) in each arm's chance, `(arms, replicates, n)`."""
+        g, target = self.g, self.target
+        derivative = np.zeros(g.shape)
+        match target.estimand.population:
+            case Population.TREATED:
+                derivative[target.treated] = 1 / g[target.treated]
+            case Population.OVERLAP:
+                derivative = 1 / (g**2 * (1 / g).sum(axis=0))
+        derivative[self.arm] -= 1 / g[self.arm]
+        return derivative
+
+
 def inverse_probability_weights(target: Target, g: FloatArray, arm: int) -> Weights:
-    """An arm's weights, from the propensity g. A replicate fails where one is infinite."""
-    weights = Weights(target, g, arm)
+    """An arm's weights, from `NuisanceFits.propensities`. A replicate fails at an infinite one."""
+    weights_class = _SeveralArmWeights if target.batch.schema.arms else Weights
+    weights = weights_class(target, g, arm)
     cause = 'a propensity is 0 or 1, so a weight is infinite; set "clip"'
     target.status.fail(~np.isfinite(weights.observed.sum(axis=1)), cause)
     target.record_weights(arm, weights.observed)

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from simstudy.interfaces import FloatArray, Schema
+from simstudy_plugins.causal.arms import arm_count
 from simstudy_plugins.causal.estimands import Population
 from simstudy_plugins.causal.nuisance import NuisanceOptions, adjustment_set
 from simstudy_plugins.causal.target import Target
@@ -40,12 +43,12 @@ def arm_models(target: Target, terms: Sequence[Term], arms: Sequence[int]) -> li
 
 
 def pooled_model(target: Target, terms: Sequence[Term], arms: Sequence[int]) -> WorkingModel:
-    """One regression for both arms, with the treatment among its terms, and its arms' contrast."""
+    """One regression for all arms, with the treatment as a term, and the contrast of `arms`."""
     batch = target.batch
     design, treatment = design_of(terms, batch), batch.schema.role("treatment")
     at_arms = [design.at(term_values(terms, batch.setting({treatment: arm})))[0] for arm in arms]
     means = [at_arm.cross_product(target.population) / batch.n for at_arm in at_arms]
-    weights = target.weights_of(0) + target.weights_of(1)
+    weights = np.sum([target.weights_of(arm) for arm in range(arm_count(batch.schema))], axis=0)
     return WorkingModel(design, weights, means[0] - means[1] if len(arms) == 2 else means[0])
 
 

@@ -27,12 +27,14 @@ class Aipw(CausalEstimator):
 
         q + A (Y - q) / g
 
-    and likewise for the controls. It is consistent if either model is right.
+    and likewise for each other arm. It is consistent if either model is right.
 
     Attributes:
         se: `influence` takes both models as known, and `influence_ddof1` divides by n - 1.
             `sandwich` allows for fitting them, and needs `glm` for both.
     """
+
+    takes_several_arms = True
 
     models: NuisanceOptions = NuisanceOptions()
     se: Literal["influence", "influence_ddof1", "sandwich"] = "influence"
@@ -42,7 +44,7 @@ class Aipw(CausalEstimator):
             return target.observed_mean(arm)
         fits = self.fits(target)  # Shared with every estimator that asks.
         y, h = target.outcome, target.population  # Each array is (replicates, n).
-        g = fits.propensity
+        g = fits.propensities
         weights = inverse_probability_weights(target, g, arm)
         w = weights.observed  # For the treated arm's mean in everyone, A / g.
         q = fits.outcome_mean(arm)

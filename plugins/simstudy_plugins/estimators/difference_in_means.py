@@ -21,19 +21,21 @@ class DifferenceInMeans(CausalEstimator):
     """The arms' observed means, with no adjustment.
 
     Attributes:
-        se: `welch` gives each arm its own variance (Welch, 1947), and `pooled` is Student's t.
-            With clusters the default is `cr2`, as for `ols`, and `cluster` is CR1.
+        se: `welch` gives each arm its own variance (Welch, 1947), and `pooled` is Student's t
+            for the two arms compared. With clusters the default is `cr2`, as for `ols`, and
+            `cluster` is CR1.
     """
 
     populations = frozenset(Population)
+    takes_several_arms = True
 
     se: Literal["welch", "pooled", "cr2", "cluster"] = "welch"
 
     def estimate(self, target: Target) -> Estimates:
         """With clusters, a contrast of unweighted means is least squares on the treatment."""
         is_cr2 = "cluster" in target.batch.schema.roles and self.se != "cluster"
-        if is_cr2 and target.row_weights is None and len(target.estimand.contrast.arms) == 2:
-            self.check_arms(target, (1, 0))
+        if is_cr2 and target.row_weights is None and len(target.arms) == 2:
+            self.check_arms(target, target.arms)
             return Ols(covariates=()).estimate(target)
         return super().estimate(target)
 

@@ -28,6 +28,8 @@ class EntropyBalancing(CausalEstimator):
         terms: Expressions to balance, in place of the covariates, such as `[W, W**2]`.
     """
 
+    takes_several_arms = True
+
     covariates: tuple[str, ...] | None = None
     terms: tuple[Expression, ...] | None = None
 

@@ -23,6 +23,8 @@ class GComputation(CausalEstimator):
     A flexible model has no valid formula, and gets an error only from `resamples`.
     """
 
+    takes_several_arms = True
+
     models: OutcomeOptions = OutcomeOptions()
 
     def arm_mean(self, target: Target, arm: int) -> ArmMean:

@@ -35,7 +35,7 @@ class Ipw(CausalEstimator):
         sum(w Y) / sum(w)     (Hajek, 1971)
         sum(w Y) / n          (Horvitz and Thompson, 1952)
 
-    and likewise for the controls.
+    and likewise for each other arm.
 
     Attributes:
         normalize: False gives Horvitz and Thompson's estimator in place of Hajek's.
@@ -43,13 +43,15 @@ class Ipw(CausalEstimator):
             `weights_known` does not, and is the default for a flexible model.
     """
 
+    takes_several_arms = True
+
     models: PropensityOptions = PropensityOptions()
     normalize: bool = True
     se: Literal["sandwich", "weights_known"] | None = None
 
     def arm_mean(self, target: Target, arm: int) -> ArmMean:
         fits = self.fits(target)
-        y, g = target.outcome, fits.propensity
+        y, g = target.outcome, fits.propensities
         weights = inverse_probability_weights(target, g, arm)
         w = weights.observed
 
@@ -96,6 +98,8 @@ class OverlapOptions(PropensityOptions):
 @attrs.frozen(kw_only=True)
 class OverlapWeights(Ipw):
     """Each arm weighted by its chance of the other (Li, Morgan and Zaslavsky, 2018), for `ato`.
+
+    Several arms get the generalised overlap weights of Li and Li (2019).
 
     Attributes:
         normalize: Overlap weights are always normalised.

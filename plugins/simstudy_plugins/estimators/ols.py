@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import attrs
@@ -26,6 +26,7 @@ from simstudy_plugins.causal import (
     Population,
     Target,
 )
+from simstudy_plugins.causal.arms import arm_count
 from simstudy_plugins.causal.estimator import check_clusters, total_influence
 from simstudy_plugins.causal.nuisance import adjustment_set
 from simstudy_plugins.numerics import (
@@ -46,6 +47,7 @@ class Ols(CausalEstimator):
     """The treatment's coefficient b in a linear regression on it and the covariates.
 
     An arm's mean is the mean prediction, mean(Y) + b (arm - mean(A)). The treatment may be a dose.
+    Several arms have an indicator A and a coefficient b each, but for the control.
 
     Attributes:
         covariates: The columns to adjust for, in place of the generator's.
@@ -56,6 +58,7 @@ class Ols(CausalEstimator):
 
     populations = frozenset(Population) - {Population.CLUSTERS}
     takes_doses = True
+    takes_several_arms = True
 
     covariates: tuple[str, ...] | None = None
     terms: tuple[Expression, ...] | None = None
@@ -63,23 +66,24 @@ class Ols(CausalEstimator):
 
     def arm_mean(self, target: Target, arm: int) -> ArmMean:
         fit = self._fit(target)
-        a, y, b = target.batch.treatment, target.outcome, fit.slope.value[:, None]
-        distance = arm - row_mean(target.weighted(a))
-        mean = row_mean(target.weighted(y)) + b * distance
+        a, y = target.batch.terms(target.batch.schema.role("treatment")), target.outcome
+        distances = [at - row_mean(target.weighted(x)) for at, x in zip(fit.indicators(arm), a)]
+        shift = fit.combination(distances)
+        mean = row_mean(target.weighted(y)) + shift.value[:, None]
 
         def influence() -> FloatArray:
-            if fit.inference.kind == "cr2":
-                # CR2 corrects the mean's residuals as well as the slope's.
-                through_fit = fit.inference.influence(fit.arm_mean(arm))
-                return fit.inference.fit.mean() + b * (arm - a) - mean + through_fit
-            slope_known = y + b * (arm - a) - mean
-            return slope_known + distance * fit.inference.influence(fit.slope)
+            # CR2 corrects the mean's residuals as well as the slope's.
+            is_cr2 = fit.inference.kind == "cr2"
+            slopes_known = (fit.inference.fit.mean() if is_cr2 else y) - mean
+            for slope, at, x in zip(fit.slopes, fit.indicators(arm), a):
+                slopes_known += slope.value[:, None] * (at - x)
+            return slopes_known + fit.inference.influence(fit.arm_mean(arm) if is_cr2 else shift)
 
         return ArmMean(mean, influence)
 
     def error(self, target: Target, influences: Mapping[int, FloatArray]) -> StandardError:
         fit = self._fit(target)
-        coefficient = fit.slope
+        coefficient = fit.slopes[target.treated - 1]
         if fit.inference.kind == "cr2":
             check_clusters(target)
             if len(influences) == 1:  # One arm's mean has degrees of freedom of its own.
@@ -90,7 +94,10 @@ class Ols(CausalEstimator):
     def _fit(self, target: Target) -> _Fit:
         schema = target.batch.schema
         fit = _regress(target.batch, self._terms(schema), error_kind(self.se, "hc3", schema))
-        target.status.include(fit.status)
+        is_difference = target.estimand.contrast is Contrast.DIFFERENCE
+        needed = [fit.statuses[target.treated - 1]] if is_difference else fit.statuses
+        for status in needed:
+            target.status.include(status)
         return fit
 
     def _terms(self, schema: Schema) -> tuple[Term, ...]:
@@ -115,15 +122,29 @@ class Ols(CausalEstimator):
 
 
 class _Fit(NamedTuple):
+    """The regression, with a slope and its status for each arm but the control."""
+
     inference: Inference
-    slope: Coefficient
-    status: FitStatus
+    slopes: list[Coefficient]
+    statuses: list[FitStatus]
+
+    def indicators(self, arm: int) -> list[float]:
+        """The values of the treatment's terms in an arm."""
+        return [float(code == arm) for code in range(1, len(self.slopes) + 1)]
+
+    def combination(self, multiples: Sequence[FloatArray]) -> Coefficient:
+        """The sum of the slopes, each times its multiple, `(replicates, 1)`."""
+        pairs = list(zip(multiples, self.slopes))
+        value = np.sum([multiple[:, 0] * slope.value for multiple, slope in pairs], axis=0)
+        contrast = np.sum([multiple * slope.contrast for multiple, slope in pairs], axis=0)
+        return Coefficient(value, contrast)
 
     def arm_mean(self, arm: int) -> Coefficient:
         """The mean prediction in an arm, as a contrast of an unweighted fit's coefficients."""
         batch, fit = self.inference.batch, self.inference.fit
-        distance = arm - row_mean(batch.treatment)
-        contrast = fit.design.matrix.mean(axis=2) + distance * self.slope.contrast
+        a = batch.terms(batch.schema.role("treatment"))
+        shift = self.combination([at - row_mean(x) for at, x in zip(self.indicators(arm), a)])
+        contrast = fit.design.matrix.mean(axis=2) + shift.contrast
         return Coefficient(np.vecdot(contrast, fit.coefficients), contrast)
 
 
@@ -131,6 +152,11 @@ class _Fit(NamedTuple):
 def _regress(batch: Batch, terms: tuple[Term, ...], kind: ErrorKind) -> _Fit:
     design = design_of((batch.schema.role("treatment"), *terms), batch)
     fit = fit_glm(design, batch.outcome, "linear", batch.weights, lenient=True)
+    inference = Inference(batch, fit, batch.outcome, kind)
     # Redundant covariates are harmless, so the fit's warnings are dropped.
-    inference, status = Inference(batch, fit, batch.outcome, kind), FitStatus(fit.status.failures)
-    return _Fit(inference, inference.coefficient(1, "the treatment", status), status)
+    statuses = [FitStatus(dict(fit.status.failures)) for _ in range(1, arm_count(batch.schema))]
+    slopes = [
+        inference.coefficient(row, "the treatment", status)
+        for row, status in enumerate(statuses, start=1)
+    ]
+    return _Fit(inference, slopes, statuses)

@@ -36,11 +36,13 @@ class Tmle(CausalEstimator):
 
         logit q* = logit q + epsilon / g
 
-    and their mean is that of q*. Likewise for the controls.
+    and their mean is that of q*. Likewise for each other arm.
 
     Attributes:
         fluctuation: 1 / g is that regression's `covariate`, or the `weight` of its intercept.
     """
+
+    takes_several_arms = True
 
     models: NuisanceOptions = NuisanceOptions()
     fluctuation: Literal["covariate", "weight"] = "covariate"
@@ -50,7 +52,7 @@ class Tmle(CausalEstimator):
             return target.observed_mean(arm)
         fits = self.fits(target)
         y, h = target.outcome, target.population
-        weights = inverse_probability_weights(target, fits.propensity, arm)
+        weights = inverse_probability_weights(target, fits.propensities, arm)
         q = fits.outcome_mean(arm)
 
         low, span, unit_y = _on_unit_interval(target.batch)

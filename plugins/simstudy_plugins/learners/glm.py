@@ -23,6 +23,7 @@ from simstudy.interfaces import (
 )
 from simstudy_plugins.numerics.design import Design, times
 from simstudy_plugins.numerics.glm import SINGULAR, Family, GlmFit, fit_glm, variance_function
+from simstudy_plugins.numerics.multinomial import fit_multinomial
 from simstudy_plugins.numerics.terms import (
     Interaction,
     Term,
@@ -73,7 +74,7 @@ class WithTerms(Learner):
 
 @attrs.frozen(kw_only=True)
 class Glm(WithTerms):
-    """A generalised linear model: logistic for a binary response, and otherwise linear.
+    """A generalised linear model: logistic for two values, multinomial for arms, or else linear.
 
     Attributes:
         family: `linear`, `logistic` or `poisson`, in place of that choice.
@@ -92,15 +93,10 @@ class Glm(WithTerms):
     def predict(self, problem: Problem) -> Prediction:
         """Fit the whole block at once, and give the means at each setting, with their influence."""
         batch = problem.batch
-        main_terms = self.resolved_terms(batch.schema, problem.features)
-        terms: list[Term | Interaction] = list(main_terms)
-        has_too_few_rows = np.zeros(len(batch), dtype=bool)
-        if self.interactions:
-            terms += itertools.combinations(main_terms, 2)
-            has_too_few_rows |= self._has_too_few_rows(problem, main_terms)
-            if has_too_few_rows.all():
-                # The design of a wide table's products might not even fit in memory.
-                return _all_singular(problem)
+        terms, has_too_few_rows = self._expanded_terms(problem)
+        if has_too_few_rows.all():
+            # The design of a wide table's products might not even fit in memory.
+            return _all_singular(batch, len(problem.settings))
 
         family = self.family or ("logistic" if problem.is_binary else "linear")
         response = batch[problem.response]
@@ -110,6 +106,29 @@ class Glm(WithTerms):
         means = [fit.mean(design) for design in designs]
         influence = _Influence(fit, response, problem.train, designs, means)
         return Prediction(means, fit.status, influence)
+
+    def predict_classes(self, problem: Problem) -> Prediction:
+        """A multinomial logistic regression. Another `family` fits each class against the rest."""
+        if self.family not in (None, "logistic"):
+            return super().predict_classes(problem)
+        batch, classes = problem.batch, problem.class_count
+        terms, has_too_few_rows = self._expanded_terms(problem)
+        if has_too_few_rows.all():
+            return _all_singular(batch, classes)
+        design, codes = design_of(terms, batch), batch[problem.response]
+        fit = fit_multinomial(design, codes, classes, problem.train, problem.lenient)
+        fit.status.fail(has_too_few_rows, SINGULAR)
+        return Prediction(list(fit.chances), fit.status, fit.influence)
+
+    def _expanded_terms(self, problem: Problem) -> tuple[list[Term | Interaction], BoolArray]:
+        """The terms with any products, and where the rows are too few for them, `(replicates,)`."""
+        main_terms = self.resolved_terms(problem.batch.schema, problem.features)
+        terms: list[Term | Interaction] = list(main_terms)
+        has_too_few_rows = np.zeros(len(problem.batch), dtype=bool)
+        if self.interactions:
+            terms += itertools.combinations(main_terms, 2)
+            has_too_few_rows |= self._has_too_few_rows(problem, main_terms)
+        return terms, has_too_few_rows
 
     def _has_too_few_rows(self, problem: Problem, main_terms: Sequence[Term]) -> BoolArray:
         """Where the rows cannot support the terms and their products, `(replicates,)`."""
@@ -123,10 +142,9 @@ class Glm(WithTerms):
         return rows <= self.rows_per_term * with_products
 
 
-def _all_singular(problem: Problem) -> Prediction:
-    batch = problem.batch
+def _all_singular(batch: Batch, prediction_count: int) -> Prediction:
     status = FitStatus(failures=dict.fromkeys(range(len(batch)), SINGULAR))
-    return Prediction([np.full(batch.shape, np.nan) for _ in problem.settings], status)
+    return Prediction([np.full(batch.shape, np.nan) for _ in range(prediction_count)], status)
 
 
 def _design_at(

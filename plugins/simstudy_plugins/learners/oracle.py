@@ -21,7 +21,7 @@ class Oracle(Learner):
     def columns(self, schema: Schema, features: tuple[str, ...], response: str) -> tuple[str, ...]:
         """It reads no column. Raise `InputError` if the generator does not know the truth."""
         if response == schema.roles.get("treatment"):
-            latent, description = "propensity", "propensity"
+            latent, description = "propensity0" if schema.arms else "propensity", "propensity"
         else:
             latent, description = "mean0", "conditional means"
         if latent not in schema.latent:
@@ -34,6 +34,11 @@ class Oracle(Learner):
     def predict(self, problem: Problem) -> Prediction:
         """The true values at each setting. Nothing is fitted, so no row has any influence."""
         values = [_true_mean(problem, setting) for setting in problem.settings]
+        return Prediction(values, influence=lambda slopes: np.zeros(problem.batch.shape))
+
+    def predict_classes(self, problem: Problem) -> Prediction:
+        """The true chance of each arm."""
+        values = [problem.batch.reveal(f"propensity{arm}") for arm in range(problem.class_count)]
         return Prediction(values, influence=lambda slopes: np.zeros(problem.batch.shape))
 
 

@@ -66,7 +66,7 @@ class External(RowwiseLearner):
 
         model = self._validated_model()
         if isinstance(model, BaseEstimator) and is_classifier(model):
-            if not schema.columns[response].is_binary:
+            if schema.columns[response].kind not in ("binary", "category"):
                 raise InputError(f'{self.title} is a classifier, but "{response}" is not binary')
             if not hasattr(model, "predict_proba"):
                 raise InputError(f"{self.title} gives classes but no probabilities")

@@ -76,11 +76,15 @@ def cross_fit(learner: Learner, problem: Problem, folds: IntArray, count: int) -
         count: The number of folds.
 
     Returns:
-        For each of the problem's settings, predictions of shape `(replicates, n)`. A replicate
-        fails if the fit for any fold does. It has an `influence` if the learner's fits do.
+        For each of the problem's settings, or each class of a response that has several,
+        predictions of shape `(replicates, n)`. A replicate fails if the fit for any fold does.
+        It has an `influence` if the learner's fits do.
     """
     weights = np.ones(1) if problem.train is None else problem.train
-    values = [np.empty(folds.shape) for _ in problem.settings]
+    has_classes = problem.class_count > 2
+    predict = learner.predict_classes if has_classes else learner.predict
+    prediction_count = problem.class_count if has_classes else len(problem.settings)
+    values = [np.empty(folds.shape) for _ in range(prediction_count)]
     status = FitStatus()
     influences = []
     for fold in range(count):
@@ -91,7 +95,7 @@ def cross_fit(learner: Learner, problem: Problem, folds: IntArray, count: int) -
             streams=problem.streams.child(fold),
             wanted=is_held_out,
         )
-        prediction = learner.predict(fold_problem)
+        prediction = predict(fold_problem)
         status.include(prediction.status)
         for all_folds, this_fold in zip(values, prediction.values):
             np.copyto(all_folds, this_fold, where=is_held_out)

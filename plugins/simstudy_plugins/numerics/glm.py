@@ -12,6 +12,7 @@ from simstudy_plugins.numerics.newton import Iterate, Likelihood, Solution, maxi
 from simstudy_plugins.numerics.separation import describe_separation
 
 __all__ = [
+    "NOT_CONVERGED",
     "SEPARATION",
     "SINGULAR",
     "Family",
@@ -23,7 +24,7 @@ __all__ = [
 ]
 
 SEPARATION = "separation: the covariates predict some responses perfectly"
-_NOT_CONVERGED = "the fit did not converge"
+NOT_CONVERGED = "the fit did not converge"
 SINGULAR = "singular design: too few rows, or a term that does not vary among them"
 
 #: How near a starting mean may come to the edge of its range.
@@ -131,7 +132,7 @@ def _report_ending(
         # The steps point to a maximum at infinity, and under complete separation so does the fit.
         directions = solution.last_step[replicate], solution.coefficients[replicate]
         separation = describe_separation(likelihood.take(np.array([replicate])), directions)
-        unexplained = SEPARATION if solution.is_separated[replicate] else _NOT_CONVERGED
+        unexplained = SEPARATION if solution.is_separated[replicate] else NOT_CONVERGED
         messages[replicate] = separation or unexplained
 
 

@@ -48,6 +48,11 @@ class Likelihood:
     offset: FloatArray | None = None
     null: FloatArray | None = None
 
+    @property
+    def gram(self) -> FloatArray:
+        """X'X, by which a step's length is measured, `(replicates, p, p)`."""
+        return self.design.gram
+
     def predict(self, coefficients: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The linear predictor eta and the mean mu, each `(replicates, n)`."""
         linear = self.design.linear_predictor(coefficients)
@@ -83,7 +88,7 @@ class Likelihood:
         def part(values: FloatArray) -> FloatArray:
             return values if len(values) == 1 else values[which]
 
-        return Likelihood(
+        return type(self)(
             self.design.take(which),
             part(self.response),
             self.family,
@@ -190,11 +195,11 @@ class _NewtonStep:
 
     @classmethod
     def at(cls, likelihood: Likelihood, mean: FloatArray) -> _NewtonStep:
-        n = mean.shape[1]
+        n = mean.shape[-1]
         score, information = likelihood.derivatives(mean)
         inverse = inverted(information, likelihood.null)
         step = times(inverse, score)
-        squared_length = quadratic(likelihood.design.gram, step) / n
+        squared_length = quadratic(likelihood.gram, step) / n
         decrement = np.vecdot(step, score)
         return cls(step, inverse, squared_length, decrement < _VANISHED * n * squared_length)
 
@@ -215,7 +220,7 @@ def _check_ascent(
     if not is_long.any() and not (to_beat > -np.inf).any():
         return np.zeros(len(to_beat), dtype=bool), to_beat
     value = likelihood.value(linear, mean)
-    n = mean.shape[1]
+    n = mean.shape[-1]
     has_overshot = value < to_beat - _ROUNDING * (np.abs(to_beat) + n)
     after_ascent = np.where(is_long, value, -np.inf)
     return has_overshot, np.where(has_overshot, to_beat, after_ascent)

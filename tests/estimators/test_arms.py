@@ -1,0 +1,162 @@
+"""Estimators with several arms. Their agreement with R is in `tests/reference`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special
+
+import simstudy
+from simstudy.interfaces import Batch, Column, Problem, Schema, Streams
+from simstudy_plugins.learners import glm
+from simstudy_plugins.numerics import Design
+from simstudy_plugins.numerics.multinomial import fit_multinomial
+from tests.studies import assert_mean, assert_same_rows, on_table, run, study
+
+LABELS = ["placebo", "low", "high"]
+ESTIMATORS = [
+    *("difference_in_means", "ols", "g_computation", "ipw", "aipw", "tmle"),
+    *("overlap_weights", "entropy_balancing"),
+]
+
+
+def draw(n, rng, sites=0):
+    """Confounded arms, whose effects are 1 and 2 for everyone."""
+    w = rng.normal(size=n)
+    chances = special.softmax(np.outer([0, 0.5, -0.4], w), axis=0)
+    a = (rng.random(n) > chances.cumsum(axis=0)).sum(axis=0)
+    site = np.arange(n) % max(sites, 1)
+    y = a + w + rng.normal(size=n) + 0.5 * rng.normal(size=n)[site] * (sites > 0)
+    return {"W": w, "A": np.array(LABELS)[a], "Y": y, "site": site}, chances
+
+
+def three_arms(n, rng, sites=0):
+    columns, chances = draw(n, rng, sites)
+    # After the control, the arms' codes are in the order of their labels: high, and then low.
+    latent = {}
+    for code, effect in enumerate([0, 2, 1]):
+        latent |= {f"propensity{code}": chances[effect], f"mean{code}": columns["W"] + effect}
+    return simstudy.Dataset(
+        columns,
+        treatment="A",
+        control="placebo",
+        outcome="Y",
+        covariates=["W"],
+        cluster="site" if sites else None,
+        latent=latent,
+        truth={
+            f"{x}[{arm}]": LABELS.index(arm) for x in ("ate", "att", "ato") for arm in LABELS[1:]
+        },
+    )
+
+
+def fits(estimators, n=300, replicates=200, sites=0, **options):
+    spec = study({"use": three_arms, "sites": sites}, estimators, n, replicates, metrics=["bias"])
+    return run(spec, **options).estimates
+
+
+def table(n=200, seed=0):
+    return pd.DataFrame(draw(n, np.random.default_rng(seed))[0]).drop(columns="site")
+
+
+@pytest.mark.parametrize("sites", [0, 30])
+def test_estimators_are_unbiased_and_cover(sites):
+    estimators = {
+        "tmle": {"use": "tmle", "estimand": ["ate", "att"]},
+        "cross_fitted": {"use": "aipw", "folds": 5, "se": "sandwich"},
+        "pooled": {"use": "aipw", "pooled": True},
+        "oracle": {"use": "aipw", "propensity_model": "oracle", "outcome_model": "oracle"},
+        "true_weights": {"use": "ipw", "propensity_model": "oracle"},
+        "overlap_weights": "overlap_weights",
+    }
+    rows = fits(estimators, sites=sites)
+    assert (rows.status == "ok").all()
+    assert rows.groupby(["estimator", "estimand"]).ngroups == 14
+    for _, group in rows.groupby(["estimator", "estimand"]):
+        assert_mean(group.estimate - group.truth, 0)
+        covered = ((group.lower < group.truth) & (group.truth < group.upper)).mean()
+        assert covered > 0.95 - 4 * np.sqrt(0.95 * 0.05 / len(group))
+
+
+def test_resamples_give_about_the_formulas_errors():
+    resampled = {f"{use} resampled": {"use": use, "resamples": 600} for use in ESTIMATORS}
+    rows = on_table(table(500), {use: use for use in ESTIMATORS} | resampled, control="placebo")
+    for use in ESTIMATORS:
+        ratios = rows.se[f"{use} resampled"].to_numpy() / rows.se[use].to_numpy()
+        assert ratios == pytest.approx(1, abs=4 / np.sqrt(2 * 600))
+
+
+def test_a_flexible_propensity_removes_the_confounding():
+    flexible = {"use": "ipw", "propensity_model": "sklearn.linear_model.LogisticRegression"}
+    rows = on_table(table(4000), {"flexible": flexible, "glm": "ipw"}, control="placebo")
+    assert rows.estimate["flexible"].to_numpy() == pytest.approx(rows.estimate["glm"], abs=0.1)
+
+
+def test_one_propensity_serves_every_contrast_and_estimator(monkeypatch):
+    calls = []
+    monkeypatch.setattr(glm, "fit_multinomial", lambda *x: calls.append(1) or fit_multinomial(*x))
+    estimators = {use: {"use": use, "estimand": ["ate", "att"]} for use in ("ipw", "aipw", "tmle")}
+    assert len(on_table(table(), estimators, control="placebo")) == 12
+    assert len(calls) == 1
+
+
+def test_a_replicate_fails_alone_and_has_one_row_in_any_block():
+    estimators = {use: use for use in ("ipw", "ols", "g_computation")}
+    spec = study({"use": "bootstrap", "data": table(), "control": "placebo"}, estimators, 9, 60)
+    spec["generators"]["law"] |= {"treatment": "A", "outcome": "Y"}
+    rows = run(spec).estimates
+    causes = set(rows.message.dropna())
+    assert {'the arm "low" is empty', "propensity model: an arm is empty"} <= causes
+    assert any('separation: "W"' in cause for cause in causes)
+    assert set(rows[rows.estimator == "ipw"].status) == {"ok", "error"}
+    assert_same_rows(rows[rows.replicate <= 7], run(spec | {"replicates": 7}).estimates)
+
+
+def test_an_alias_holds_for_each_arm():
+    rows = fits({"x": {"use": "overlap_weights", "estimand": {"ate": "ato"}}}, replicates=2)
+    assert set(rows.estimand) == {"ate[low]", "ate[high]"}
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ("matching", "takes only two; use aipw"),
+        ("partially_linear", "takes only two; use aipw"),
+        ({"use": "ols", "estimand": "ate[placebo]"}, "is the control"),
+        ({"use": "ols", "estimand": "ate[hihg]"}, 'did you mean "high"'),
+        ({"use": "ols", "estimand": {"beta": "ate"}}, r'name one, as in "ate\[high\]"'),
+        ({"use": "ipw", "propensity_model": "oracle"}, "needs the true propensity"),
+    ],
+)
+def test_refusals(entry, message):
+    with pytest.raises(simstudy.InputError, match=message):
+        on_table(table(), {"x": entry}, control="placebo")
+
+
+@given(st.integers(0, 1000), st.integers(3, 5))
+def test_a_multinomial_fit_solves_its_score_equations(seed, classes):
+    rng = np.random.default_rng(seed)
+    x, codes = rng.normal(size=(2, 3, 150)), rng.integers(classes, size=(3, 150)).astype(float)
+    weights = rng.exponential(size=codes.shape)
+    design = Design.of_terms([1000 + x, x[:1] - x[1:]], codes.shape)  # One term is redundant.
+    fit = fit_multinomial(design, codes, classes, weights)
+    assert not fit.status.failures
+    for k, g in enumerate(fit.chances):
+        assert np.abs(np.vecdot([np.ones_like(g), *x], weights * ((codes == k) - g))).max() < 1e-7
+
+
+@pytest.mark.parametrize("family", [None, "poisson"])
+def test_the_influence_of_class_chances_is_their_derivative_in_a_rows_weight(family):
+    rng = np.random.default_rng(0)
+    columns = {"W": rng.normal(size=(1, 60)), "A": rng.integers(3, size=(1, 60)).astype(float)}
+    schema = Schema({"W": Column(), "A": Column("category", (0, 1, 2))}, {"treatment": "A"})
+    slopes = rng.normal(size=(3, 1, 60))
+
+    def predict(first_weight):
+        train = np.append(first_weight, np.ones(59))[None]
+        problem = Problem(Batch(schema, columns), ("W",), "A", Streams(), train)
+        return glm.Glm(family=family).predict_classes(problem)
+
+    above, below = ((slopes * predict(1 + step).values).sum() for step in (1e-4, -1e-4))
+    assert predict(1).influence(list(slopes))[0, 0] == pytest.approx((above - below) / 2e-4, 1e-4)
