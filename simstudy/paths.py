@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import os
+import shutil
+import tempfile
+import weakref
 from pathlib import Path
 
 _SYSTEM_NAMES = (".DS_Store", "Thumbs.db", "desktop.ini")
@@ -18,3 +21,21 @@ def user_path(given: str | os.PathLike[str]) -> Path:
 def is_system_file(path: Path) -> bool:
     """Whether Finder, Explorer or Office put the file there unasked."""
     return path.name in _SYSTEM_NAMES or path.name.startswith(_SYSTEM_PREFIXES)
+
+
+class TemporaryFolder:
+    """A folder that is deleted by `cleanup`, or once nothing refers to it.
+
+    `TemporaryDirectory` warns when it goes that way, and a fit that is running would keep the
+    warning as its own.
+    """
+
+    def __init__(self) -> None:
+        self.name = tempfile.mkdtemp(prefix="simstudy-")
+        self.cleanup = weakref.finalize(self, shutil.rmtree, self.name, ignore_errors=True)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        self.cleanup()

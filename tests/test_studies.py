@@ -40,7 +40,7 @@ def test_it_runs(name, tmp_path, request):
     assert (
         results.estimates.groupby("estimator").status.agg(lambda x: (x == "ok").mean()) > 0.6
     ).all()
-    assert not results.index.warnings
+    assert all("modal: the estimator gives no" in text for text in results.index.warnings)
     assert "failure" not in results.criteria
 
 

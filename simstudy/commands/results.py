@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from simstudy.commands.running import installed_metrics
 from simstudy.errors import InputError
 from simstudy.monitor import Monitor
-from simstudy.paths import user_path
+from simstudy.paths import TemporaryFolder, user_path
 from simstudy.random_state import keeping_random_state
 from simstudy.report.alerts import terminal_warnings
 from simstudy.report.data import ReportData
@@ -48,7 +47,7 @@ class Results:
         self,
         folder: Path,
         manifest: Manifest,
-        scratch: tempfile.TemporaryDirectory[str] | None = None,
+        scratch: TemporaryFolder | None = None,
     ) -> None:
         self.folder = folder
         self.manifest = manifest
@@ -90,7 +89,7 @@ class Results:
     @keeping_random_state()
     def _from_store(cls, folder: Path, manifest: Manifest) -> Results:
         """With tables that are made in a temporary folder."""
-        scratch = tempfile.TemporaryDirectory(prefix="simstudy-")
+        scratch = TemporaryFolder()
         metrics, key = installed_metrics(manifest.installed_metrics)
         write_tables(
             Path(scratch.name), manifest, open_store(folder, manifest), metrics, key, folder
@@ -202,13 +201,13 @@ def open_store(folder: Path, manifest: Manifest) -> Store:
 
 def results_folder(
     study: Path | None, out: str | os.PathLike[str] | None
-) -> tuple[Path, tempfile.TemporaryDirectory[str] | None]:
+) -> tuple[Path, TemporaryFolder | None]:
     """`out`; or `results/NAME` beside a study file; or a temporary folder, which is given too."""
     if out is not None:
         return user_path(out), None
     if study is not None:
         return study.parent / "results" / study.stem, None
-    scratch = tempfile.TemporaryDirectory(prefix="simstudy-")
+    scratch = TemporaryFolder()
     return Path(scratch.name), scratch
 
 

@@ -9,7 +9,6 @@ import shutil
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import attrs
@@ -21,6 +20,7 @@ from simstudy.errors import InputError
 from simstudy.execution.replays import confirm_stored_fits
 from simstudy.execution.run import Run
 from simstudy.monitor import Monitor
+from simstudy.paths import TemporaryFolder
 from simstudy.plan.manifest import RecordingResolver
 from simstudy.plan.plan import Plan, make_plan
 from simstudy.plugins.isolation import in_this_process
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 LOG = "output.log"
 #: The temporary folders of runs that were cut short. They are deleted when the process ends.
-_UNFINISHED: dict[str, TemporaryDirectory[str]] = {}
+_UNFINISHED: dict[str, TemporaryFolder] = {}
 
 
 @keeping_random_state()
@@ -140,7 +140,7 @@ def run_study(
 @contextlib.contextmanager
 def _folder_for(
     context: StudyContext, out: str | os.PathLike[str] | None
-) -> Iterator[tuple[Path, TemporaryDirectory[str] | None]]:
+) -> Iterator[tuple[Path, TemporaryFolder | None]]:
     """`results_folder`. A temporary one outlasts a run that is cut short, so that it can resume."""
     folder, scratch = results_folder(context.path, out)
     if scratch is None:

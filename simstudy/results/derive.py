@@ -14,6 +14,7 @@ from simstudy.results.folder import ESTIMATES
 from simstudy.results.index import DerivedIndex, holds_finished_results, manifest_key
 from simstudy.results.isolated_metrics import isolated
 from simstudy.results.manifest import FILE, Manifest
+from simstudy.results.metric_copies import OnCopies
 from simstudy.results.replacement import replacing_results
 from simstudy.results.store import Store
 from simstudy.results.summariser import Summariser
@@ -49,6 +50,9 @@ def derive(
     is_current = index.rows_key == rows_key(
         manifest, store
     ) and index.metrics_key == _with_software(key)
+    # A user's metric may read a file, or anything else that no key sees.
+    if any(isinstance(metric, OnCopies) for metric in metrics.values()):
+        is_current = False
     if not (is_current and index.describes_manifest(folder) and index.tables_are_intact(folder)):
         with replacing_results(folder) as draft:
             index = write_tables(draft, manifest, store, metrics, key, earlier=folder)

@@ -214,6 +214,33 @@ def test_a_file_that_is_edited_during_a_run_stops_it(project, read):
     project.assert_resumes_as_fresh()
 
 
+def test_a_file_read_on_import_reaches_the_workers_as_it_was(project):
+    setup = """
+    SHIFT = float((HERE / "shift.txt").read_text())
+
+    @simstudy.hookimpl
+    def simstudy_study_started():
+        (HERE / "shift.txt").write_text("200")
+    """
+    project.write("study/mine.py", estimator_with("SHIFT", setup))
+    project.write("study/shift.txt", "100")
+    project.study(["mine"])
+    assert project.run(workers=1).estimates.estimate.between(98, 102).all()
+
+
+def test_a_file_that_a_metric_reads(project):
+    setup = """
+    @simstudy.metric
+    def stored(rows):
+        return float((HERE / "value.txt").read_text()), 0.0
+    """
+    project.write("study/mine.py", estimator_with("0", setup))
+    project.study(["mine"], metrics=["stored"])
+    for value in (1, 2):
+        project.write("study/value.txt", str(value))
+        assert project.run().summary.query("metric == 'stored'").value.item() == value
+
+
 def test_workers_see_a_library_as_the_script_has_it(project):
     project.write("library/helpers.py", "SHIFT = 1\ndef shift():\n    return SHIFT\n")
     with project.new_session():

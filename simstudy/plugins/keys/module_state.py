@@ -1,7 +1,8 @@
 """Making a user's modules in a worker what they are in the process that keyed the study.
 
 A worker imports a library of the user's for itself. It would miss a setting that a script has
-made, such as `helpers.SHIFT = 7`, and would run an edit that a notebook has not yet loaded.
+made, such as `helpers.SHIFT = 7`, and would run an edit that a notebook has not yet loaded. A
+plugin file that reads a table as it is imported would see an edit made since the run began.
 """
 
 from __future__ import annotations

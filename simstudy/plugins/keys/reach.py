@@ -311,7 +311,7 @@ class _Walk:
                 self._library(name)
 
     def _note_values(self, module: str, values: Mapping[str, object]) -> None:
-        if module != "__main__" and self._is_users(module) and not installed_source(module):
+        if module != "__main__" and self._is_users(module):
             for name in values.keys() - self._top(module).varying.keys():
                 self.reach.module_values[module, name] = values[name]
 
