@@ -55,16 +55,12 @@ def cell_estimands(
     if not offered:
         default = generator.estimands.get(default.name, default)
         return CellEstimands((default,), {default.name: (default,)}, is_open=True)
-    given: list[Estimand] = []
-    for each in offered:
-        if not isinstance(each, str):
-            given.append(each)
-        elif each in asked:
-            given.append(asked[each])
-        else:
-            given += map(generator.estimand, _by_arm({each: each}, generator))
+    given = tuple(
+        asked.get(each) or generator.estimand(each) if isinstance(each, str) else each
+        for each in offered
+    )
     estimands = CellEstimands(
-        tuple(given),
+        given,
         {x.name: scored_as.get(x.name, (generator.estimands.get(x.name, x),)) for x in given},
     )
     with under("estimand"):

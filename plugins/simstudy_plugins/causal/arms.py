@@ -16,6 +16,11 @@ def arm_count(schema: Schema) -> int:
     return len(schema.arms) or 2
 
 
+def names_by_arm(name: str, schema: Schema) -> list[str]:
+    """An effect's name for each arm against the control, as `ate[high]`. Two arms need none."""
+    return [f"{name}[{label}]" for label in schema.arms[1:]] or [name]
+
+
 def treated_code(estimand: CausalEstimand, schema: Schema) -> int:
     """The code of the arm that is set against the control. Of two arms, it is 1.
 

@@ -24,7 +24,7 @@ from simstudy.interfaces import (
     suggest,
     under,
 )
-from simstudy_plugins.causal.arms import arm_count, has_arms, treated_code
+from simstudy_plugins.causal.arms import arm_count, has_arms, names_by_arm, treated_code
 from simstudy_plugins.causal.estimands import (
     ATE,
     CAUSAL_ESTIMANDS,
@@ -179,7 +179,7 @@ class CausalEstimator(Estimator):
             for estimand in asked:
                 if not self._can_estimate(estimand):
                     raise InputError(self._refusal(estimand))
-        return asked or [self.default_estimand.name]
+        return asked or names_by_arm(self.default_estimand.name, schema)
 
     def _can_estimate(self, estimand: Estimand) -> bool:
         return (
