@@ -367,3 +367,22 @@ def test_the_default_k_hat_sees_a_heavy_tail():
     rows = run(study(law, estimators, 3, 40)).estimates
     warned = rows.warning.str.contains("k-hat").groupby(rows.estimator).sum()
     assert warned["default"] == warned["many"] > 25
+
+
+@pytest.mark.parametrize("arms", [(-1, 1), (1, 2), (0, 5, 20)])
+def test_a_treatment_keeps_its_own_numbers(arms):
+    rng = np.random.default_rng(0)
+    a = rng.choice(arms, 60)
+    frame = pd.DataFrame({"A": a, "Y": rng.normal(0.7 * a)})
+    slope = np.polyfit(a, frame.Y, 1)[0]
+    line = {"priors": {"b": "flat(size=2)"}, "likelihood": {"Y": "normal(b[0] + b[1] * A, 1)"}}
+    entry = {"use": "modal", **line, "estimand": ["b[1]", "att"]}
+    rows = on_table(frame, {"line": entry}, categorical=["A"])
+    effects = [slope * (arm - arms[0]) for arm in arms[1:]]
+    assert rows.estimate.tolist() == pytest.approx([slope, *effects], abs=1e-7)
+
+
+def test_a_modelled_treatment_of_two_numbers_is_0_and_1():
+    frame = pd.DataFrame({"A": [-1, 1, 1, 1], "Y": [0.1, 0.5, 0.2, 0.9]})
+    model = {"priors": {"g": "flat()"}, "likelihood": {"A": "bernoulli(expit(g))"}}
+    assert fit(frame, "modal", **model).estimate.item() == pytest.approx(np.log(3), abs=1e-7)

@@ -19,12 +19,14 @@ from simstudy_plugins.bayes.density import LogPosterior
 from simstudy_plugins.bayes.model import Model, all_arguments_of, distribution_of
 from simstudy_plugins.bayes.points import normal_scores
 from simstudy_plugins.bayes.quantities import Quantity
+from simstudy_plugins.causal.arms import has_arms, treated_code
 from simstudy_plugins.causal.estimands import (
     CausalEstimand,
     Population,
     causal_value,
     population_weights,
 )
+from simstudy_plugins.causal.target import in_arm
 
 #: Those that an outcome model alone determines.
 _POPULATIONS = (
@@ -52,7 +54,7 @@ class CausalEffect(Quantity):
         if likelihood is None or treatment not in model.inputs_of(likelihood):
             cause = "g-computation needs an outcome's likelihood that uses the treatment"
             raise InputError(cause, "estimand")
-        if population is Population.TREATED and not schema.columns[treatment].is_binary:
+        if population is Population.TREATED and not has_arms(schema):
             raise InputError(f'"{name}" needs a treatment with two values', "estimand")
         modelled_inputs = model.inputs_of(likelihood) & model.likelihood.keys()
         if mediators := modelled_inputs - {treatment, *schema.covariates}:
@@ -79,13 +81,14 @@ class CausalEffect(Quantity):
         mean_of = distribution_of(likelihood).mean
         if mean_of is None:
             raise InputError("the outcome's distribution has no mean")
+        treated = treated_code(self.estimand, batch.schema)
         means = {}
         for arm in self.estimand.contrast.arms:
-            intervention = {batch.schema.role("treatment"): arm}
+            intervention = {batch.schema.role("treatment"): treated if arm else 0}
             scope = posterior.scope(points, positions, intervention=intervention)
             mean = mean_of(**all_arguments_of(likelihood, scope))
             means[arm] = np.broadcast_to(mean, (*points.shape[:2], batch.n))
-        return _FittedRows(means, batch.treatment[positions, None])
+        return _FittedRows(means, in_arm(batch, treated)[positions, None])
 
     def _bootstrap_sd(self, rows: _FittedRows) -> FloatArray:
         contrast = self.estimand.contrast

@@ -16,7 +16,7 @@ from simstudy.expressions import (
     Expression,
     Name,
     Scope,
-    column_value,
+    own_value,
     tensor_backend,
 )
 from simstudy.interfaces import Batch, FloatArray, IntArray
@@ -34,6 +34,7 @@ from simstudy_plugins.bayes.autodiff.symbols import (
     sum_rows,
 )
 from simstudy_plugins.bayes.model import RANK, ROW, Model, arguments_of, distribution_of, draw_of
+from simstudy_plugins.numerics.terms import numeric_treatment
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -50,12 +51,15 @@ def model_scope(
     xp: Backend,
     intervention: Mapping[str, float] | None = None,
 ) -> Scope:
-    """What expressions see, as `(replicates, draws, n)`. An `intervention` sets columns.
+    """What expressions see, as `(replicates, draws, n)`. An `intervention` sets columns' codes.
 
     `point` is the vector of coordinates, `(dimension, replicates, draws, 1)`, and `positions` are
     its replicates' places in the block.
     """
-    values: dict[str, Any] = {name: xp.number(x) for name, x in (intervention or {}).items()}
+    values: dict[str, Any] = {
+        name: own_value(batch.schema, name, xp.number(code))
+        for name, code in (intervention or {}).items()
+    }
     for parameter in model.parameters:
         values[parameter.name] = parameter.value_at(point[parameter.place], xp)
 
@@ -64,7 +68,7 @@ def model_scope(
             return model.definitions[name].evaluate(scope)
         if name == ROW and name not in batch.columns:
             return xp.number(np.arange(batch.n)[None, None])
-        return column_value(batch.schema, name, batch[name][..., positions, None, :])
+        return own_value(batch.schema, name, batch[name][..., positions, None, :])
 
     def lookup(name: str) -> Any:
         if name not in values:
@@ -87,13 +91,31 @@ def log_joint(model: Model, batch: Batch, point: Symbol) -> Value:
         if parameter.is_bounded and parameter.representation != "logit":
             total = add(total, _log_indicator(value, parameter.is_inside))
     for name, expression in model.likelihood.items():
-        total = add(total, _log_density(expression, scope.number(Name(name), {}), scope))
+        total = add(total, _log_density(expression, _response(name, batch, scope), scope))
     if model.log_density:
         values = concatenate([scope.lookup(parameter.name) for parameter in model.parameters])
         positions = np.arange(len(batch), dtype=float)[:, None, None]
-        function = partial(_user_log_density, model, batch.columns)
+        function = partial(_user_log_density, model, _user_columns(batch))
         total = add(total, record(pytorch.value, [values, positions], None, 1, function=function))
     return total
+
+
+def _response(name: str, batch: Batch, scope: Scope) -> Value:
+    """What a likelihood is of. A treatment of two numbers is there 0 and 1, as an outcome is."""
+    if numeric_treatment(batch.schema) and name == batch.schema.role("treatment"):
+        return batch.treatment[:, None]
+    response: Value = scope.number(Name(name), {})
+    return response
+
+
+def _user_columns(batch: Batch) -> Mapping[str, FloatArray]:
+    """The columns, where a treatment of two numbers has them, as it does in an expression."""
+    arms = numeric_treatment(batch.schema)
+    if arms is None:
+        return batch.columns
+    control, treated = arms
+    values = np.where(batch.treatment == 1, treated, control)
+    return {**batch.columns, batch.schema.role("treatment"): values}
 
 
 def _log_density(expression: Expression, x: Value, scope: Scope) -> Value:
