@@ -66,7 +66,9 @@ def check_estimator(estimator: object, generator: object = None, n: int = 200) -
                 _same(first.numbers[name], second.numbers[name]),
                 f'its "{name}" depends on earlier calls, on the block, or on unseeded randomness',
             )
-    varies = any(np.ptp(segment.numbers["estimate"]) for segment in together)
+    # A test's decision, or a count, may well be the same in a few replicates.
+    estimates = [segment.numbers["estimate"] for segment in together]
+    varies = any(np.isnan(values).all() or np.ptp(values) for values in estimates)
     _require(varies, "its estimate ignores the data")
 
 

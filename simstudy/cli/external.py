@@ -25,7 +25,9 @@ Na = Annotated[
 @command
 def summarize(
     file: Annotated[Path, Argument(help="A table of results, long or wide.")],
-    estimate: Annotated[list[str], Option(metavar="COL", help="One for each method, if wide.")],
+    estimate: Annotated[
+        list[str] | None, Option(metavar="COL", help="One for each method, if wide.")
+    ] = None,
     out: Annotated[Path | None, Option(help="The CSV file to write.")] = None,
     se: Columns = None,
     truth: Annotated[str | None, Option(metavar="VALUE|COL")] = None,

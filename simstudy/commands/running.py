@@ -12,8 +12,7 @@ from simstudy.errors import InputError
 from simstudy.execution.executors import Executor, InProcess, LocalPool
 from simstudy.interfaces import Metric
 from simstudy.monitor import Monitor
-from simstudy.plan.builder import Builder
-from simstudy.plan.entries import split_use
+from simstudy.plan.measures import build_one
 from simstudy.plan.plan import Plan
 from simstudy.plugins.registry import Registry
 from simstudy.results.metric_copies import guarded
@@ -65,5 +64,5 @@ def installed_metrics(entries: Mapping[str, object]) -> tuple[dict[str, Metric],
     metrics = {}
     for label, entry in entries.items():
         with contextlib.suppress(InputError):
-            metrics[label] = Builder(context).plugin("metric", *split_use(entry, "metric"))
+            metrics[label] = build_one(context, "metric", entry)
     return guarded(metrics), context.fingerprints.key(metrics)

@@ -35,12 +35,13 @@ from simstudy.tables import Table
 #: One column's name, or in a wide table one for each method.
 Names = str | Sequence[str] | None
 _FAILURE = "the estimate is empty or infinite, or its standard error is infinite"
+_FAILED_TEST = "the p-value is empty"
 
 
 def summarize(
     table: Any,
     *,
-    estimate: str | Sequence[str],
+    estimate: Names = None,
     se: Names = None,
     truth: float | str | None = None,
     method: str | None = None,
@@ -68,7 +69,7 @@ def summarize(
         table: A file or a data frame. A long one has a row for each fit, and a wide one has
             a row for each replicate.
         estimate: The column of estimates. In a wide table, a list with a column for each
-            method, which is named after it.
+            method, which is named after it. Tests may have `p_value` in its place.
         se, lower, upper, df, p_value: Optional columns, as many of each as of `estimate`.
         truth: A number or a column.
         method: The column that names the method, in a long table.
@@ -89,12 +90,15 @@ def summarize(
     stored = layout.read(source)
 
     fits = {
-        names["estimate"]: _fits(source, names, stored.numbers, truth, level, null)
+        names.get("estimate") or names["p_value"]: _fits(
+            source, names, stored.numbers, truth, level, null
+        )
         for names in fields
     }
+    failure = _FAILURE if estimate else _FAILED_TEST
     content = digest(source.digest, attrs.astuple(layout), level, null)
     scenarios = {
-        levels: _segments(digest(content, levels), by_method, fits)
+        levels: _segments(digest(content, levels), by_method, fits, failure)
         for levels, by_method in stored.scenarios.items()
     }
 
@@ -117,14 +121,15 @@ def _listed(names: Names) -> list[str]:
 def _fields_by_method(given: Mapping[str, Names], method: str | None) -> list[dict[str, str]]:
     """For each column of estimates, the columns of its standard errors and so on."""
     columns = {field: _listed(names) for field, names in given.items() if names}
-    count = len(columns.get("estimate", ()))
-    if count == 0:
-        raise InputError('"estimate" must name a column')
+    main = "estimate" if "estimate" in columns else "p_value"
+    count = len(columns.get(main, ()))
+    if count == 0 or (main == "p_value" and len(columns) > 1):
+        raise InputError('"estimate" must name a column, unless "p_value" is all that there is')
     if count > 1 and method:
         raise InputError(f'several estimates are several methods; give "{method}" to --by instead')
     for field, names in columns.items():
         if len(names) != count:
-            cause = f'"{field}" names {len(names)} columns, but "estimate" names {count}'
+            cause = f'"{field}" names {len(names)} columns, but "{main}" names {count}'
             raise InputError(f"{cause}; give one for each method, in the same order")
     return [dict(zip(columns, names)) for names in zip(*columns.values())]
 
@@ -139,8 +144,12 @@ def _fits(
 ) -> dict[str, AnyArray]:
     """One method's columns, of shape (rows,), with intervals, p-values, truths and statuses."""
     given: dict[str, Any] = {field: numbers[name] for field, name in names.items()}
-    estimates = Estimates(given.pop("estimate"), **given)
-    has_failed = ~np.isfinite(estimates.value) | np.isinf(given.get("se", 0))
+    if "estimate" in given:
+        estimates = Estimates(given.pop("estimate"), **given)
+        has_failed = ~np.isfinite(estimates.value) | np.isinf(given.get("se", 0))
+    else:
+        estimates = Estimates(**given)
+        has_failed = np.isnan(given["p_value"])
     with np.errstate(all="ignore"):
         columns = completed(estimates, Estimand(""), level, Test(null))
     # No fit gives a negative error or a reversed interval: the wrong column must be named.
@@ -155,7 +164,10 @@ def _fits(
 
 
 def _segments(
-    key: str, by_method: Mapping[str, Replicates], fits: Mapping[str, Mapping[str, AnyArray]]
+    key: str,
+    by_method: Mapping[str, Replicates],
+    fits: Mapping[str, Mapping[str, AnyArray]],
+    failure: str,
 ) -> dict[str, Segment]:
     """One scenario's fits, by method. In a wide table, each column of estimates is a method."""
     segments = {}
@@ -164,7 +176,7 @@ def _segments(
         numbers: dict[str, AnyArray] = {"replicate": replicates.numbers}
         numbers |= {name: values[replicates.rows] for name, values in columns.items()}
         failed = replicates.numbers[numbers["status"] != OK].tolist()
-        texts = {"message": dict.fromkeys(failed, _FAILURE)} if failed else {}
+        texts = {"message": dict.fromkeys(failed, failure)} if failed else {}
         segments[label] = Segment(digest(key, label), "estimand", numbers, texts)
     return segments
 

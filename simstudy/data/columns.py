@@ -12,6 +12,10 @@ RESERVED = frozenset(
 
 #: 1 or 0 for a fit whose interval decides the test, since it gave no p-value.
 REJECTED_BY_INTERVAL = "rejected_by_interval"
+#: 1 or 0 for a fit that makes its own decision.
+REJECT = "reject"
+#: The stored columns that only some fits have, and that are no diagnostics.
+OPTIONAL = (REJECT, REJECTED_BY_INTERVAL, "rank")
 #: What `Rows` works out from the stored columns.
 COMPUTED = ("error", "is_covered", "is_rejected")
 

@@ -43,8 +43,10 @@ def _joined(parts: Sequence[Part], count: int) -> Estimates:
     for name in dict.fromkeys(name for fit in fits for name in fit.diagnostics):
         joined.diagnostics[name] = column([fit.diagnostics.get(name) for fit in fits])
     joined.given = np.zeros(count, dtype=bool)
+    joined.has_value = np.ones(count, dtype=bool)
     joined.status = FitStatus()
     for positions, fit in parts:
+        joined.has_value[positions] = ~fit.lacks_value
         joined.given[positions] = True if fit.given is None else fit.given
         joined.status.include(fit.status.at(positions))
     for positions, fit in parts:

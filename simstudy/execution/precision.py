@@ -13,11 +13,11 @@ import numpy as np
 
 from simstudy.interfaces import Metric, Rows
 from simstudy.plan.plan import Plan
-from simstudy.results.cells import cell_segments, successful
+from simstudy.results.cells import cell_segments, successful, with_factors
 from simstudy.results.isolated_metrics import isolated
 from simstudy.results.manifest import Manifest, ScenarioRecord
 from simstudy.results.store import Store
-from simstudy.results.summary import ScoreMean, Selector
+from simstudy.results.summary import ColumnMean, Selector
 from simstudy.spec.study import Precision
 
 #: The normal quantile of the upper limits, which are at 97.5%.
@@ -32,7 +32,7 @@ def raise_replicates(plan: Plan, store: Store) -> bool:
     precision, manifest = plan.precision, plan.manifest
     if precision is None:
         return False
-    metrics = {label: plan.metrics.get(label) or ScoreMean(label) for label in precision.mcse}
+    metrics = {label: plan.metrics.get(label) or ColumnMean(label) for label in precision.mcse}
     with isolated(metrics, manifest) as metrics:
         for scenario in manifest.scenarios:
             if not scenario.settled:
@@ -66,7 +66,9 @@ def upper_limits(
     references = rows_of(manifest.reference) if manifest.reference else {}
     for estimator in scenario.cells:
         for estimand, rows in rows_of(estimator).items():
-            selector = Selector(rows, references.get(estimand))
+            selector = Selector(
+                with_factors(rows, scenario.keys, metrics.values()), references.get(estimand)
+            )
             for label, metric in metrics.items():
                 usable = selector.rows_for(metric)
                 if len(usable) < metric.least:

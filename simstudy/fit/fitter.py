@@ -10,7 +10,7 @@ import numpy as np
 
 from simstudy.data import AnyArray, Batch, Estimates, FitStatus, FloatArray, cached_on_batch
 from simstudy.data.cache import Stopwatch
-from simstudy.data.columns import ANY_ESTIMAND, ERROR, FIT, OK, TEXTS
+from simstudy.data.columns import ANY_ESTIMAND, ERROR, FIT, OK, REJECT, TEXTS
 from simstudy.data.status import warning_text
 from simstudy.fit.inference import completed
 from simstudy.fit.real_table import check_rows_used
@@ -78,7 +78,7 @@ class Fitter:
             own = stopwatch.own / len(batch) if estimates.seconds is None else estimates.seconds
             seconds = np.full(len(batch), sum(stopwatch.shared.values()) / len(batch)) + own
             for estimand in cell.estimands.scored_as.get(name) or [self.generator.estimand(name)]:
-                if name != ANY_ESTIMAND:
+                if name != ANY_ESTIMAND and not estimates.lacks_value.all():
                     self.generator.require_truth(estimand.name)
                 # Estimands may share one status, and a failure of one must spare the others.
                 estimates = attrs.evolve(estimates, status=estimates.status.copy())
@@ -97,7 +97,7 @@ class Fitter:
         constant = _constant_outcome(batch)
         columns = completed(estimates, estimand, settings.confidence, settings.test, constant)
         for name, values in estimates.diagnostics.items():
-            shown = f"diagnostic_{name}" if name in (*FIT, *TEXTS) else name
+            shown = f"diagnostic_{name}" if name in (*FIT, *TEXTS, REJECT) else name
             columns[shown] = np.broadcast_to(np.asarray(values, dtype=float), count)
         if not self.is_simulated or estimand.name == ANY_ESTIMAND:
             return columns

@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 
 from simstudy.data import Estimates, FitStatus, FloatArray
-from simstudy.data.columns import REJECTED_BY_INTERVAL
+from simstudy.data.columns import REJECT, REJECTED_BY_INTERVAL
 from simstudy.expressions import normal_cdf, normal_quantile, special
 from simstudy.interfaces import Estimand
 from simstudy.spec.study import Test
@@ -43,9 +43,10 @@ def completed(
     """
     value = np.asarray(estimates.value, dtype=float)
     columns = {"estimate": value}
-    for name in ("se", "lower", "upper", "p_value"):
+    for name in ("se", "lower", "upper", "p_value", REJECT):
         if (given := getattr(estimates, name)) is not None:
             columns[name] = np.broadcast_to(np.asarray(given, dtype=float), value.shape)
+    _check_presence(columns, estimates)
     _check(columns, estimates.df, estimates.status)
 
     null = estimand.null_value if test.value is None else test.value
@@ -62,9 +63,26 @@ def completed(
     return columns
 
 
+def _check_presence(columns: dict[str, FloatArray], estimates: Estimates) -> None:
+    """Fail an estimate that is no number, and an answer with neither that nor anything else."""
+    status, lacks_value = estimates.status, estimates.lacks_value
+    is_undefined = ~np.isfinite(columns["estimate"]) & ~lacks_value
+    status.fail(is_undefined, "the estimate is not a finite number")
+    if not lacks_value.any():
+        return
+    if "se" in columns:
+        status.fail(lacks_value & ~np.isnan(columns["se"]), "a standard error has no estimate")
+    is_empty = lacks_value.copy()
+    for values in (*columns.values(), *estimates.diagnostics.values()):
+        is_empty &= np.isnan(np.asarray(values, dtype=float))
+    if estimates.extra is not None:  # Scores may find something to judge in it.
+        for position in np.flatnonzero(is_empty).tolist():
+            is_empty[position] = estimates.extra(position) is None
+    status.fail(is_empty, "the answer has no estimate, p-value, decision, interval or diagnostic")
+
+
 def _check(columns: dict[str, FloatArray], df: FloatArray | None, status: FitStatus) -> None:
     value = columns["estimate"]
-    status.fail(~np.isfinite(value), "the estimate is not a finite number")
     if (se := columns.get("se")) is not None:
         status.fail((se < 0) | (se == np.inf), "the standard error is negative or infinite")
     if df is not None:
@@ -73,6 +91,9 @@ def _check(columns: dict[str, FloatArray], df: FloatArray | None, status: FitSta
         status.fail(columns["lower"] > columns["upper"], "the interval's ends are reversed")
     if (p_value := columns.get("p_value")) is not None:
         status.fail((p_value < 0) | (p_value > 1), "the p-value is not between 0 and 1")
+    if (reject := columns.get(REJECT)) is not None:
+        is_decision = np.isnan(reject) | (reject == 0) | (reject == 1)
+        status.fail(~is_decision, '"reject" is neither true nor false')
 
 
 def _fill(columns: dict[str, FloatArray], defaults: dict[str, FloatArray]) -> None:

@@ -88,6 +88,11 @@ class Estimator(ABC):
         return False
 
     @property
+    def needs_truth(self) -> bool:
+        """False if it never gives an estimate, so that its rows' names need be no truth's."""
+        return True
+
+    @property
     def block_seconds(self) -> float:
         """How long a block should take, if a fit is slow to begin however few its replicates.
 
@@ -135,6 +140,11 @@ class EstimatorWrapper(Estimator):
     def takes_censoring(self) -> bool:
         """Whether the inner estimator does."""
         return self.estimator.takes_censoring
+
+    @property
+    def needs_truth(self) -> bool:
+        """Whether the inner estimator does."""
+        return self.estimator.needs_truth
 
     @property
     def block_seconds(self) -> float:

@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 
 from simstudy.data import AnyArray, Batch, BoolArray, Dataset, FloatArray, IntArray
-from simstudy.data.columns import REJECTED_BY_INTERVAL
+from simstudy.data.columns import REJECT, REJECTED_BY_INTERVAL
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -39,6 +39,8 @@ class Rows:
     def __getitem__(self, name: str) -> FloatArray:
         if name in self.columns:
             return self.columns[name]
+        if name == "error":
+            return self.error
         if name == "is_covered":
             return self.is_covered
         if name == "is_rejected":
@@ -110,12 +112,14 @@ class Rows:
     def is_rejected(self) -> FloatArray:
         """1 where the test rejects, and otherwise 0, as where it is undefined.
 
-        A fit with no p-value rejects by its interval. It is NaN throughout if no fit has a test.
+        A fit's own decision comes first, then its p-value, and then its interval. It is NaN
+        throughout if no fit has a test.
         """
-        by_interval = self[REJECTED_BY_INTERVAL]
-        if np.isnan(self.p_value).all() and np.isnan(by_interval).all():
+        decision, by_interval = self[REJECT], self[REJECTED_BY_INTERVAL]
+        if all(np.isnan(test).all() for test in (self.p_value, by_interval, decision)):
             return np.broadcast_to(np.nan, len(self))
-        return np.where((self.p_value <= self.alpha) | (by_interval == 1), 1.0, 0.0)
+        by_test = (self.p_value <= self.alpha) | (by_interval == 1)
+        return np.where(np.isnan(decision), by_test, decision)
 
     def take(self, index: IntArray | BoolArray | slice) -> Rows:
         """Some of the rows, with the reference's."""

@@ -63,9 +63,10 @@ def cell_estimands(
         given,
         {x.name: scored_as.get(x.name, (generator.estimands.get(x.name, x),)) for x in given},
     )
-    with under("estimand"):
-        for name in estimands.names:
-            generator.require_truth(name)
+    if estimator.wrapped.needs_truth:
+        with under("estimand"):
+            for name in estimands.names:
+                generator.require_truth(name)
     return estimands
 
 

@@ -12,6 +12,7 @@ from simstudy.plan.entries import split_use
 from simstudy.plan.resolver import Resolver
 from simstudy.plugins.content import LIBRARIES, version
 from simstudy.plugins.registry import Registry
+from simstudy.results.expression_metric import is_expression
 from simstudy.results.manifest import Manifest, ScenarioRecord
 from simstudy.results.pruning import fitted_checksum
 from simstudy.spec.context import StudyContext
@@ -43,7 +44,7 @@ def study_manifest(
     return Manifest(
         without_paths(context.title),
         records,
-        {label: shareable(entry) for label, entry in metric_entries.items()},
+        {label: x if is_expression(x) else shareable(x) for label, x in metric_entries.items()},
         study.level,
         study.alpha,
         study.reference,
@@ -76,5 +77,5 @@ def _own_metrics(registry: Registry, entries: dict[str, Any]) -> list[str]:
     return [
         label
         for label, written in entries.items()
-        if split_use(written, "metric")[0] not in installed
+        if not is_expression(written) and split_use(written, "metric")[0] not in installed
     ]

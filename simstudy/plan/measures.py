@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from simstudy.errors import InputError, suggest
+from simstudy.expressions import Expression
 from simstudy.interfaces import Kind, Metric
 from simstudy.plan.builder import Builder
 from simstudy.plan.common_options import CriterionOptions
@@ -15,6 +16,7 @@ from simstudy.plan.provenance import Subject
 from simstudy.plan.resolver import Levels, Resolver
 from simstudy.plan.scenario import CriterionTask, Settings
 from simstudy.plugins.content import digest
+from simstudy.results.expression_metric import ExpressionMetric, is_expression
 from simstudy.spec.context import StudyContext
 from simstudy.spec.study import Precision
 
@@ -42,8 +44,15 @@ def build_all(
     built = {}
     for label, written, blame in _entries(context, kind, key, entries):
         with blame:
-            built[label] = Builder(context).plugin(kind, *split_use(written, kind))
+            built[label] = build_one(context, kind, written)
     return built
+
+
+def build_one(context: StudyContext, kind: Kind, written: Any) -> Any:
+    """The plugin of one entry. A metric may be an expression instead."""
+    if kind == "metric" and is_expression(written):
+        return ExpressionMetric(Expression(written))
+    return Builder(context).plugin(kind, *split_use(written, kind))
 
 
 def settings_of(context: StudyContext) -> Settings:
@@ -67,6 +76,7 @@ def study_metrics(context: StudyContext) -> tuple[dict[str, Metric], dict[str, A
             continue
         if name not in defaults:
             cause = f'no metric is called "{name}"{suggest(name, [*written, *scores, *defaults])}'
+            cause += f' (for a diagnostic, add "{name}: mean({name})" under "metrics:")'
             raise InputError(cause, place=place.at("replicates", "mcse", name))
         metrics |= build_all(context, "metric", "replicates", [name])
         written[name] = name

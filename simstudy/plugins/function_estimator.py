@@ -79,13 +79,16 @@ def _by_estimand(answer: Any, request: Request) -> dict[str, Estimate]:
 
 
 def _checked(answer: Any) -> Estimate:
-    """A new `Estimate`, whose numbers are floats."""
+    """A new `Estimate`, whose numbers are floats. Only its value may still be None."""
     if isinstance(answer, numbers.Real) and not isinstance(answer, bool):
         return Estimate(float(answer))
     if not isinstance(answer, Estimate):
         raise TypeError(f"the estimator returned a {type(answer).__name__}, not an Estimate")
+    is_test = answer.value is None and answer.reject is None and answer.p_value is not None
+    if is_test and math.isnan(_number(answer.p_value, "p_value")):
+        raise ValueError("the p-value is not a number")
     return Estimate(
-        _number(answer.value, "value"),
+        None if answer.value is None else _number(answer.value, "value"),
         _number(answer.se, "se"),
         _number(answer.df, "df"),
         _number(answer.lower, "lower"),
@@ -93,6 +96,7 @@ def _checked(answer: Any) -> Estimate:
         _number(answer.p_value, "p_value"),
         {str(name): _number(x, name) for name, x in (answer.diagnostics or {}).items()},
         answer.extra,
+        _number(answer.reject, "reject"),
     )
 
 
@@ -120,8 +124,12 @@ def _stacked(
 
     names = dict.fromkeys(name for fit in fits for name in fit.diagnostics or ())
     fields: dict[str, Any] = {x: column([getattr(fit, x) for fit in fits]) for x in FIELDS}
+    if np.isnan(fields["reject"]).all():
+        del fields["reject"]  # The results have this column only if some fit decides.
+    valueless = [position for position, fit in by_position.items() if fit.value is None]
     return Estimates(
         **fields,
+        has_value=~np.isin(np.arange(len(seconds)), valueless),
         diagnostics={x: column([(fit.diagnostics or {}).get(x) for fit in fits]) for x in names},
         extra=lambda position: by_position[position].extra,
         status=status,

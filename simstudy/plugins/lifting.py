@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import attrs
@@ -152,13 +153,17 @@ class FunctionMetric(Metric):
         answer = self.function(rows, **self.options)
         if isinstance(answer, tuple):
             return Measure(float(answer[0]), float(answer[1]))
-        rng = np.random.default_rng(0)
-        resampled = []
-        for _ in range(_METRIC_RESAMPLES):
-            renew_time_limit()
-            resample = rows.take(rng.integers(len(rows), size=len(rows)))
-            resampled.append(self.function(resample, **self.options))
-        return Measure(float(answer), float(np.nanstd(resampled, ddof=1)))
+        return Measure(float(answer), bootstrap_mcse(partial(self.function, **self.options), rows))
+
+
+def bootstrap_mcse(metric: Callable[[Rows], float], rows: Rows) -> float:
+    """The standard deviation of a metric over resamples of the fits."""
+    rng = np.random.default_rng(0)
+    resampled = []
+    for _ in range(_METRIC_RESAMPLES):
+        renew_time_limit()
+        resampled.append(metric(rows.take(rng.integers(len(rows), size=len(rows)))))
+    return float(np.nanstd(resampled, ddof=1))
 
 
 @attrs.frozen

@@ -55,7 +55,7 @@ def one_figure(data: ReportData, name: str) -> ReportFigure:
     """One of the report's figures, or any metric against n or as a heat map (`bias_grid`)."""
     makers = report_figures(data)
     has_sample_sizes = bool(curves(data))
-    for metric in data.metrics:
+    for metric in (*data.metrics, *data.index.diagnostics):
         makers[f"{metric}_grid"] = FigureMaker(partial(heat_map, data, metric))
         if has_sample_sizes:
             makers[metric] = FigureMaker(partial(against_n, data, [metric]))

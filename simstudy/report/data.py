@@ -15,6 +15,7 @@ from simstudy.interfaces import Rows
 from simstudy.results.cells import successful
 from simstudy.results.criteria import CriterionRecord, criterion_records
 from simstudy.results.display import Row, scenario_text
+from simstudy.results.expression_metric import is_expression
 from simstudy.results.index import DerivedIndex
 from simstudy.results.manifest import Manifest, ScenarioRecord
 from simstudy.results.stored_tables import StoredTables
@@ -136,8 +137,8 @@ class ReportData:
 
     @property
     def metrics(self) -> list[str]:
-        """The label of every metric and score."""
-        return [*self.manifest.metrics, *self.manifest.scores]
+        """The label of every metric and score, and of the diagnostics that are answers."""
+        return [*self.manifest.metrics, *self.manifest.scores, *self.index.answers]
 
     @cached_property
     def headline_metrics(self) -> list[str]:
@@ -145,8 +146,10 @@ class ReportData:
         labels = list(self.manifest.metrics)
         study_defined = [*self.manifest.own_metrics, *self.manifest.scores]
         if len(labels) > _FEW_METRICS:
+            expressions = [x for x in labels if is_expression(self.manifest.metrics[x])]
             labels = [x for x in labels if x in _HEADLINE_METRICS and x not in study_defined]
-        return list(dict.fromkeys([*labels, *study_defined]))
+            labels += expressions
+        return list(dict.fromkeys([*labels, *study_defined, *self.index.answers[:_FEW_METRICS]]))
 
     @cached_property
     def cases(self) -> list[Case]:

@@ -42,13 +42,12 @@ def findings(data: ReportData) -> list[str]:
         is_proportion=True,
     )
     null_cases = [case for case in data.cases if _null_is_true(data, case)]
-    return [
-        *_lowest_mse(data),
-        *_departures(no_bias, data.cases),
-        *_departures(nominal_coverage, data.cases),
-        *_departures(nominal_size, null_cases),
-        *_realism(data),
-    ]
+    judged = [(no_bias, data.cases), (nominal_coverage, data.cases), (nominal_size, null_cases)]
+    sentences = list(_lowest_mse(data))
+    for ideal, cases in judged:
+        if ideal.metric not in data.index.diagnostics:  # One of that name may mean anything.
+            sentences += _departures(ideal, cases)
+    return [*sentences, *_realism(data)]
 
 
 def critical_value(comparisons: int) -> float:
@@ -117,9 +116,10 @@ def _departures(ideal: _Ideal, cases: Sequence[Case]) -> Iterator[str]:
 def _lowest_mse(data: ReportData) -> Iterator[str]:
     """Which estimators have the lowest mean squared error, by differences paired by replicate."""
     z_scores = _mse_z_scores(data)
+    metrics = [name for name in ("rmse", "mse") if name not in data.index.diagnostics]
     leaders: Counter[tuple[str, ...]] = Counter()
     for case in data.cases:
-        errors = case.known("rmse") or case.known("mse")
+        errors = next(filter(None, map(case.known, metrics)), {})
         if len(errors) < 2:
             continue
         best = min(errors, key=lambda estimator: errors[estimator].value)

@@ -81,11 +81,12 @@ def _draw_zip(axes: Axes, rows: Rows, confidence: float) -> None:
 def distributions(data: ReportData) -> Drawing | None:
     """A panel for each of a few cases, with the quantiles of each estimator's errors."""
     cases = evenly(data.cases, _MOST_DISTRIBUTION_CASES)
-    if not cases:
+    fits_by_case = {case: fits for case in cases if (fits := _with_estimates(data.fits(case)))}
+    if not fits_by_case:
         return None
+    cases = list(fits_by_case)
     figure, grid = panel_grid([case.title() for case in cases], row_labels=data.estimators)
-    for axes, case in zip(grid, cases):
-        fits = data.fits(case)
+    for axes, fits in zip(grid, fits_by_case.values()):
         for estimator, rows in fits.items():
             _draw_quantiles(axes, rows, data.estimators.index(estimator))
         if any(not np.isnan(rows.truth).all() for rows in fits.values()):
@@ -95,6 +96,12 @@ def distributions(data: ReportData) -> Drawing | None:
             axes.set_xlabel("estimate")
     caption = "The distribution of the estimates: the median, and the central 50%, 95% and 99%."
     return Drawing(figure, caption + how_many_shown(len(cases), len(data.cases)))
+
+
+def _with_estimates(fits: dict[str, Rows]) -> dict[str, Rows]:
+    """Each estimator's rows that have an estimate, if it has any."""
+    estimated = {label: rows.take(~np.isnan(rows.estimate)) for label, rows in fits.items()}
+    return {label: rows for label, rows in estimated.items() if len(rows)}
 
 
 def _draw_quantiles(axes: Axes, rows: Rows, position: int) -> None:
@@ -111,7 +118,7 @@ def scatter(data: ReportData) -> Drawing | None:
     if not cases:
         return None
     case = cases[len(cases) // 2]
-    fits = data.fits(case, _MOST_DOTS)
+    fits = _with_estimates(data.fits(case, _MOST_DOTS))
     if len(fits) < 2:
         return None
     reference = data.manifest.reference

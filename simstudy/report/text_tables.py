@@ -19,8 +19,6 @@ from simstudy.results.display import (
     significant,
 )
 
-#: Enough rows of a summary to have met every metric.
-_ROWS_WITH_EVERY_METRIC = 200
 #: Enough replicates to see whether they come with truths.
 _REPLICATES_TO_SEE_TRUTHS = 20
 
@@ -41,15 +39,21 @@ def main_tables(data: ReportData, most: int) -> dict[str, CaptionedTable]:
 def summary_table(data: ReportData, name: str, most: int) -> CaptionedTable:
     """`summary` or `summary_common`, with a row for each estimator and a column for each metric."""
     summary = data.arrow(name)
-    metric_count = len(set(summary.slice(0, _ROWS_WITH_EVERY_METRIC)["metric"].to_pylist()))
-    limit = most * metric_count
+    most_rows_to_a_line = len({*data.metrics, *data.index.diagnostics})
+    rows = summary.slice(0, (most + 1) * most_rows_to_a_line).to_pylist()
+    names = (*data.key_names, "estimator", "estimand")
+    lines = defaultdict(list)
+    for row in rows:
+        lines[tuple(row[name] for name in names)].append(row)
     caption = "Monte Carlo errors are in brackets."
-    if len(summary) > limit:
+    if len(lines) > most:
         caption += f" These are the first {most} rows; {name}.csv has them all."
     unshown = [label for label in data.manifest.metrics if label not in data.headline_metrics]
     if unshown and data.manifest.study.get("metrics"):
         caption += f" {name}.csv also has {', '.join(unshown)}."
-    rows = summary.slice(0, limit).to_pylist()
+    elif len(data.index.answers) > len({*data.index.answers} & {*data.headline_metrics}):
+        caption += f" {name}.csv has more diagnostics."
+    rows = [row for line in list(lines.values())[:most] for row in line]
     labels = _label_columns(rows, data.key_names)
     return CaptionedTable(_pivoted(rows, labels, data.headline_metrics), caption)
 

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import attrs
 import numpy as np
 
 from simstudy.data.columns import ANY_ESTIMAND, OK
-from simstudy.interfaces import Rows
+from simstudy.interfaces import Metric, Rows
 from simstudy.results.manifest import Manifest, ScenarioRecord
 from simstudy.results.segment import Segment, merge
 from simstudy.results.store import Store
@@ -52,6 +57,27 @@ def with_truth(segment: Segment, manifest: Manifest, scenario: ScenarioRecord) -
     for column, value in zip(_TRUTH_COLUMNS, truth_and_se):
         segment.numbers[column] = np.broadcast_to(value, len(segment))
     return segment
+
+
+def mean_truth(segment: Segment) -> float:
+    """The truth, or its mean where it differs by replicate. NaN if it is not known."""
+    truths = segment.numbers.get("truth", np.empty(0))
+    known = truths[~np.isnan(truths)]
+    if len(known) == 0:
+        return math.nan
+    # A mean of equal numbers may differ from them in the last digit.
+    return float(known[0] + np.mean(known - known[0]))
+
+
+def with_factors(rows: Rows, keys: Mapping[str, Any], metrics: Iterable[Metric]) -> Rows:
+    """The rows, with a column for `n` and for each numeric factor, where a metric needs it."""
+    factors = {
+        name: np.full(len(rows), float(keys[name]))
+        for metric in metrics
+        for name in metric.needs
+        if isinstance(keys.get(name), int | float)
+    }
+    return attrs.evolve(rows, columns={**factors, **rows.columns}) if factors else rows
 
 
 def successful(segment: Segment, alpha: float) -> Rows:

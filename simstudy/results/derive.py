@@ -81,6 +81,7 @@ def write_tables(
         tables = summariser.run(folder / ESTIMATES)
     warnings = list(summariser.metric_warnings.values())
     warnings += summariser.empty_metrics.warnings(raised=summariser.metric_warnings)
+    diagnostics = list(summariser.diagnostic_labels.values())
     index = DerivedIndex(
         manifest_key=manifest_key(manifest.text().encode()),
         rows_key=rows_key(manifest, store),
@@ -90,6 +91,8 @@ def write_tables(
         partial=_is_partial(manifest, summariser.fits_done),
         failures=summariser.failures.commonest(),
         warnings=list(map(without_paths, warnings)),
+        diagnostics=diagnostics,
+        answers=[label for label in diagnostics if label in summariser.answers],
     )
 
     # A study's own metrics are computed only by running it, but their earlier rows may still hold.

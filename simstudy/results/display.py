@@ -17,12 +17,13 @@ Row = Mapping[str, Any]
 _ROUNDING_ERROR = 1e-12
 #: Outside these numbers of decimal places, a value is written with an exponent.
 _FEWEST_DECIMALS, _MOST_DECIMALS = -4, 8
+_DIGITS = 6
 #: The columns that are shown for single fits, with their significant digits.
 _FIT_DIGITS = {
-    **dict.fromkeys(("truth", "estimate", "se", "lower", "upper", "p_value"), 6),
+    **dict.fromkeys(("truth", "estimate", "se", "lower", "upper", "p_value"), _DIGITS),
     "rows_used": 15,
-    "effective_size_treated": 6,
-    "effective_size_control": 6,
+    "effective_size_treated": _DIGITS,
+    "effective_size_control": _DIGITS,
 }
 
 
@@ -93,15 +94,27 @@ def estimates_text(rows: Sequence[Row]) -> str:
     """Single fits, as `estimate` and `replay` show them."""
     labels = ["estimator", "estimand"]
     numbers = [name for name in _FIT_DIGITS if any(is_known(row.get(name)) for row in rows)]
+    numbers += [name for name in _answers_without_estimate(rows) if name not in numbers]
     body = [
         [
             *(row[name] for name in labels),
-            *(significant(row[name], _FIT_DIGITS[name]) for name in numbers),
+            *(significant(row.get(name), _FIT_DIGITS.get(name, _DIGITS)) for name in numbers),
             row["message"],
         ]
         for row in rows
     ]
     return aligned(TextTable([*labels, *numbers, ""], body, len(labels)))
+
+
+def _answers_without_estimate(rows: Sequence[Row]) -> list[str]:
+    """The decisions, diagnostics and scores of the fits that have no estimate."""
+    names = []
+    for row in rows:
+        if not is_known(row["estimate"]):
+            columns = list(row)
+            others = columns[columns.index("seconds") + 1 : columns.index("warning")]
+            names += [name for name in others if is_known(row[name])]
+    return list(dict.fromkeys(names))
 
 
 def evenly(items: Sequence[T], most: int) -> list[T]:

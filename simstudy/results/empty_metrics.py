@@ -10,7 +10,7 @@ import numpy as np
 
 from simstudy.interfaces import Metric, Rows
 from simstudy.results.manifest import Manifest
-from simstudy.results.summary import MetricRow, ScoreMean
+from simstudy.results.summary import ColumnMean, MetricRow
 
 _UNDEFINED = "it is not defined for these fits, as when it would divide by 0"
 #: What each column is called, where that is not its name.
@@ -65,7 +65,7 @@ class EmptyMetrics:
                 f"{name} (in some rows)" if (label, name) in self._with_a_value else name
                 for name in estimators
             ]
-            kind = "score" if isinstance(self._metrics[label], ScoreMean) else "metric"
+            kind = "score" if isinstance(self._metrics[label], ColumnMean) else "metric"
             sentences.append(f'{kind} "{label}" is empty for {", ".join(names)}: {cause}')
         return sentences
 
@@ -75,7 +75,7 @@ def _cause(metric: Metric, used: int, rows: Rows, reference: Rows | None) -> str
         return _UNDEFINED
     if len(rows) == 0:
         return "no fit succeeded"
-    if isinstance(metric, ScoreMean):
+    if isinstance(metric, ColumnMean):
         return 'the score finds nothing to judge in the estimator\'s "extra"'
     if missing := _first_missing(metric, rows):
         if missing == "truth":
@@ -94,7 +94,7 @@ def _cause(metric: Metric, used: int, rows: Rows, reference: Rows | None) -> str
 def _first_missing(metric: Metric, rows: Rows) -> str | None:
     """A column that the metric needs, and that no row has."""
     for column in metric.needs:
-        if np.isnan(rows.error if column == "error" else rows[column]).all():
+        if np.isnan(rows[column]).all():
             return column
     return None
 

@@ -39,6 +39,8 @@ class DerivedIndex:
         partial: Whether fits are missing, or more replicates may be needed.
         failures: The fits that failed or warned, by cause, with the commonest first.
         warnings: Sentences about the summary itself, such as a metric that is left empty.
+        diagnostics: The labels of the diagnostics' means in the summary.
+        answers: Those of them that are the answers of estimators with no estimate.
         tables: The size and modification time of each table's file, as it was written.
     """
 
@@ -50,6 +52,8 @@ class DerivedIndex:
     partial: bool = False
     failures: list[FailureGroup] = attrs.field(factory=list)
     warnings: list[str] = attrs.field(factory=list)
+    diagnostics: list[str] = attrs.field(factory=list)
+    answers: list[str] = attrs.field(factory=list)
     tables: dict[str, list[int]] = attrs.field(factory=dict)
 
     @classmethod

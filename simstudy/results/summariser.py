@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from simstudy.data import BoolArray
-from simstudy.data.columns import COMPUTED, FIT, OK, TEXTS
+from simstudy.data.columns import COMPUTED, FIT, OK, OPTIONAL, TEXTS
 from simstudy.interfaces import Finding, Metric, Rows
-from simstudy.results.cells import cell_segments, successful
+from simstudy.results.cells import cell_segments, mean_truth, successful, with_factors
 from simstudy.results.comparisons import (
     LogRmse,
     Losses,
@@ -26,8 +26,9 @@ from simstudy.results.criteria import criterion_records
 from simstudy.results.empty_metrics import EmptyMetrics
 from simstudy.results.failures import FailureCounter
 from simstudy.results.manifest import Manifest, ScenarioRecord
+from simstudy.results.segment import Segment
 from simstudy.results.store import MISSING, Store
-from simstudy.results.summary import ScoreMean, measure_all
+from simstudy.results.summary import ColumnMean, measure_all
 from simstudy.results.table import DerivedTables
 from simstudy.tables.atomic import replacing
 
@@ -54,6 +55,8 @@ class Summariser:
         metric_warnings: A sentence for each metric that raised an exception, by its label.
         empty_metrics: The requested metrics that have no value for some estimator.
         fits_done: How many of the study's fits are stored.
+        diagnostic_labels: The label in the summary of each diagnostic's mean, by its column.
+        answers: Those labels that an estimator with no estimate has, whose answers they are.
     """
 
     def __init__(self, manifest: Manifest, store: Store, metrics: Mapping[str, Metric]) -> None:
@@ -64,6 +67,8 @@ class Summariser:
         self._store = store
         self._diagnostics = _stored_diagnostics(manifest, store)
         self._metrics = _metrics_to_show(manifest, metrics, self._diagnostics)
+        self.diagnostic_labels = _diagnostic_labels(manifest, self._diagnostics)
+        self.answers: set[str] = set()
         self.empty_metrics = EmptyMetrics(manifest, self._metrics)
         self._example_keys: dict[str, Any] = {"generator": "", "n": 0}
         if manifest.scenarios:
@@ -98,8 +103,9 @@ class Summariser:
             for estimand, segment in segments.items():
                 estimates.add(keys, estimator, segment)
                 rows = successful(segment, self._manifest.alpha)
+                rows = with_factors(rows, keys, self._metrics.values())
                 reference = references.get(estimand)
-                self._add_metrics(keys, estimator, estimand, rows, reference, all_succeeded)
+                self._add_metrics(keys, estimator, segment, rows, reference, all_succeeded)
                 if "truth" in rows.columns:
                     loss = replicate_losses(rows, scenario.replicates)
                     losses[estimand][estimator] = loss
@@ -130,26 +136,39 @@ class Summariser:
         self,
         keys: Mapping[str, Any],
         estimator: str,
-        estimand: str,
+        segment: Segment,
         rows: Rows,
         reference: Rows | None,
         all_succeeded: BoolArray,
     ) -> None:
         """Summarise the rows, and then those of the replicates where every estimator succeeded."""
-        measured = measure_all(self._metrics, rows, reference, self.metric_warnings)
+        metrics = self._metrics | self._diagnostic_means(rows)
+        estimand, truth = segment.estimand, mean_truth(segment)
+        measured = measure_all(metrics, rows, reference, self.metric_warnings)
         self.empty_metrics.add(estimator, measured, rows, reference)
-        summary = [(estimator, estimand, *row) for row in measured]
+        summary = [(estimator, estimand, *row, truth) for row in measured]
         self._tables.summary.add(keys, summary)
 
         if not all_succeeded.all():
             common_rows = rows.take(all_succeeded[rows.replicate - 1])
-            on_common = measure_all(self._metrics, common_rows, reference, self.metric_warnings)
+            on_common = measure_all(metrics, common_rows, reference, self.metric_warnings)
             summary = []
-            for metric, whole, common in zip(self._metrics.values(), measured, on_common):
+            for metric, whole, common in zip(metrics.values(), measured, on_common):
                 # A metric that needs no column, such as the failure rate, is about every fit.
                 row = common if metric.needs else whole
-                summary.append((estimator, estimand, *row))
+                summary.append((estimator, estimand, *row, truth))
         self._tables.summary_common.add(keys, summary)
+
+    def _diagnostic_means(self, rows: Rows) -> dict[str, Metric]:
+        """The mean of each diagnostic that these rows have, by its label."""
+        means: dict[str, Metric] = {
+            label: ColumnMean(name)
+            for name, label in self.diagnostic_labels.items()
+            if name in rows.columns and not np.isnan(rows[name]).all()
+        }
+        if means and np.isnan(rows.estimate).all():
+            self.answers.update(means)
+        return means
 
     def _extend_curve(
         self, scenario: ScenarioRecord, estimator: str, estimand: str, losses: Losses
@@ -212,11 +231,20 @@ def _stored_diagnostics(manifest: Manifest, store: Store) -> list[str]:
     return [name for name in columns if name not in FIT and name not in TEXTS]
 
 
+def _diagnostic_labels(manifest: Manifest, columns: list[str]) -> dict[str, str]:
+    """A diagnostic goes by its own name, unless a metric has it."""
+    return {
+        name: f"diagnostic_{name}" if name in manifest.metrics else name
+        for name in columns
+        if name not in OPTIONAL and name not in manifest.scores
+    }
+
+
 def _metrics_to_show(
     manifest: Manifest, metrics: Mapping[str, Metric], diagnostics: list[str]
 ) -> dict[str, Metric]:
     """The metrics and the mean of each score. Of the built-in defaults, only those that apply."""
-    shown: dict[str, Metric] = {**metrics, **{name: ScoreMean(name) for name in manifest.scores}}
+    shown: dict[str, Metric] = {**metrics, **{name: ColumnMean(name) for name in manifest.scores}}
     if manifest.study.get("metrics"):
         return shown
     columns = {*FIT, *COMPUTED, *diagnostics, *manifest.scores}

@@ -21,14 +21,14 @@ MetricRow = tuple[str, float, float, int, int]
 
 
 @attrs.frozen
-class ScoreMean(Metric):
-    """The mean of the score called `name`, over the fits that have it."""
+class ColumnMean(Metric):
+    """The mean of the score or diagnostic called `name`, over the fits that have it."""
 
     name: str
 
     @property
     def needs(self) -> tuple[str, ...]:
-        """The score's own column."""
+        """That column."""
         return (self.name,)
 
     def compute(self, rows: Rows) -> Measure:
@@ -64,8 +64,7 @@ class Selector:
     def _missing(self, column: str) -> BoolArray | None:
         """Which rows lack a value in this column, or None if all have one."""
         if column not in self._missing_by_column:
-            values = self._rows.error if column == "error" else self._rows[column]
-            missing = np.isnan(values)
+            missing = np.isnan(self._rows[column])
             self._missing_by_column[column] = missing if missing.any() else None
         return self._missing_by_column[column]
 

@@ -16,6 +16,7 @@ from simstudy.tables.spreadsheet import unguard, write_csv
 if TYPE_CHECKING:
     import pyarrow as pa
 
+_SUMMARY = (*SUMMARY, "truth")
 _COMPARISONS = ("estimand", "estimator", "versus", "metric", "value", "mcse", "used")
 _CONVERGENCE = ("estimator", "estimand", "rate", "mcse", "sizes")
 _ADJUSTMENTS = ("property", "asked", "achieved")
@@ -30,7 +31,7 @@ _CRITERIA = (
     "size",
     "setting",
 )
-_REAL_COLUMNS = {"value", "mcse", "rate", "achieved", "p_value", "p_adjusted", "genuine"}
+_REAL_COLUMNS = {"value", "mcse", "truth", "rate", "achieved", "p_value", "p_adjusted", "genuine"}
 _WHOLE_COLUMNS = {"used", "failed", "sizes", "size"}
 
 
@@ -84,9 +85,16 @@ class DerivedTable:
             return
         with pq.ParquetFile(self.parquet_file(folder).absolute()) as file:
             earlier_rows = file.read(use_threads=False).to_pylist()
+        truths = {
+            (*keys.values(), estimator, estimand): truth
+            for keys, group in zip(self._keys, self._groups)
+            for estimator, estimand, *_, truth in group
+        }
         for row in earlier_rows:
             if row["metric"] in metrics:
                 keys = {name: row[name] for name in self._key_names}
+                if "truth" not in row:  # Format 1 has no such column.
+                    row["truth"] = truths.get((*keys.values(), row["estimator"], row["estimand"]))
                 self.add(keys, [tuple(row[name] for name in self._columns)])
 
     def write(self, folder: Path, *, partial: bool = False, even_if_empty: bool = False) -> None:
@@ -155,8 +163,8 @@ class DerivedTables(NamedTuple):
         keys_but_n = [name for name in key_names if name != "n"]
         criteria_columns = (*_CRITERIA, "failure") if has_failed_criteria else _CRITERIA
         return cls(
-            DerivedTable("summary", key_names, SUMMARY),
-            DerivedTable("summary_common", key_names, SUMMARY),
+            DerivedTable("summary", key_names, _SUMMARY),
+            DerivedTable("summary_common", key_names, _SUMMARY),
             DerivedTable("comparisons", key_names, _COMPARISONS),
             DerivedTable("convergence", keys_but_n, _CONVERGENCE),
             DerivedTable("adjustments", key_names, _ADJUSTMENTS),

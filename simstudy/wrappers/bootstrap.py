@@ -66,6 +66,9 @@ def _with_error(estimates: Estimates, resampled: FloatArray) -> Estimates:
     succeeded = resampled.shape[1] - failed
     is_hopeless = (failed > succeeded) | (succeeded < 2)
     status = estimates.status.copy()
+    status.fail(
+        estimates.lacks_value, '"resamples" needs an estimate, and there is none; remove it'
+    )
     status.fail(is_hopeless, "over half of the resamples failed")
     resampled[is_hopeless] = 0
     return attrs.evolve(

@@ -22,8 +22,12 @@ def test_stored_results_open_and_are_summarised_again(version, tmp_path):
         (folder / name).unlink()
     assert cli("report", folder).returncode == 0
     pd.testing.assert_frame_equal(pd.read_parquet(folder / "estimates.parquet"), estimates)
-    for name, table in stored.items():
-        pd.testing.assert_frame_equal(pd.read_csv(folder / f"{name}.csv"), table)
+    pd.testing.assert_frame_equal(pd.read_csv(folder / "criteria.csv"), stored["criteria"])
+    summary = pd.read_csv(folder / "summary.csv")
+    added = set(summary.metric) - set(stored["summary"].metric)
+    assert added <= set(estimates.columns)  # They are the diagnostics' means.
+    summary = summary[~summary.metric.isin(added)].reset_index(drop=True)
+    pd.testing.assert_frame_equal(summary.drop(columns="truth"), stored["summary"])
 
 
 @pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)
@@ -48,7 +52,8 @@ def test_stored_results_keep_their_failures_and_the_studys_own_metrics(version, 
                 for path in (stored, folder)
             )
             assert ("picky", "worst_error") in expected.index
-            pd.testing.assert_frame_equal(rebuilt, expected)
+            pd.testing.assert_frame_equal(rebuilt.drop(columns="truth"), expected)
+            assert rebuilt.truth.nunique(dropna=False) == 1
 
 
 @pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)

@@ -103,9 +103,13 @@ def test_every_form_of_answer(with_r):
     text <- function(data) "five"
     long <- function(data) list(estimate = 1:2)
     unnamed <- function(data) list(1, 2)
+    test <- function(data) c(p_value = 0.25)
+    decision <- function(data) list(reject = TRUE)
+    selection <- function(data) list(size = 3)
     """
     names = ["number", "named", "rows", "terms", "one_row", "text", "long", "unnamed"]
-    estimators = {name: name for name in names}
+    answers = {"test": ("p_value", 0.25), "decision": ("reject", 1), "selection": ("size", 3)}
+    estimators = {name: name for name in (*names, *answers)}
     estimators["term"] = {"use": "terms", "estimand": {"ate": "A"}}
     results = run(with_r(code, estimators | {"naive": "difference_in_means"}, replicates=2))
     np.testing.assert_allclose(of(results, "number").estimate, of(results, "naive").estimate)
@@ -118,6 +122,9 @@ def test_every_form_of_answer(with_r):
     assert "returned character" in of(results, "text").message[0]
     assert "must be one number" in of(results, "long").message[0]
     assert 'needs an element "estimate"' in of(results, "unnamed").message[0]
+    for label, (column, value) in answers.items():
+        row = of(results, label).iloc[0]
+        assert row.status == "ok" and row[column] == value and np.isnan(row.estimate)
 
 
 @needs_r

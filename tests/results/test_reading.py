@@ -119,7 +119,8 @@ def test_format_1_is_opened_and_not_touched(name, has_store, tmp_path):
     loaded = simstudy.Results.load(folder)
     assert loaded.estimates.equals(pd.read_parquet(folder / "estimates.parquet"))
     stored = pd.read_csv(folder / "summary.csv")
-    np.testing.assert_allclose(loaded.summary.value, stored.value, rtol=1e-12)
+    metrics = loaded.summary[~loaded.summary.metric.isin(loaded.index.diagnostics)]
+    np.testing.assert_allclose(metrics.value, stored.value, rtol=1e-12)
     assert len(loaded.index.failures) == (name == "results_with_failures")
     assert content(folder) == before
 

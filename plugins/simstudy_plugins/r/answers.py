@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,6 +17,7 @@ _FIELDS = {
     "lower": "lower",
     "upper": "upper",
     "p_value": "p_value",
+    "reject": "reject",
     "std.error": "se",
     "conf.low": "lower",
     "conf.high": "upper",
@@ -26,19 +26,20 @@ _FIELDS = {
 
 
 def estimates(
-    is_frame: bool, names: list[str], columns: list[Any], asked: Sequence[str]
+    is_frame: bool, is_list: bool, names: list[str], columns: list[Any], asked: Sequence[str]
 ) -> Estimate | dict[str, Estimate]:
     """One estimate, or one for each estimand.
 
     Args:
         is_frame: Whether R returned a data frame.
+        is_list: Whether it returned a list, and not a vector.
         names: Those of its columns or elements, if it has names.
         columns: Each an array of numbers, a list of texts, or None for anything else.
         asked: The names of the estimands that the study asks for.
     """
     if is_frame:
         return _of_frame(dict(zip(names, columns)), asked)
-    is_number = len(columns) == 1 and isinstance(columns[0], np.ndarray)
+    is_number = not is_list and len(columns) == 1 and isinstance(columns[0], np.ndarray)
     if is_number and _FIELDS.keys().isdisjoint(names):  # `coef(fit)["A"]` has a name.
         names = ["estimate"]
     return _estimate(dict(zip(names, columns)))
@@ -77,7 +78,10 @@ def _estimate(elements: Mapping[str, Any]) -> Estimate:
             fields[_FIELDS[name]] = element.item()
         elif is_number and name:
             diagnostics[name] = element.item()
-    if not fields:
+    if not fields and not diagnostics:
         given = ", ".join(filter(None, elements)) or "no names"
-        raise TypeError(f'the answer needs an element "estimate" or "p_value", and has {given}')
-    return Estimate(**{"value": math.nan, **fields}, diagnostics=diagnostics)
+        raise TypeError(
+            f'the answer needs an element "estimate" or "p_value", or another named number, '
+            f"and has {given}"
+        )
+    return Estimate(**fields, diagnostics=diagnostics)

@@ -84,8 +84,8 @@ class REstimator(RFunction):
     def __call__(self, data: Dataset, /, **options: Any) -> Estimate | dict[str, Estimate]:
         """R's answer for one data set."""
         reply = self._request("estimate", options, data.rng, *frames.frame_parts(data))
-        (is_frame,), names, columns = reply
-        return answers.estimates(bool(is_frame), names, columns, data.estimands)
+        (is_frame, is_list), names, columns = reply
+        return answers.estimates(bool(is_frame), bool(is_list), names, columns, data.estimands)
 
 
 @attrs.define(eq=False)

@@ -80,11 +80,10 @@ local(envir = new.env(parent = baseenv()), {
   estimate <- function(name, options, seed, columns, attributes) {
     attributes(columns) <- attributes
     answer <- call_function(name, list(data = columns), options, seed)
-    is_frame <- is.data.frame(answer)
     if (!is.list(answer) && !is.numeric(answer) && !is.logical(answer)) {
       stop(name, " returned ", class(answer)[1], ", not a number, a list or a data frame", call. = FALSE)
     }
-    list(as.double(is_frame), as_text(names(answer)), lapply(unname(as.list(unclass(answer))), plain))
+    list(as.double(c(is.data.frame(answer), is.list(answer))), as_text(names(answer)), lapply(unname(as.list(unclass(answer))), plain))
   }
 
   plain <- function(x) {
