@@ -99,3 +99,8 @@ def test_a_covariate_of_the_cluster_does_not_determine_its_arm():
     assert len(read(table.assign(beds=10.5 * table.site), cluster="site"))
     beds = np.array([30, 80, 50, 10, 20, 70, 40, 60])[table.site]
     assert len(read(table.assign(beds=beds).drop(columns="site")))
+
+
+def test_the_flag_of_one_extreme_group_is_no_threshold():
+    table = sound_table(500).assign(state=lambda t: (t.index < 10) * 1)
+    assert len(read(table.assign(Y=table.Y + 30 * table.state)))

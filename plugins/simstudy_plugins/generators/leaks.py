@@ -19,6 +19,8 @@ _FALSE_ALARM = 1e-5
 _MOST_BANDS = 20
 #: Numbers with more values than this for each of the other column's are no recoding of it.
 _CODES_PER_VALUE = 2
+#: With more rows alike, a column may only mark a small group that is extreme, such as one state.
+_MOST_ALIKE = 0.95
 #: Relations are first sought in this many rows, so that a wide table costs little.
 _SCREENED_ROWS = 256
 _MOST_SUMMANDS = 64
@@ -84,7 +86,11 @@ def _leaks(
             yield [column], "determines"
     for column in np.flatnonzero(_is_function(x, y, np.False_)).tolist():
         rows = is_observed[column]
-        if _log_chance(covariates[column, rows], target[rows], np.False_) < unlikely:
+        values = covariates[column, rows]
+        commonest = np.unique(values, return_counts=True)[1].max(initial=0)
+        if commonest > _MOST_ALIKE * len(values):
+            continue
+        if _log_chance(values, target[rows], np.False_) < unlikely:
             yield [column], "is a threshold or a recoding of"
 
     numeric = np.flatnonzero(~is_category)
