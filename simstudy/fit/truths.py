@@ -8,7 +8,7 @@ import numpy as np
 from simstudy.errors import InputError, under
 from simstudy.fit.fitter import Fitter
 from simstudy.interfaces import LawTruth
-from simstudy.plan.estimands import cell_estimands
+from simstudy.plan.estimands import answers_by_arm, cell_estimands
 from simstudy.plan.scenario import Cell, ResolvedEstimator, ResolvedGenerator, Settings
 
 
@@ -28,7 +28,7 @@ def _estimated_truth(
     """An estimator's value on the rows that the generator draws on, without any held out."""
     if generator.sampler.genuine is None:
         raise InputError("{estimator: ...} needs a generator that has a table of data")
-    asked = {name: estimator.options.asked.get(name, name)}
+    asked = {name: answers_by_arm(estimator.options.asked, generator).get(name, name)}
     estimator = attrs.evolve(
         estimator, options=attrs.evolve(estimator.options, estimand=asked, resamples=0)
     )

@@ -6,7 +6,9 @@ from collections.abc import Mapping
 
 import attrs
 
+from simstudy.data import Schema
 from simstudy.errors import InputError, under
+from simstudy.expressions import Expression
 from simstudy.interfaces import Estimand
 from simstudy.plan.common_options import Declaration
 from simstudy.plan.estimand_names import described_estimand, takes_arm
@@ -42,7 +44,7 @@ def cell_estimands(
     asked: dict[str, Estimand] = {}
     scored_as: dict[str, tuple[Estimand, ...]] = {}
     with under("estimand"):
-        for truth, answer in _by_arm(estimator.options.asked, generator).items():
+        for truth, answer in answers_by_arm(estimator.options.asked, generator).items():
             scored = _scored(truth, answer, generator.estimands)
             asked.setdefault(answer, attrs.evolve(scored, name=answer))
             scored_as[answer] = (*scored_as.get(answer, ()), scored)
@@ -70,7 +72,7 @@ def cell_estimands(
     return estimands
 
 
-def _by_arm(answers: Mapping[str, str], generator: ResolvedGenerator) -> dict[str, str]:
+def answers_by_arm(answers: Mapping[str, str], generator: ResolvedGenerator) -> dict[str, str]:
     """Answers by their truths' names, where several arms make `ate` into `ate[low]` and so on."""
     labels = generator.sampler.schema.arms[1:]
     by_truth: dict[str, str] = {}
@@ -97,3 +99,20 @@ def _scored(truth: str, answer: str, described: Mapping[str, Estimand]) -> Estim
             f'"{truth}" is on the {target.scale} scale, and "{answer}" on the {meaning.scale} scale'
         )
     return attrs.evolve(meaning, name=truth, null_value=target.null_value)
+
+
+def declared_by_arm(
+    declared: Mapping[str, Expression | ResolvedEstimator | None],
+    schema: Schema,
+    described: Mapping[str, Estimand],
+) -> dict[str, Expression | ResolvedEstimator | None]:
+    """Declared truths, where `ate: {estimator: aipw}` gives that of each of several arms."""
+    by_name: dict[str, Expression | ResolvedEstimator | None] = {}
+    for name, truth in declared.items():
+        is_estimated = isinstance(truth, ResolvedEstimator)
+        if schema.arms and is_estimated and takes_arm(name, described):
+            for label in schema.arms[1:]:
+                by_name.setdefault(f"{name}[{label}]", truth)
+        else:
+            by_name[name] = truth
+    return by_name

@@ -20,7 +20,12 @@ from simstudy.plan.common_options import CommonOptions, Declaration, GeneratorOp
 from simstudy.plan.draws import draw_table, learn_columns, refusing_exit
 from simstudy.plan.entries import labelled, split_use
 from simstudy.plan.estimand_names import described_estimand
-from simstudy.plan.estimands import cell_estimands, declared_estimand, known_estimands
+from simstudy.plan.estimands import (
+    cell_estimands,
+    declared_by_arm,
+    declared_estimand,
+    known_estimands,
+)
 from simstudy.plan.provenance import Provenance, Subject
 from simstudy.plan.scenario import CellEstimands, ResolvedEstimator, ResolvedGenerator
 from simstudy.plugins.content import digest
@@ -283,7 +288,7 @@ class Resolver:
             truth_key,
             streams,
             sampler,
-            generator.declared,
+            declared_by_arm(generator.declared, sampler.schema, estimands),
             estimands,
             place,
             generator.levels,

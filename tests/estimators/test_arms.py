@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from scipy import special
 
 import simstudy
-from simstudy.interfaces import Batch, Column, Problem, Schema, Streams
+from simstudy.data.dataset import stack
+from simstudy.interfaces import Batch, Column, Preview, Problem, Schema, Streams
+from simstudy_plugins.causal.overlap import overlap_figure
 from simstudy_plugins.learners import glm
 from simstudy_plugins.numerics import Design
 from simstudy_plugins.numerics.multinomial import fit_multinomial
@@ -160,3 +162,24 @@ def test_the_influence_of_class_chances_is_their_derivative_in_a_rows_weight(fam
 
     above, below = ((slopes * predict(1 + step).values).sum() for step in (1e-4, -1e-4))
     assert predict(1).influence(list(slopes))[0, 0] == pytest.approx((above - below) / 2e-4, 1e-4)
+
+
+def test_a_bootstraps_truths_are_an_estimators_values_for_each_arm():
+    generator = {"use": "bootstrap", "data": table(), "treatment": "A", "outcome": "Y"}
+    generator |= {"control": "placebo", "estimands": {"ate": {"estimator": "ols"}}}
+    rows = run(study(generator, {"aipw": "aipw"}, 200, 2)).estimates
+    x = np.column_stack([table().A == "high", table().A == "low", table().W, np.ones(200)])
+    high, low, *_ = np.linalg.lstsq(x, table().Y)[0]
+    truths = dict(zip(rows.estimand, rows.truth))
+    assert truths == pytest.approx({"ate[high]": high, "ate[low]": low})
+
+
+def test_the_overlap_figure_has_a_panel_for_each_arms_chance():
+    batches = stack([three_arms(2000, np.random.default_rng(0))], Streams())
+    figure = overlap_figure([Preview("law", batches[0].schema, lambda rows: batches)])
+    for panel, arm in zip(figure.panels, ["placebo", "high", "low"], strict=True):
+        assert panel["title"] == f"law: the chance of {arm}"
+        means = {
+            x: np.dot(edges[:-1], shares[:-1]) for x, (edges, shares) in panel["series"].items()
+        }
+        assert max(means, key=means.get) == arm

@@ -321,3 +321,14 @@ def test_no_r_outlives_a_killed_run(with_r, tmp_path, workers):
         time.sleep(0.05)
     assert pids
     assert not any(map(is_alive, pids))
+
+
+@needs_r
+def test_a_generator_takes_arms_and_a_time_to_an_event(with_r):
+    code = """
+    trial <- function(n) data.frame(arm = rep_len(c("a", "b", "c"), n), t = rexp(n), seen = 1:n > 2)
+    events <- function(data) sum(data[[attr(data, "roles")$event]] * (as.integer(data$arm) == 1))
+    """
+    roles = {"treatment": "arm", "control": "c", "outcome": {"time": "t", "event": "seen"}}
+    spec = with_r(code, {"events": "events"}, {"use": "trial", **roles}, n=9, replicates=2)
+    assert run(spec).estimates.estimate.tolist() == [3, 3]
