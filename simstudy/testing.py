@@ -164,10 +164,11 @@ def _plan(generator: object, n: int, **study_keys: object) -> Plan:
     return plan
 
 
-def _draw(plan: Plan, replicates: Sequence[int]) -> Sequence[Batch]:
+def _draw(plan: Plan, replicates: Sequence[int], padded: bool = False) -> Sequence[Batch]:
     scenario = plan.scenarios[0]
+    sampler, streams = scenario.generator.sampler, scenario.streams.over(replicates)
     with np.errstate(all="ignore"):
-        return scenario.generator.sampler.draw(scenario.n, scenario.streams.over(replicates))
+        return (sampler.draw_padded if padded else sampler.draw)(scenario.n, streams)
 
 
 def _fit(plan: Plan, blocks: Sequence[Sequence[int]]) -> list[Segment]:
@@ -175,7 +176,8 @@ def _fit(plan: Plan, blocks: Sequence[Sequence[int]]) -> list[Segment]:
     scenario = plan.scenarios[0]
     (cell,) = scenario.cells.values()
     fitter = Fitter(plan.settings, scenario.generator)
-    batches = [batch for replicates in blocks for batch in _draw(plan, replicates)]
+    padded = cell.estimator.wrapped.takes_padding
+    batches = [batch for replicates in blocks for batch in _draw(plan, replicates, padded)]
     segments = [segment for batch in batches for segment in fitter.rows(cell, batch)]
     return sorted(merge_alike(segments), key=lambda segment: segment.estimand)
 

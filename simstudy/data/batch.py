@@ -1,4 +1,4 @@
-"""A block of data sets of one length."""
+"""A block of data sets, as arrays with a row for each replicate."""
 
 from __future__ import annotations
 
@@ -39,6 +39,8 @@ class Batch:
         weights: In a block of resamples, each row's number of copies, `(resamples, n)`. The
             columns then hold one data set for them all.
         truths: Truths that were drawn with the data, by estimand, each `(replicates,)`.
+        lengths: In a padded block, each replicate's own number of rows, `(replicates,)`. Copies of
+            its last row fill it up to n. Only an estimator that `takes_padding` gets such a block.
     """
 
     schema: Schema
@@ -49,6 +51,7 @@ class Batch:
     full: Batch | None = None
     weights: FloatArray | None = None
     truths: Mapping[str, FloatArray] = attrs.field(factory=dict)
+    lengths: IntArray | None = None
     _cache: FitCache = attrs.field(factory=FitCache, init=False, repr=False)
 
     def __attrs_post_init__(self) -> None:
@@ -69,8 +72,29 @@ class Batch:
 
     @property
     def n(self) -> int:
-        """The number of rows in each data set."""
+        """The number of rows in each data set, any padding included."""
         return self.shape[1]
+
+    @property
+    def sizes(self) -> IntArray:
+        """The number of rows in each data set, without any padding, `(replicates,)`."""
+        return np.full(self.shape[0], self.n) if self.lengths is None else self.lengths
+
+    @functools.cached_property
+    def present(self) -> FloatArray | None:
+        """1 for a replicate's own rows and 0 for padding, `(replicates, n)`. None if unpadded."""
+        if self.lengths is None:
+            return None
+        return (np.arange(self.n) < self.lengths[:, None]).astype(float)
+
+    def without_padding(self, values: FloatArray) -> FloatArray:
+        """The values, `(..., replicates, n)`, with 0 in the rows that are padding."""
+        return values if self.present is None else values * self.present
+
+    def padded_after(self, lengths: IntArray) -> Batch:
+        """The same block, in which replicate r's rows after the first `lengths[r]` are padding."""
+        full = None if self.full is None else self.full.padded_after(lengths)
+        return attrs.evolve(self, full=full, lengths=None if lengths.min() == self.n else lengths)
 
     @property
     def treatment(self) -> FloatArray:
@@ -128,11 +152,17 @@ class Batch:
         return attrs.evolve(self, columns={**self.columns, **changed})
 
     def take(self, positions: Sequence[int] | IntArray) -> Batch:
-        """The replicates at these positions in the block."""
+        """The replicates at these positions in the block, padded only to the longest of them."""
         index, streams = np.asarray(positions), self.streams.take(positions)
         if self.weights is not None:
             return attrs.evolve(self, streams=streams, weights=self.weights[index])
-        part = self._mapped(lambda values: values.take(index, axis=-2), streams)
+        if self.lengths is None:
+            part = self._mapped(lambda values: values.take(index, axis=-2), streams)
+        else:
+            lengths = self.lengths[index]
+            rows = slice(lengths.max())
+            part = self._mapped(lambda x: np.ascontiguousarray(x[..., index, rows]), streams)
+            part = part.padded_after(lengths)
         return attrs.evolve(part, truths={name: x[index] for name, x in self.truths.items()})
 
     def rows(self, index: IntArray, streams: Streams | None = None) -> Batch:

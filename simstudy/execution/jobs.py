@@ -124,10 +124,11 @@ def _fit_block(state: WorkerState, block: Task, is_retry: bool) -> tuple[list[Se
     scenario, watchdog = state.plan.scenarios[block.scenario], state.watchdog
     fitter = Fitter(state.plan.settings, scenario.generator)
     limit = _time_limit(state.plan, block)
+    padded = any(scenario.cells[key].estimator.wrapped.takes_padding for key in block.cells)
 
     watchdog.mark(FitActivity(block, is_retry, is_drawing=True))
     with watchdog.limit(None if is_built_in(scenario.generator.sampler) else limit):
-        drawn = list(scenario.draw(block.replicates))
+        drawn = list(scenario.draw(block.replicates, padded))
     batches = [data for data in drawn if isinstance(data, Batch)]
 
     segments: list[Segment] = []

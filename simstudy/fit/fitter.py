@@ -11,6 +11,7 @@ import numpy as np
 from simstudy.data import AnyArray, Batch, Estimates, FitStatus, FloatArray, cached_on_batch
 from simstudy.data.cache import Stopwatch
 from simstudy.data.columns import ANY_ESTIMAND, ERROR, FIT, OK, REJECT, TEXTS
+from simstudy.data.padding import unpadded
 from simstudy.data.status import warning_text
 from simstudy.fit.inference import completed
 from simstudy.fit.real_table import check_rows_used
@@ -43,6 +44,8 @@ class Fitter:
         """The cell's rows on these data, in a segment for each estimand."""
         if isinstance(data, FailedDraw):
             return [_failed_rows(cell, data.streams.replicates, data.status)]
+        if data.lengths is not None and not cell.estimator.wrapped.takes_padding:
+            return [segment for _, part in unpadded(data) for segment in self.rows(cell, part)]
         with np.errstate(all="ignore"):
             segments = self._fit(cell, data)
             if self.is_simulated:
@@ -114,13 +117,22 @@ class Fitter:
             return {}
         computed = _computed_truths(batch)
         if name not in computed:
-            with self.generator.blame():
-                value, se = truth.compute(batch)
-            computed[name] = {
-                "truth": np.full(len(batch), value, dtype=float),
-                "truth_se": np.full(len(batch), se, dtype=float),
-            }
+            computed[name] = self._computed_truth(truth, name, batch)
         return computed[name]
+
+    def _computed_truth(
+        self, truth: ReplicateTruth, name: str, batch: Batch
+    ) -> dict[str, FloatArray]:
+        """A sampler is never shown padding, which it would average as if it were data."""
+        columns = {"truth": np.empty(len(batch)), "truth_se": np.empty(len(batch))}
+        if batch.lengths is None:
+            with self.generator.blame():
+                columns["truth"][:], columns["truth_se"][:] = truth.compute(batch)
+            return columns
+        for positions, part in unpadded(batch):
+            for column, values in self._truth(name, part).items():
+                columns[column][positions] = values
+        return columns
 
     def _add_truth(self, segment: Segment, name: str, batch: Batch) -> None:
         for column, values in self._truth(name, batch).items():

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from simstudy.data import Batch, Dataset, Estimates, FloatArray
+from simstudy.data import Batch, BoolArray, Dataset, Estimates, FloatArray
 from simstudy.interfaces import Hidden, Sampler
 from simstudy.plan.scenario import Settings
 
@@ -28,7 +28,9 @@ def score_columns(
             continue
         if (extra := estimates.extra(position)) is None:
             continue
-        rows = slice(None) if estimates.rows_used is None else estimates.rows_used[position]
+        rows: BoolArray | slice = slice(batch.sizes[position])
+        if estimates.rows_used is not None:
+            rows = estimates.rows_used[position]
         hidden = Hidden(batch, position, partial(fresh, position), rows)
         for label, score in settings.scores.items():
             try:

@@ -40,6 +40,12 @@ class Estimator(ABC):
     #: The arguments of `@simstudy.estimator(...)`, which sets this.
     simstudy_settings: ClassVar[Mapping[str, Any]] = {}
 
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        # A subclass that knew nothing of padding would count it as data, so each says for itself.
+        if "takes_padding" not in vars(cls):
+            type.__setattr__(cls, "takes_padding", vars(Estimator)["takes_padding"])
+
     @abstractmethod
     def fit(self, batch: Batch, request: Request) -> Mapping[str, Estimates]:
         """The estimates, by their estimand's name.
@@ -80,6 +86,14 @@ class Estimator(ABC):
     @property
     def takes_weights(self) -> bool:
         """Whether resamples may come as `Batch.weights`. Only their values are then read."""
+        return False
+
+    @property
+    def takes_padding(self) -> bool:
+        """Whether replicates of unequal length may come as one block, with `Batch.lengths`.
+
+        That is quicker than a block for each length. A subclass does not inherit the answer.
+        """
         return False
 
     @property

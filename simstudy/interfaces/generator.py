@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 import attrs
 
 from simstudy.data import Batch, FloatArray, Schema
+from simstudy.data.padding import padded_together
 from simstudy.errors import InputError
 from simstudy.expressions import Expression
 from simstudy.interfaces.estimand import Estimand
@@ -98,6 +99,10 @@ class Sampler(ABC):
         Take replicate i's random numbers from `streams.child(purpose).generators()[i]` alone, and
         give the batch `streams` itself. Another `purpose` then gives fresh rows, as scores need.
         """
+
+    def draw_padded(self, n: int, streams: Streams) -> Sequence[Batch]:
+        """The data sets of `draw`, with those of unequal length padded into one block."""
+        return padded_together(self.draw(n, streams))
 
     def check(self, n: int) -> None:
         """Raise `InputError` if this sample size cannot be drawn."""

@@ -133,13 +133,13 @@ class ResolvedGenerator:
         ]
         return [*roles, *self.sampler.describe()]
 
-    def draw(self, n: int, streams: Streams) -> Iterator[Batch | FailedDraw]:
+    def draw(self, n: int, streams: Streams, padded: bool = False) -> Iterator[Batch | FailedDraw]:
         """Blocks of data. If the sampler raises, the block is halved until it is clear where.
 
         A draw that is impossible, such as one with a probability above 1, fails its replicate.
         If most are impossible, the fault is the law's, and `InputError` is raised.
         """
-        outcome = self._attempt(n, streams)
+        outcome = self._attempt(n, streams, padded)
         if not isinstance(outcome, BaseException):
             yield from outcome
             return
@@ -152,14 +152,18 @@ class ResolvedGenerator:
             yield FailedDraw(streams, status)
             return
         middle = len(streams) // 2
-        yield from self.draw(n, streams.over(streams.replicates[:middle]))
-        yield from self.draw(n, streams.over(streams.replicates[middle:]))
+        yield from self.draw(n, streams.over(streams.replicates[:middle]), padded)
+        yield from self.draw(n, streams.over(streams.replicates[middle:]), padded)
 
-    def _attempt(self, n: int, streams: Streams) -> Sequence[Batch] | BaseException:
+    def _attempt(
+        self, n: int, streams: Streams, padded: bool = False
+    ) -> Sequence[Batch] | BaseException:
         """The sampler's blocks, or what it raised."""
         renew_time_limit()
         try:
             with np.errstate(all="ignore"):
+                if padded:
+                    return self.sampler.draw_padded(n, streams)
                 return self.sampler.draw(n, streams)
         except KeyboardInterrupt:
             raise
@@ -237,9 +241,9 @@ class Scenario:
     streams: Streams
     cells: dict[str, Cell] = attrs.field(factory=dict)
 
-    def draw(self, replicates: Iterable[int]) -> Iterator[Batch | FailedDraw]:
-        """The data of these replicates, which count from 1."""
-        return self.generator.draw(self.n, self.streams.over(replicates))
+    def draw(self, replicates: Iterable[int], padded: bool = False) -> Iterator[Batch | FailedDraw]:
+        """The data of these replicates, which count from 1. `padded` joins unequal lengths."""
+        return self.generator.draw(self.n, self.streams.over(replicates), padded)
 
     def law_truths(self, stored: Iterable[str] = ()) -> list[str]:
         """The estimands in use, or among `stored` rows, whose truth is one number for the law."""

@@ -33,6 +33,10 @@ class Bootstrap(EstimatorWrapper):
             raise InputError(cause, "resamples")
         return [f"resamples: {self.resamples}", *self.estimator.describe(schema, estimands)]
 
+    @property
+    def takes_padding(self) -> bool:
+        return self.estimator.takes_padding
+
     def fit(self, batch: Batch, request: Request) -> Mapping[str, Estimates]:
         fit = self.estimator.fit(batch, request)
         resampled = {name: np.full((len(batch), self.resamples), np.nan) for name in fit}
@@ -101,7 +105,8 @@ def _for_clusters(estimates: Estimates, batch: Batch) -> Estimates:
     carry most of the variance.
     """
     assert estimates.se is not None
-    sizes = [np.unique(ids, return_counts=True)[1] for ids in batch.role("cluster")]
+    own_ids = (ids[:length] for ids, length in zip(batch.role("cluster"), batch.sizes))
+    sizes = [np.unique(ids, return_counts=True)[1] for ids in own_ids]
     count = np.array([size.sum() ** 2 / (size @ size) for size in sizes])
     estimates.status.fail(count == 1, "there is only one cluster")
     df = count - 1

@@ -11,6 +11,7 @@ import numpy as np
 from simstudy.data import Batch, BoolArray, Estimates, FitStatus, IntArray, Schema, cached_on_batch
 from simstudy.data.columns import ANY_ESTIMAND
 from simstudy.data.gather import gather
+from simstudy.data.padding import BlockPart, kept_rows, unpadded
 from simstudy.interfaces import Estimand, Estimator, EstimatorWrapper, Request
 
 
@@ -33,6 +34,10 @@ class CompleteCases(EstimatorWrapper):
     def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
         return ["missing: drop", *self.estimator.describe(schema, estimands)]
 
+    @property
+    def takes_padding(self) -> bool:
+        return self.estimator.takes_padding
+
 
 @attrs.frozen
 class RefuseIncomplete(EstimatorWrapper):
@@ -53,19 +58,32 @@ class RefuseIncomplete(EstimatorWrapper):
             self.estimator, _split(batch, incomplete, drops_rows=False), request, cause
         )
 
+    @property
+    def takes_padding(self) -> bool:
+        return self.estimator.takes_padding
+
 
 def _incomplete_columns(schema: Schema) -> tuple[str, ...]:
     return tuple(name for name, column in schema.columns.items() if column.incomplete)
 
 
 class _Split(NamedTuple):
-    """The rows that are kept, `(replicates, n)`, and a block for each number of them.
+    """The rows that are kept, `(replicates, n)`, and the replicates that keep any.
 
-    Each block comes with its replicates' positions in the whole.
+    Those come as one padded block, with their positions in the whole.
     """
 
     is_kept: BoolArray
-    parts: list[tuple[IntArray, Batch]]
+    kept: BlockPart | None
+
+    def parts(self, padded: bool) -> list[BlockPart]:
+        """That block, or unless `padded` one for each length."""
+        if self.kept is None:
+            return []
+        positions, batch = self.kept
+        if padded or batch.lengths is None:
+            return [self.kept]
+        return [(positions[inner], part) for inner, part in unpadded(batch)]
 
 
 @cached_on_batch
@@ -73,15 +91,17 @@ def _split(batch: Batch, names: tuple[str, ...], *, drops_rows: bool) -> _Split:
     is_kept = ~batch.missing(names)
     if not drops_rows:
         is_kept &= is_kept.all(axis=1, keepdims=True)
+    if batch.present is not None:
+        is_kept &= batch.present > 0
+    positions = np.flatnonzero(is_kept.any(axis=1))
+    if not len(positions):
+        return _Split(is_kept, None)
+    if len(positions) < len(batch):
+        batch = batch.take(positions)
     complete = {name: attrs.evolve(batch.schema.columns[name], incomplete=False) for name in names}
     schema = attrs.evolve(batch.schema, columns={**batch.schema.columns, **complete})
-    sizes = is_kept.sum(axis=1)
-    parts: list[tuple[IntArray, Batch]] = []
-    for size in np.unique(sizes[sizes > 0]):
-        positions = np.flatnonzero(sizes == size)
-        rows = np.nonzero(is_kept[positions])[1].reshape(len(positions), size)
-        parts.append((positions, attrs.evolve(batch.take(positions).rows(rows), schema=schema)))
-    return _Split(is_kept, parts)
+    kept = kept_rows(batch, is_kept[positions, : batch.n])
+    return _Split(is_kept, (positions, attrs.evolve(kept, schema=schema)))
 
 
 def _fit_parts(
@@ -89,7 +109,7 @@ def _fit_parts(
 ) -> Mapping[str, Estimates]:
     """The estimates for the whole block. A replicate with no row left fails with `cause`."""
     fits: list[tuple[IntArray, Mapping[str, Estimates]]] = []
-    for positions, part in split.parts:
+    for positions, part in split.parts(estimator.takes_padding):
         own_request = attrs.evolve(request, streams=request.streams.take(positions))
         fits.append((positions, estimator.fit(part, own_request)))
     empty = np.flatnonzero(~split.is_kept.any(axis=1))

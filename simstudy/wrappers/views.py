@@ -20,6 +20,10 @@ class FullData(EstimatorWrapper):
     def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
         return ["data: full", *self.estimator.describe(schema, estimands)]
 
+    @property
+    def takes_padding(self) -> bool:
+        return self.estimator.takes_padding
+
 
 @attrs.frozen
 class IgnoreClusters(EstimatorWrapper):
@@ -36,6 +40,10 @@ class IgnoreClusters(EstimatorWrapper):
 
     def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
         return ["clusters: ignore", *self.estimator.describe(_without_clusters(schema), estimands)]
+
+    @property
+    def takes_padding(self) -> bool:
+        return self.estimator.takes_padding
 
 
 def _without_clusters(schema: Schema) -> Schema:
