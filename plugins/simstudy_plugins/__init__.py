@@ -47,6 +47,8 @@ _TARGETS: dict[Kind, dict[str, str]] = {
         "partially_linear": "estimators.partially_linear:PartiallyLinear",
         "mean": "estimators.mean:Mean",
         "regression": "estimators.regression:Regression",
+        "mixed_model": "estimators.mixed_model:MixedModel",
+        "gee": "estimators.gee:Gee",
         "modal": "bayes.approximations:Modal",
         "laplace": "bayes.approximations:Laplace",
         "hmc": "bayes.hmc:Hmc",

@@ -60,6 +60,8 @@ UNCONFOUNDED = where(Holds.RANDOMISED)
 ONE_SLOPE = where(Holds.RANDOMISED, ADDITIVE)
 ONE_SLOPE_AND_VARIANCE = where(ADDITIVE | Holds.MODEL_VARIANCE)
 ONE_RATIO = where(Holds.RANDOMISED | Holds.NOT_NEGATIVE, Holds.LOG_LINEAR)
+#: Weights that depend on a cluster's size need the effect not to, as it does not in a binary trial.
+ONE_DIFFERENCE = where(ADDITIVE, Holds.RANDOMISED | Holds.NOT_NEGATIVE)
 KNOWN = where(Holds.ORACLE)
 ORACLES = {"propensity_model": "oracle", "outcome_model": "oracle"}
 SLOW = 0.3
@@ -104,6 +106,9 @@ METHODS = {
         {"use": "regression", "family": "logistic", "terms": ["A"]}, UNCONFOUNDED
     ),
     "poisson regression": Method({"use": "regression", "family": "poisson"}, ONE_RATIO),
+    "mixed_model": Method({"use": "mixed_model"}, ONE_DIFFERENCE),
+    "linear gee": Method({"use": "gee", "family": "linear"}, ONE_DIFFERENCE),
+    "logistic gee": Method({"use": "gee", "family": "logistic", "terms": ["A"]}, UNCONFOUNDED),
     "modal": Method({"use": "modal"}, models=bayesian_model, has_interval=False),
     "laplace": Method({"use": "laplace"}, models=bayesian_model),
     "variational": Method({"use": "variational", "family": "full_rank"}, models=bayesian_model),

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import attrs
-import numpy as np
 
 from simstudy.expressions import Expression
 from simstudy.interfaces import (
@@ -14,14 +13,15 @@ from simstudy.interfaces import (
     Estimand,
     Estimates,
     Estimator,
+    FloatArray,
     InputError,
     Request,
     Schema,
     under,
 )
-from simstudy_plugins.numerics import row_mean, standard_error
+from simstudy_plugins.numerics import StandardError, row_mean, standard_error
 from simstudy_plugins.numerics.coefficients import error_kind
-from simstudy_plugins.numerics.influence import cr1_error
+from simstudy_plugins.numerics.influence import cr1_error, mean_weights
 from simstudy_plugins.numerics.rounding import rounding_error, without_noise
 from simstudy_plugins.numerics.terms import number_values, number_width
 
@@ -40,19 +40,20 @@ class Mean(Estimator):
 
     def fit(self, batch: Batch, request: Request) -> Mapping[str, Estimates]:
         values = number_values(self._averaged(batch.schema), batch)[0]
-        if batch.weights is not None:
-            estimates = Estimates(np.vecdot(batch.weights, values) / batch.n)
-        else:
-            mean = row_mean(values)
-            if self.se == "cluster":
-                se, df = cr1_error(batch, values - mean)
-            else:
-                se, df = standard_error(batch, values - mean, ddof=1)
-            if df is None:
-                df = np.full(len(batch), batch.n - 1.0)
-            estimates = Estimates(mean[:, 0], se, df)
+        weights = mean_weights(batch)
+        mean = row_mean(values if weights is None else weights * values)
+        estimates = Estimates(mean[:, 0])
+        if batch.weights is None:  # Only the values of resamples are read.
+            influence = values - mean if weights is None else weights * (values - mean)
+            estimates.se, estimates.df = self._error(batch, influence)
         estimates = without_noise(estimates, rounding_error(values))
         return {estimand.name: estimates for estimand in request.estimands}
+
+    def _error(self, batch: Batch, influence: FloatArray) -> StandardError:
+        if self.se == "cluster":
+            return cr1_error(batch, influence)
+        se, df = standard_error(batch, influence, ddof=1)
+        return StandardError(se, batch.sizes.astype(float) - 1 if df is None else df)
 
     def _averaged(self, schema: Schema) -> Expression:
         if self.of is not None:
@@ -90,4 +91,8 @@ class Mean(Estimator):
 
     @property
     def takes_weights(self) -> bool:
+        return True
+
+    @property
+    def takes_padding(self) -> bool:
         return True

@@ -8,7 +8,7 @@ from functools import cached_property
 import attrs
 import numpy as np
 
-from simstudy.interfaces import Batch, FloatArray, IntArray, cached_on_batch
+from simstudy.interfaces import Batch, BoolArray, FloatArray, IntArray, cached_on_batch
 
 #: Clusters are stacked with others up to this many times their size, to be worked on together.
 _SIZE_RATIO = 3
@@ -20,6 +20,7 @@ class Clusters:
 
     Attributes:
         codes: Each row's cluster, `(replicates, n)`. Those of replicate r are numbered from r G.
+            Padding has the code after the last, and is in no cluster.
         counts: The number of clusters in each replicate, `(replicates,)`.
     """
 
@@ -29,16 +30,37 @@ class Clusters:
     @cached_property
     def sizes(self) -> IntArray:
         """The number of rows that have each code, `(replicates * G,)`."""
-        return np.bincount(self.codes.ravel(), minlength=len(self.counts) * self.counts.max())
+        slots = len(self.counts) * self.counts.max()
+        return np.bincount(self.codes.ravel(), minlength=slots)[:slots]
+
+    @cached_property
+    def size_table(self) -> FloatArray:
+        """The same by replicate, `(replicates, G)`. A cluster that a replicate lacks has 0."""
+        return self.sizes.reshape(len(self.counts), -1).astype(float)
 
     def totals(self, values: FloatArray) -> FloatArray:
         """Sums by cluster: from `(replicates, n)` to `(replicates, G)`, padded with zeros."""
-        totals = np.bincount(self.codes.ravel(), values.ravel(), minlength=len(self.sizes))
+        slots = len(self.sizes)
+        totals = np.bincount(self.codes.ravel(), values.ravel(), minlength=slots)[:slots]
         return totals.reshape(len(self.counts), -1).astype(float)
+
+    def in_each_row(self, values: FloatArray) -> FloatArray:
+        """Each cluster's value in its rows, and 0 in padding: from `(replicates, G)`."""
+        in_rows: FloatArray = np.append(values, 0.0).take(self.codes)
+        return in_rows
 
     def column_totals(self, columns: FloatArray) -> FloatArray:
         """The same for several columns: from `(replicates, p, n)` to `(replicates, G, p)`."""
         return np.stack([self.totals(column) for column in columns.swapaxes(0, 1)], axis=-1)
+
+    def columns_in_each_row(self, columns: FloatArray) -> FloatArray:
+        """`in_each_row` for several columns: from `(replicates, G, p)` to `(replicates, p, n)`."""
+        return np.stack([self.in_each_row(x) for x in columns.transpose(2, 0, 1)], axis=1)
+
+    def take(self, which: BoolArray) -> Clusters:
+        """The clusters of some of the replicates."""
+        codes = self.codes[which]
+        return _numbered(codes % self.counts.max(), is_padding=codes == len(self.sizes))
 
     def stacks(self) -> Iterator[IntArray]:
         """The rows of clusters of similar size, `(clusters, rows)`, as positions in the flat block.
@@ -60,15 +82,32 @@ class Clusters:
 @cached_on_batch
 def clusters_of(batch: Batch) -> Clusters:
     """The clusters of a block whose data have a cluster column."""
-    codes = np.array([np.unique(row, return_inverse=True)[1] for row in batch.role("cluster")])
-    counts = codes.max(axis=1) + 1
-    return Clusters(codes + counts.max() * np.arange(len(codes))[:, None], counts)
+    is_padding = None if batch.present is None else batch.present == 0
+    return _numbered(_ranks(batch.role("cluster")), is_padding)
+
+
+def _numbered(ranks: IntArray, is_padding: BoolArray | None) -> Clusters:
+    """From each row's cluster within its replicate, counted from 0, `(replicates, n)`."""
+    counts = ranks.max(axis=1) + 1
+    codes = ranks + counts.max() * np.arange(len(ranks))[:, None]
+    if is_padding is not None:
+        codes[is_padding] = counts.max() * len(ranks)
+    return Clusters(codes, counts)
+
+
+def _ranks(ids: FloatArray) -> IntArray:
+    """Each id's position among the distinct ones of its replicate, `(replicates, n)`."""
+    steps = np.diff(ids, axis=1, prepend=ids[:, :1])
+    if (steps >= 0).all():
+        return np.cumsum(steps > 0, axis=1)
+    return np.array([np.unique(row, return_inverse=True)[1] for row in ids])
 
 
 def cluster_sizes(batch: Batch) -> IntArray:
-    """The size of each row's cluster, `(replicates, n)`."""
+    """The size of each row's cluster, `(replicates, n)`. For padding it is 1."""
     clusters = clusters_of(batch)
-    return clusters.sizes[clusters.codes]
+    sizes: IntArray = np.append(clusters.sizes, 1).take(clusters.codes)
+    return sizes
 
 
 def satterthwaite_df(diagonal: FloatArray, left: FloatArray, right: FloatArray) -> FloatArray:

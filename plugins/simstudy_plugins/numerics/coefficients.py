@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -19,7 +20,7 @@ from simstudy_plugins.numerics.influence import (
     cr1_error,
     standard_error,
 )
-from simstudy_plugins.numerics.rounding import rounding_error
+from simstudy_plugins.numerics.rounding import predictor_rounding
 
 ErrorKind = Literal["classical", "robust", "hc0", "hc1", "hc2", "hc3", "cluster", "cr2"]
 
@@ -46,31 +47,60 @@ class Coefficient(NamedTuple):
 
 
 @attrs.frozen(slots=False)
-class Inference:
+class Coefficients(ABC):
+    """A fitted model's coefficients, in their terms' own units. A subclass gives their errors.
+
+    Attributes:
+        batch: The data.
+        fit: The fitted model of the mean.
+        response: Its response, `(replicates, n)`.
+    """
+
+    batch: Batch
+    fit: GlmFit
+    response: FloatArray
+
+    def coefficient(self, index: int, name: str, status: FitStatus) -> Coefficient:
+        """That of a row of the design, where 0 is the intercept. It fails where it is aliased."""
+        contrast, is_aliased = self.fit.design.coefficient(index)
+        cause = f"singular design: the other terms determine {name}"
+        status.fail(np.broadcast_to(is_aliased & self.fit.design.is_finite, len(self.batch)), cause)
+        return Coefficient(np.vecdot(contrast, self.fit.coefficients), contrast)
+
+    @abstractmethod
+    def error(self, coefficient: Coefficient, status: FitStatus) -> StandardError:
+        """The coefficient's error. A replicate that has none fails in `status`."""
+
+    @property
+    def diagnostics(self) -> dict[str, FloatArray]:
+        """The model's other parameters, each `(replicates,)`."""
+        return {}
+
+    def rounding_error(self, coefficient: Coefficient) -> FloatArray:
+        """A bound on what rounding can do to the coefficient, in its units, `(replicates,)`."""
+        design = self.fit.design
+        per_unit = np.sqrt(design.sizes * quadratic(design.inverse, coefficient.contrast))
+        bound: FloatArray = per_unit * self._predictor_rounding
+        return bound
+
+    @cached_property
+    def _predictor_rounding(self) -> FloatArray:
+        return predictor_rounding(self.fit.family, self.response)
+
+
+@attrs.frozen(slots=False)
+class Inference(Coefficients):
     """The errors of a GLM's coefficients.
 
     With X the design, e the residuals and B the inverse information, the classical variance is
     the dispersion times B, and a robust one is B X' diag(e^2) X B with e adjusted for its kind.
 
     Attributes:
-        batch: The data.
-        fit: The fitted model.
-        response: Its response, `(replicates, n)`.
         kind: `robust` is HC3 for a linear model and HC0 otherwise. `cluster` is Stata's CR1,
             and `cr2` that of Bell and McCaffrey (2002), with Satterthwaite's degrees of freedom.
     """
 
-    batch: Batch
-    fit: GlmFit
-    response: FloatArray
     kind: ErrorKind
-
-    def coefficient(self, index: int, name: str, status: FitStatus) -> Coefficient:
-        """That of a row of the design, where 0 is the intercept. It fails where it is aliased."""
-        contrast, is_aliased = self.fit.design.coefficient(index)
-        cause = f"singular design: the other terms determine {name}"
-        status.fail(np.broadcast_to(is_aliased, len(self.batch)), cause)
-        return Coefficient(np.vecdot(contrast, self.fit.coefficients), contrast)
 
     def influence(self, coefficient: Coefficient) -> FloatArray:
         """Each row's influence on the coefficient, n c' B x e, `(replicates, n)`."""
@@ -107,32 +137,21 @@ class Inference:
             return StandardError(se, self._cr2.df(coefficient.contrast))
         return StandardError(standard_error(self.batch, influence).se, df)
 
-    def rounding_error(self, coefficient: Coefficient) -> FloatArray:
-        """A bound on what rounding can do to the coefficient, in its units, `(replicates,)`."""
-        per_unit = np.sqrt(self.batch.n * quadratic(self.fit.design.inverse, coefficient.contrast))
-        bound: FloatArray = per_unit * self._response_rounding
-        return bound
-
-    @cached_property
-    def _response_rounding(self) -> FloatArray:
-        """On the scale of the linear predictor, which for a logit or a logarithm has no units."""
-        if self.fit.family == "linear":
-            return rounding_error(self.response)
-        return rounding_error(np.ones((1, 1)))
-
     @cached_property
     def _cr2(self) -> Cr2:
         return Cr2.of(self.batch, self.fit)
 
     @cached_property
     def _residual_df(self) -> FloatArray:
-        return np.broadcast_to(self.batch.n - self.fit.design.rank, len(self.batch)).astype(float)
+        residual_df = self.batch.sizes - self.fit.design.rank
+        return np.broadcast_to(residual_df, len(self.batch)).astype(float)
 
     @cached_property
     def _residuals(self) -> FloatArray:
         """With the small-sample correction of this kind of error. CR2 corrects the design."""
-        fit, n, mean = self.fit, self.batch.n, self.fit.mean()
-        residuals, is_linear = self.response - mean, fit.family == "linear"
+        fit, n, mean = self.fit, self.batch.sizes, self.fit.mean()
+        residuals = self.batch.without_padding(self.response - mean)
+        is_linear = fit.family == "linear"
         kind = "hc3" if self.kind == "robust" and is_linear else self.kind
         if kind == "hc1":
             return residuals * np.sqrt(n / self._residual_df)[:, None]

@@ -64,7 +64,7 @@ class Cr2:
         # The last row, of zeros, is the one that pads a cluster.
         flat_z = np.pad(z.reshape(-1, z.shape[-1]), [(0, 1), (0, 0)])
         flat_variances = np.append(variances, 0)
-        solved = np.empty_like(flat_z)
+        solved = np.zeros_like(flat_z)
         for rows in clusters.stacks():
             v = None if fit.family == "linear" else flat_variances[rows]
             solved[rows] = _inverse_root_times(flat_z[rows], v)
@@ -92,16 +92,26 @@ def _root(matrices: FloatArray) -> FloatArray:
 
 def _inverse_root_times(z: FloatArray, v: FloatArray | None) -> FloatArray:
     """[V (I - Z Z') V]^-1/2 Z, for Z `(clusters, rows, p)` and V `(clusters, rows)`, or else I."""
-    directions, singular_values, axes = np.linalg.svd(z, full_matrices=False)
-    unexplained = 1 - singular_values**2
+    leverages, axes = _principal_axes(z)
+    unexplained = 1 - leverages
     is_kept = unexplained > _FULL_LEVERAGE
-    principal = directions * singular_values[:, None]  # Z, in min(rows, p) columns.
+    principal = z @ axes.mT  # Z, in min(rows, p) columns.
     if v is None:
         solved = principal / np.sqrt(np.where(is_kept, unexplained, np.inf))[:, None]
     else:
         solved = _by_quadrature(principal, v, np.where(is_kept, unexplained, 0))
     product: FloatArray = solved @ axes
     return product
+
+
+def _principal_axes(z: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """The largest k = min(rows, p) eigenvalues of Z'Z, and their vectors, `(clusters, k, p)`."""
+    _, rows, p = z.shape
+    if rows < p:
+        _, singular_values, axes = np.linalg.svd(z, full_matrices=False)
+        return singular_values**2, axes
+    eigenvalues, eigenvectors = np.linalg.eigh(z.mT @ z)
+    return eigenvalues, eigenvectors.mT
 
 
 def _by_quadrature(z: FloatArray, v: FloatArray, unexplained: FloatArray) -> FloatArray:

@@ -91,6 +91,8 @@ class Design:
         redundant: Which columns add nothing to the others, and are set to 0 in `matrix`,
             `(replicates, p)`. None where every replicate has full rank.
         names: The terms' names, one for each column after the intercept, or none at all.
+        present: For a padded block, `Batch.present`. Padding is 0 in every column of `matrix`,
+            even the intercept, so no sum over rows counts it.
     """
 
     matrix: FloatArray
@@ -100,16 +102,26 @@ class Design:
     is_finite: BoolArray
     redundant: BoolArray | None = None
     names: tuple[str, ...] = ()
+    present: FloatArray | None = None
 
     @classmethod
     def of_terms(
-        cls, terms: Sequence[FloatArray], shape: tuple[int, ...], names: Sequence[str] = ()
+        cls,
+        terms: Sequence[FloatArray],
+        shape: tuple[int, ...],
+        names: Sequence[str] = (),
+        present: FloatArray | None = None,
     ) -> Design:
         """An intercept and `terms`, each `(width, replicates, n)`. `shape` is `(replicates, n)`."""
         replicates, n = shape
-        means = [term.sum(axis=-1) / n for term in terms]
+        if present is None:
+            sizes = np.full(replicates, float(n))
+            means = [term.sum(axis=-1) / n for term in terms]
+        else:
+            sizes = present.sum(axis=1)
+            means = [np.vecdot(term, present) / sizes for term in terms]
         centre = np.concatenate([np.zeros((1, replicates)), *means]).T
-        matrix = _centred(terms, centre, n)
+        matrix = _centred(terms, centre, n, present)
         is_finite = np.isfinite(centre).all(axis=1)
         if not is_finite.all():
             # Their fits fail, but a NaN would stop the whole block's linear algebra.
@@ -117,32 +129,52 @@ class Design:
             centre[~is_finite] = 0
 
         gram = matrix @ matrix.mT
-        scale = _reciprocal_scale(centre, sd=np.sqrt(_diagonal(gram) / n))
+        scale = _reciprocal_scale(centre, sd=np.sqrt(_diagonal(gram) / sizes[:, None]))
         matrix *= scale[:, :, None]
         gram *= scale[:, :, None] * scale[:, None]
         transform = scale[:, :, None] * np.eye(scale.shape[1])
-        design = cls(matrix, gram, transform, centre, np.asarray(is_finite), names=tuple(names))
+        design = cls(
+            matrix, gram, transform, centre, np.asarray(is_finite), None, tuple(names), present
+        )
 
-        inflation = n * np.abs(_diagonal(design.inverse)).max(axis=1)
+        inflation = sizes * np.abs(_diagonal(design.inverse)).max(axis=1)
         collinear = np.flatnonzero(~(inflation < _MOST_INFLATION))
         return design._orthogonalised(collinear) if len(collinear) else design
 
     @classmethod
-    def of_column(cls, column: FloatArray) -> Design:
+    def of_column(cls, column: FloatArray, present: FloatArray | None = None) -> Design:
         """One column, `(replicates, n)`, as it stands and with no intercept."""
         replicates = len(column)
+        if present is not None:
+            column = column * present
         return cls(
             matrix=column[:, None],
             gram=np.vecdot(column, column)[:, None, None],
             transform=np.ones((replicates, 1, 1)),
             centre=np.zeros((replicates, 1)),
             is_finite=np.ones(replicates, dtype=bool),
+            present=present,
         )
+
+    @cached_property
+    def sizes(self) -> FloatArray | int:
+        """The number of rows: n, or in a padded block each replicate's own, `(replicates,)`."""
+        if self.present is None:
+            return int(self.matrix.shape[-1])
+        sizes: FloatArray = self.present.sum(axis=1)
+        return sizes
+
+    def without_padding(self, weights: FloatArray | None) -> FloatArray | None:
+        """The rows' weights, `(replicates, n)`, with 0 for padding. None means ones."""
+        if self.present is None:
+            return weights
+        return self.present if weights is None else weights * self.present
 
     def _orthogonalised(self, positions: IntArray) -> Design:
         """Rotate some replicates' terms onto their principal axes, overwriting the arrays."""
         terms = self.matrix[positions, 1:]
-        triangle = np.linalg.qr(terms.mT, mode="r") / np.sqrt(terms.shape[-1])
+        sizes = np.broadcast_to(self.sizes, len(self.matrix))[positions]
+        triangle = np.linalg.qr(terms.mT, mode="r") / np.sqrt(sizes)[:, None, None]
         _, singular_values, axes = np.linalg.svd(triangle)
         # With fewer rows than terms, the last axes have no singular value.
         sd = np.zeros(terms.shape[:2])
@@ -165,7 +197,7 @@ class Design:
             remains that of the first rows. And whether the new rows leave the span of those, so
             that their predictions are not identified, `(replicates,)`.
         """
-        matrix = self.transform @ _centred(terms, self.centre, self.matrix.shape[-1])
+        matrix = self.transform @ _centred(terms, self.centre, self.matrix.shape[-1], self.present)
         is_outside = np.zeros(len(matrix), dtype=bool)
         if self.redundant is not None:
             is_nonzero = np.abs(matrix).max(axis=2) > _OUTSIDE_SPAN
@@ -297,10 +329,13 @@ class Design:
             self.is_finite[which],
             None if self.redundant is None else self.redundant[which],
             self.names,
+            None if self.present is None else self.present[which],
         )
 
 
-def _centred(terms: Sequence[FloatArray], centre: FloatArray, n: int) -> FloatArray:
+def _centred(
+    terms: Sequence[FloatArray], centre: FloatArray, n: int, present: FloatArray | None
+) -> FloatArray:
     """The intercept, and the terms less their `centre`, `(replicates, p, n)`."""
     matrix = np.empty((*centre.shape, n))
     matrix[:, 0] = 1
@@ -309,6 +344,8 @@ def _centred(terms: Sequence[FloatArray], centre: FloatArray, n: int) -> FloatAr
         columns = slice(start, start + len(term))
         np.subtract(term.transpose(1, 0, 2), centre[:, columns, None], out=matrix[:, columns])
         start = columns.stop
+    if present is not None:
+        matrix *= present[:, None]
     return matrix
 
 

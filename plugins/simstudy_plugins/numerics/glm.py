@@ -90,6 +90,7 @@ def fit_glm(
     report = status.warn if lenient else status.fail
     report(is_singular, SINGULAR)
 
+    weights = design.without_padding(weights)
     least_squares = _LeastSquares.fit(design, response, weights, inverse)
     if family == "linear":
         return GlmFit(design, family, least_squares.coefficients, inverse, status)
@@ -108,15 +109,18 @@ def fluctuate(
     offset: FloatArray,
     status: FitStatus,
     lenient: bool,
+    present: FloatArray | None = None,
 ) -> FloatArray:
     """TMLE's fluctuation: epsilon in logit E(response) = offset + epsilon * column.
 
     The arrays are `(replicates, n)`, and epsilon is `(replicates, 1)`. A fit that separates or does
     not converge is added to `status`, as a warning if `lenient` and otherwise as a failure.
+    `present` is that of a padded block.
     """
     zero = np.zeros((len(column), 1))
     start = Iterate(coefficients=zero, step=zero, to_beat=np.full(len(column), -np.inf))
-    likelihood = Likelihood(Design.of_column(column), response, "logistic", weights, offset)
+    design = Design.of_column(column, present)
+    likelihood = Likelihood(design, response, "logistic", design.without_padding(weights), offset)
     solution = maximise(likelihood, start)
     _report_ending(likelihood, solution, status, lenient)
     return solution.coefficients

@@ -55,10 +55,13 @@ def standard_error(
 
     The leverages and the df are those of the sum of `models`, which have no row in common. The
     default is the mean of all rows, for which this error is CR2.
+
+    In a padded block, the mean is still over all n columns, and `influence` is 0 in the padding.
     """
     n = batch.n
     if "cluster" not in batch.schema.roles:
-        return StandardError(np.sqrt(np.vecdot(influence, influence) / (n * max(n - ddof, 1))))
+        correction = batch.sizes / np.maximum(batch.sizes - ddof, 1)
+        return StandardError(np.sqrt(np.vecdot(influence, influence) * correction) / n)
     if not models:
         models = [
             WorkingModel(design_of([], batch), np.ones(batch.shape), np.ones((len(batch), 1)))
@@ -111,6 +114,15 @@ def _covariance_of_totals(
     left = np.concatenate([a, shared], axis=-1)
     right = np.concatenate([shared - a @ design.weighted_gram(weights**2), a], axis=-1)
     return clusters.totals(u**2), left, right
+
+
+def mean_weights(batch: Batch) -> FloatArray | None:
+    """Weights with mean 1, `(replicates, n)`: a row's copies in a resample, and 0 for padding.
+
+    `row_mean(weights * x)` is then the mean of x. They are None if every row weighs the same.
+    """
+    weights = batch.present if batch.weights is None else batch.weights
+    return None if weights is None else weights / row_mean(weights)
 
 
 def row_mean(values: FloatArray) -> FloatArray:

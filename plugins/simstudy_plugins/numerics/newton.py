@@ -195,7 +195,7 @@ class _NewtonStep:
 
     @classmethod
     def at(cls, likelihood: Likelihood, mean: FloatArray) -> _NewtonStep:
-        n = mean.shape[-1]
+        n = likelihood.design.sizes
         score, information = likelihood.derivatives(mean)
         inverse = inverted(information, likelihood.null)
         step = times(inverse, score)
@@ -220,7 +220,7 @@ def _check_ascent(
     if not is_long.any() and not (to_beat > -np.inf).any():
         return np.zeros(len(to_beat), dtype=bool), to_beat
     value = likelihood.value(linear, mean)
-    n = mean.shape[-1]
+    n = likelihood.design.sizes
     has_overshot = value < to_beat - _ROUNDING * (np.abs(to_beat) + n)
     after_ascent = np.where(is_long, value, -np.inf)
     return has_overshot, np.where(has_overshot, to_beat, after_ascent)

@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 
 from simstudy.interfaces import Estimates, FloatArray
+from simstudy_plugins.numerics.families import Family
 
 #: A fit may lose this fraction of its response's range, and this fraction of its size.
 _OF_RANGE, _OF_SIZE = 1e-11, 1e-14
@@ -19,6 +20,11 @@ def rounding_error(values: FloatArray) -> FloatArray:
     spread = np.where(low == high, size, high - low)
     bound: FloatArray = _OF_RANGE * spread + _OF_SIZE * size
     return bound
+
+
+def predictor_rounding(family: Family, response: FloatArray) -> FloatArray:
+    """The same for a linear predictor, which for a logit or a logarithm has no units."""
+    return rounding_error(response if family == "linear" else np.ones((len(response), 1)))
 
 
 def without_noise(estimates: Estimates, rounding: FloatArray, no_effect: float = 0.0) -> Estimates:

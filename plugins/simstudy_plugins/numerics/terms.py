@@ -42,7 +42,7 @@ def _design(batch: Batch, terms: tuple[Term | Interaction, ...]) -> Design:
             names += map("*".join, itertools.product(*term_names(term, batch.schema)))
         else:
             names += _names(term, len(term_value), batch.schema)
-    return Design.of_terms(values, batch.shape, names)
+    return Design.of_terms(values, batch.shape, names, batch.present)
 
 
 def term_values(terms: Sequence[Term | Interaction], batch: Batch) -> list[FloatArray]:
