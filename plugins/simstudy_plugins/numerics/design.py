@@ -58,6 +58,28 @@ def inverted(gram: FloatArray, null: FloatArray | None = None) -> FloatArray:
     return np.asarray(np.linalg.inv(gram + size[:, None, None] * padding), dtype=np.float64)
 
 
+def generalised_inverse(
+    gram: FloatArray, known_null: FloatArray | None
+) -> tuple[FloatArray, FloatArray | None, BoolArray]:
+    """As `inverted`, for matrices that may be 0 in more directions than `known_null`.
+
+    Returns:
+        The inverses, `(replicates, p, p)`. The projections on their null spaces, of the same
+        shape, or None. And whether each has more than the known one, `(replicates,)`.
+    """
+    inverse = inverted(gram, known_null)
+    condition = np.abs(_diagonal(inverse)).max(axis=1) * _mean_diagonal(gram)
+    is_singular = ~(condition < _SINGULAR)
+    if not is_singular.any():
+        return inverse, known_null, is_singular
+
+    null = np.zeros(gram.shape)
+    if known_null is not None:
+        null[:] = known_null
+    null[is_singular] = _null_projection(gram[is_singular])
+    return inverted(gram, null), null, is_singular
+
+
 def _diagonal(matrices: FloatArray) -> FloatArray:
     return matrices.diagonal(axis1=1, axis2=2)
 
@@ -259,18 +281,7 @@ class Design:
         """
         if weights is None:
             return self.inverse, self.null, np.zeros(len(self.gram), dtype=bool)
-        gram = self.weighted_gram(weights)
-        inverse = inverted(gram, self.null)
-        condition = np.abs(_diagonal(inverse)).max(axis=1) * _mean_diagonal(gram)
-        is_singular = ~(condition < _SINGULAR)
-        if not is_singular.any():
-            return inverse, self.null, is_singular
-
-        null = np.zeros(gram.shape)
-        if self.null is not None:
-            null[:] = self.null
-        null[is_singular] = _null_projection(gram[is_singular])
-        return inverted(gram, null), null, is_singular
+        return generalised_inverse(self.weighted_gram(weights), self.null)
 
     def is_shared(self, weightings: FloatArray) -> bool:
         """Whether this is one data set's design, and `weightings` has a row for each of several."""

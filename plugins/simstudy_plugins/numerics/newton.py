@@ -1,9 +1,12 @@
-"""Newton's method for a block of logistic or Poisson regressions.
+"""Newton's method for a block of regressions: logistic, Poisson, or any other `Objective`.
 
 Each replicate leaves the block when its own fit ends, so none affects another's result.
 """
 
 from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
 
 import attrs
 import numpy as np
@@ -23,6 +26,42 @@ _LONGEST_STEP = 20
 _VANISHED = 1e-9
 #: A relative fall in the log-likelihood that rounding could explain.
 _ROUNDING = 1e-10
+
+
+class Evaluation(NamedTuple):
+    """A log-likelihood at some coefficients.
+
+    Attributes:
+        score: `(replicates, p)`.
+        information: `(replicates, p, p)`.
+        value: Computes the log-likelihood itself, `(replicates,)`, which few steps need.
+    """
+
+    score: FloatArray
+    information: FloatArray
+    value: Callable[[], FloatArray]
+
+
+class Objective(Protocol):
+    """The log-likelihood of each replicate of a block, as `maximise` needs it."""
+
+    @property
+    def design(self) -> Design:
+        """X."""
+
+    @property
+    def gram(self) -> FloatArray:
+        """The matrix by which a step's length is measured, `(replicates, p, p)`."""
+
+    @property
+    def null(self) -> FloatArray | None:
+        """The projection on the information's null space, `(replicates, p, p)`, if it has one."""
+
+    def at(self, coefficients: FloatArray, /) -> Evaluation:
+        """Its derivatives and value at coefficients, `(replicates, p)`."""
+
+    def take(self, which: BoolArray) -> Objective:
+        """That of some of the replicates."""
 
 
 @attrs.frozen(eq=False)
@@ -82,6 +121,12 @@ class Likelihood:
             variance = variance * self.weights
         return self.design.cross_product(residual), self.design.weighted_gram(variance)
 
+    def at(self, coefficients: FloatArray) -> Evaluation:
+        """The derivatives and the value at coefficients, `(replicates, p)`."""
+        linear, mean = self.predict(coefficients)
+        score, information = self.derivatives(mean)
+        return Evaluation(score, information, lambda: self.value(linear, mean))
+
     def take(self, which: BoolArray | IntArray) -> Likelihood:
         """The likelihood of some of the replicates."""
 
@@ -136,8 +181,11 @@ class Solution:
     is_separated: BoolArray
 
 
-def maximise(likelihood: Likelihood, iterate: Iterate) -> Solution:
-    """Take Newton steps from `iterate` until each replicate converges, separates or gives up."""
+def maximise(likelihood: Objective, iterate: Iterate, tolerance: float = _CONVERGED) -> Solution:
+    """Take Newton steps from `iterate` until each replicate converges, separates or gives up.
+
+    A fit has converged once it has taken a step that is shorter than `tolerance`.
+    """
     replicates, p = iterate.coefficients.shape
     solution = Solution(
         coefficients=np.empty((replicates, p)),
@@ -148,12 +196,12 @@ def maximise(likelihood: Likelihood, iterate: Iterate) -> Solution:
     )
     running = np.arange(replicates)
     for steps_taken in range(1, _MOST_STEPS + 1):
-        linear, mean = likelihood.predict(iterate.coefficients)
-        newton = _NewtonStep.at(likelihood, mean)
-        has_overshot, to_beat = _check_ascent(likelihood, linear, mean, iterate.to_beat, newton)
+        evaluation = likelihood.at(iterate.coefficients)
+        newton = _NewtonStep.at(likelihood, evaluation)
+        has_overshot, to_beat = _check_ascent(likelihood, evaluation, iterate.to_beat, newton)
         iterate = _advance(iterate, newton, has_overshot, to_beat)
 
-        is_converged = ~has_overshot & (newton.squared_length < _CONVERGED**2)
+        is_converged = ~has_overshot & (newton.squared_length < tolerance**2)
         is_separated = ~has_overshot & ~is_converged & newton.is_flat
         is_done = is_converged | is_separated | ~np.isfinite(newton.squared_length)
         if steps_taken == _MOST_STEPS:
@@ -194,9 +242,9 @@ class _NewtonStep:
     is_flat: BoolArray
 
     @classmethod
-    def at(cls, likelihood: Likelihood, mean: FloatArray) -> _NewtonStep:
+    def at(cls, likelihood: Objective, evaluation: Evaluation) -> _NewtonStep:
         n = likelihood.design.sizes
-        score, information = likelihood.derivatives(mean)
+        score, information, _ = evaluation
         inverse = inverted(information, likelihood.null)
         step = times(inverse, score)
         squared_length = quadratic(likelihood.gram, step) / n
@@ -205,11 +253,7 @@ class _NewtonStep:
 
 
 def _check_ascent(
-    likelihood: Likelihood,
-    linear: FloatArray,
-    mean: FloatArray,
-    to_beat: FloatArray,
-    newton: _NewtonStep,
+    likelihood: Objective, evaluation: Evaluation, to_beat: FloatArray, newton: _NewtonStep
 ) -> tuple[BoolArray, FloatArray]:
     """Whether the last step lowered the likelihood, and the value that the next one must beat.
 
@@ -219,7 +263,7 @@ def _check_ascent(
     is_long = newton.squared_length > _SAFE_STEP**2
     if not is_long.any() and not (to_beat > -np.inf).any():
         return np.zeros(len(to_beat), dtype=bool), to_beat
-    value = likelihood.value(linear, mean)
+    value = evaluation.value()
     n = likelihood.design.sizes
     has_overshot = value < to_beat - _ROUNDING * (np.abs(to_beat) + n)
     after_ascent = np.where(is_long, value, -np.inf)
