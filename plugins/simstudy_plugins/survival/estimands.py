@@ -27,6 +27,15 @@ class Summary(Enum):
             return np.where(np.isnan(times), np.nan, times > horizon)
         return np.minimum(times, horizon)
 
+    def widths(self, times: FloatArray, horizon: float) -> FloatArray:
+        """What each step of a curve counts for, where it drops only at these sorted times.
+
+        The summary is `of` the first time, plus the sum of each width times the curve's height
+        just after its time. The widths have the shape of the times.
+        """
+        values = self.of(times, horizon)
+        return np.diff(values, append=1.0 if self is Summary.SURVIVAL else horizon)
+
 
 @attrs.frozen(kw_only=True)
 class SurvivalEstimand(Estimand):
