@@ -22,13 +22,19 @@ from simstudy.interfaces import (
     InputError,
     Request,
     Schema,
-    find_label,
-    suggest,
     under,
 )
 from simstudy_plugins.causal import ATE, CausalEstimand, Contrast, Population
 from simstudy_plugins.causal.arms import names_by_arm
 from simstudy_plugins.causal.estimands import ModelRatio
+from simstudy_plugins.estimators.model_terms import (
+    INTERCEPT,
+    Effect,
+    ModelTerms,
+    default_terms,
+    on_its_scale,
+    scoring_advice,
+)
 from simstudy_plugins.numerics import (
     Coefficient,
     Family,
@@ -38,11 +44,8 @@ from simstudy_plugins.numerics import (
 )
 from simstudy_plugins.numerics.coefficients import Coefficients
 from simstudy_plugins.numerics.rounding import without_noise
-from simstudy_plugins.numerics.terms import Term, numeric_treatment, term_names, term_values
+from simstudy_plugins.numerics.terms import Term, term_values
 
-INTERCEPT = "intercept"
-#: The estimands that are known to be effects of the treatment.
-_Effect = CausalEstimand | ModelRatio
 #: The family whose coefficient of the treatment is each contrast, or its logarithm.
 _FAMILY_OF: dict[Contrast, Family] = {
     Contrast.DIFFERENCE: "linear",
@@ -87,9 +90,9 @@ class CoefficientEstimator(Estimator):
     def _estimates(self, estimand: Estimand, model: Coefficients) -> Estimates:
         batch, schema = model.batch, model.batch.schema
         status = _range_status(model.response, model.fit.family, len(batch))
-        row = self._design_rows(schema)[_plain(self._term_of(estimand, schema))]
-        per_unit = model.coefficient(row, "this term", status)
-        units = self._units(estimand, schema)
+        terms, term = self._model_terms(schema), self._term_of(estimand, schema)
+        per_unit = model.coefficient(terms.row(term), "this term", status)
+        units = terms.units(estimand, term)
         coefficient = Coefficient(units * per_unit.value, units * per_unit.contrast)
         status.include(model.fit.status)
 
@@ -100,7 +103,7 @@ class CoefficientEstimator(Estimator):
         if batch.weights is None:  # Only the values of resamples are read.
             estimates.se, estimates.df = model.error(coefficient, status)
         estimates = without_noise(estimates, model.rounding_error(coefficient))
-        return _exponential(estimates) if estimand.scale == "log" else estimates
+        return on_its_scale(estimates, estimand)
 
     def resolved_response(self, schema: Schema) -> str:
         """`response`, or its default."""
@@ -115,64 +118,23 @@ class CoefficientEstimator(Estimator):
         names = schema.covariates
         if "treatment" in schema.roles:
             names = (schema.role("treatment"), *names)
-        terms: list[Term] = [name for name in names if name != self.resolved_response(schema)]
-        if numeric_treatment(schema) and schema.role("treatment") in terms:
-            # As an expression it keeps its own values, so that its coefficient is per unit.
-            terms[0] = Expression.of_column(schema.role("treatment"))
-        return tuple(terms)
+        return default_terms([x for x in names if x != self.resolved_response(schema)], schema)
 
-    def _term_names(self, schema: Schema) -> list[str]:
-        """The name of each row of the design, after the intercept."""
-        return [name for names in term_names(self._terms(schema), schema) for name in names]
-
-    def _design_rows(self, schema: Schema) -> dict[str, int]:
-        return {
-            _plain(name): row for row, name in enumerate([INTERCEPT, *self._term_names(schema)])
-        }
-
-    def _treatment_terms(self, schema: Schema) -> list[str]:
-        """The names of the treatment's own rows of the design: one for each arm but the control."""
-        if "treatment" not in schema.roles:
-            return []
-        treatment, rows = schema.role("treatment"), self._design_rows(schema)
-        if schema.columns[treatment].width:
-            return []
-        if _plain(treatment) in rows:
-            return [treatment]
-        return [name for name in schema.terms([treatment]) if _plain(name) in rows]
-
-    def _treatment_term(self, estimand: Estimand, schema: Schema) -> str | None:
-        """The one of those that sets the estimand's arm against the control, if there is one."""
-        terms = self._treatment_terms(schema)
-        if not terms or not isinstance(estimand, _Effect):
-            return None
-        if estimand.arm is None:
-            return terms[0] if len(terms) == 1 else None
-        if not schema.arms:
-            raise InputError(f'"{estimand.name}" needs a treatment with three or more arms')
-        return terms[find_label(schema.arms[1:], estimand.arm, "arm to set against the control")]
-
-    def _units(self, estimand: Estimand, schema: Schema) -> float:
-        """How many units of its term an estimand spans: a known effect goes from arm to arm."""
-        arms, treatment = numeric_treatment(schema), self._treatment_term(estimand, schema)
-        if arms is None or treatment is None:
-            return 1.0
-        if _plain(self._term_of(estimand, schema)) != _plain(treatment):
-            return 1.0
-        control, treated = arms
-        return treated - control
+    def _model_terms(self, schema: Schema) -> ModelTerms:
+        return ModelTerms(self._terms(schema), schema)
 
     def _term_of(self, estimand: Estimand, schema: Schema) -> str:
         """The term whose coefficient estimates the estimand."""
         if self.coefficients:
             return self.coefficients[estimand.name]
-        if _plain(estimand.name) in self._design_rows(schema):
+        terms = self._model_terms(schema)
+        if estimand.name in terms:
             return estimand.name
-        if isinstance(estimand, _Effect):
-            if treatment := self._treatment_term(estimand, schema):
+        if isinstance(estimand, Effect):
+            if treatment := terms.of_effect(estimand):
                 return treatment
             raise InputError(f'"{estimand.name}" needs the treatment among the terms', "estimand")
-        names = self._term_names(schema) or [INTERCEPT]
+        names = terms.names or [INTERCEPT]
         # A generator's own `mean` is the outcome's, which a lone term's slope is not.
         if len(names) > 1 or (estimand.name == "mean" and names != [INTERCEPT]):
             mend = f"coefficients: {{{estimand.name}: {names[0]}}}"
@@ -192,12 +154,12 @@ class CoefficientEstimator(Estimator):
             return asked
         if self._gives_ate(schema):
             return names_by_arm(ATE.name, schema)
-        return self._term_names(schema) or [INTERCEPT]
+        return self._model_terms(schema).names or [INTERCEPT]
 
     def _gives_ate(self, schema: Schema) -> bool:
         is_of_outcome = self.resolved_response(schema) == schema.roles.get("outcome")
         is_linear = self.resolved_family(schema) == "linear"
-        has_treatment = bool(self._treatment_terms(schema))
+        has_treatment = bool(self._model_terms(schema).of_treatment)
         return self.defaults_to_ate and is_of_outcome and is_linear and has_treatment
 
     def columns(self, schema: Schema) -> tuple[str, ...]:
@@ -208,23 +170,21 @@ class CoefficientEstimator(Estimator):
 
     def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
         """The model's formula. It refuses an estimand that no coefficient estimates."""
-        response, rows = self.resolved_response(schema), self._design_rows(schema)
+        response, terms = self.resolved_response(schema), self._model_terms(schema)
         if len(schema.columns[response].labels) > 2 or schema.columns[response].width:
             raise InputError(f'the response "{response}" must be one number, or two categories')
         for estimand in estimands:
             term = self._term_of(estimand, schema)
             with under("coefficients", estimand.name) if self.coefficients else under("estimand"):
-                if _plain(term) not in rows:
-                    raise InputError(f'there is no term "{term}"{suggest(term, rows)}')
+                terms.require(term)
                 self._check_meaning(estimand, term, schema)
-        terms = [term if isinstance(term, str) else term.text for term in self._terms(schema)]
-        return [f"{self.resolved_family(schema)}: {response} ~ {' + '.join(terms) or 1}"]
+        return [f"{self.resolved_family(schema)}: {response} ~ {terms}"]
 
     def _check_meaning(self, estimand: Estimand, term: str, schema: Schema) -> None:
         """Refuse an estimand that this coefficient does not estimate."""
         family, name = self.resolved_family(schema), estimand.name
         declare = 'declare a conditional truth under "estimands:", as in b: {truth: 2, scale: log}'
-        if isinstance(estimand, _Effect) and "treatment" in schema.roles:
+        if isinstance(estimand, Effect) and "treatment" in schema.roles:
             self._check_is_effect(estimand, term, schema)
         if isinstance(estimand, CausalEstimand):
             if estimand.population is Population.CLUSTERS or estimand.contrast not in _FAMILY_OF:
@@ -235,8 +195,8 @@ class CoefficientEstimator(Estimator):
                     f'a {family} coefficient does not estimate "{name}"; use g_computation, '
                     f"or {mend}"
                 )
-            treatment_width = max(len(self._treatment_terms(schema)), 1)
-            if family == "logistic" and len(self._term_names(schema)) > treatment_width:
+            treatment_width = max(len(self._model_terms(schema).of_treatment), 1)
+            if family == "logistic" and len(self._model_terms(schema).names) > treatment_width:
                 raise InputError(
                     f'"{name}" is marginal, but beside other terms a logistic coefficient is '
                     f"conditional; use g_computation, or {declare}"
@@ -257,21 +217,15 @@ class CoefficientEstimator(Estimator):
 
     def _check_is_effect(self, estimand: Estimand, term: str, schema: Schema) -> None:
         """Refuse a coefficient that is not the whole effect of the treatment on the outcome."""
-        name, treatment, rows = estimand.name, schema.role("treatment"), self._design_rows(schema)
-        mend = f'to score it against that truth all the same, write estimand: {{{name}: "{term}"}}'
-        treatment_term = self._treatment_term(estimand, schema)
-        if treatment_term is None or rows[_plain(term)] != rows[_plain(treatment_term)]:
-            cause = (
-                f'"{name}" is an effect of "{treatment}", but this is the coefficient of "{term}"'
-            )
-            raise InputError(f"{cause}; {mend}")
+        name, treatment, terms = estimand.name, schema.role("treatment"), self._model_terms(schema)
+        terms.check_is_effect(estimand, term)
+        mend = scoring_advice(estimand, term)
         response = self.resolved_response(schema)
         if response != schema.roles.get("outcome", response):
             cause = f'"{name}" is an effect on "{schema.role("outcome")}", not on "{response}"'
             raise InputError(f"{cause}; {mend}")
         # `coefficients` is the study's own word that this term is meant, as with centred modifiers.
-        in_treatment = [x for x in self._terms(schema) if treatment in columns_of([x], schema)]
-        if len(in_treatment) > 1 and not self.coefficients:
+        if terms.has_interaction and not self.coefficients:
             raise InputError(
                 f'several terms hold "{treatment}", so its coefficient is not "{name}" unless the '
                 f'others average 0; use g_computation with "pooled: true", or {mend}'
@@ -307,11 +261,6 @@ def require_clusters(schema: Schema) -> str:
     return schema.role("cluster")
 
 
-def _plain(term: str) -> str:
-    """A term's name, without the spaces and backticks that do not change its meaning."""
-    return term.replace(" ", "").replace("`", "")
-
-
 def _range_status(y: FloatArray, family: Family, count: int) -> FitStatus:
     """Fails the replicates whose responses the family cannot give."""
     status = FitStatus()
@@ -320,13 +269,6 @@ def _range_status(y: FloatArray, family: Family, count: int) -> FitStatus:
         cause = f"the response is out of range for a {family} model"
         status.fail(np.broadcast_to(is_outside.any(axis=1), count), cause)
     return status
-
-
-def _exponential(estimates: Estimates) -> Estimates:
-    """exp(b), with its error by the delta method. Its interval is then exp(b +- t se(b))."""
-    ratio = np.exp(estimates.value)
-    se = None if estimates.se is None else ratio * estimates.se
-    return attrs.evolve(estimates, value=ratio, se=se)
 
 
 def _extra(fit: GlmFit, terms: tuple[Term, ...], position: int) -> dict[str, Any]:

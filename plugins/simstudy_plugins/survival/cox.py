@@ -20,6 +20,7 @@ from simstudy.interfaces import (
     cached_on_batch,
     under,
 )
+from simstudy_plugins.estimators.model_terms import on_its_scale
 from simstudy_plugins.numerics import StandardError, WorkingModel, columns_of, design_of
 from simstudy_plugins.numerics.coefficients import error_kind
 from simstudy_plugins.numerics.design import quadratic
@@ -35,7 +36,6 @@ from simstudy_plugins.survival.hazard_regression import (
     ALIASED,
     NOT_FINITE,
     HazardRegression,
-    on_its_scale,
 )
 from simstudy_plugins.survival.partial_likelihood import CoxFit, fit_cox
 from simstudy_plugins.survival.risk_sets import TieMethod, risk_sets_of
