@@ -23,6 +23,7 @@ from simstudy.expressions.expression import Expression
 from simstudy.expressions.functions import expit, logit, normal_cdf, normal_quantile, special
 from simstudy.expressions.scope import Scope, batch_scope, whole_number
 from simstudy.expressions.torch_backend import tensor_backend
+from simstudy.expressions.transforms import arm_probabilities
 from simstudy.expressions.tree import Call, Chain, Constant, Draw, Index, Name, Node, Vector
 
 __all__ = [
@@ -44,6 +45,7 @@ __all__ = [
     "Node",
     "Scope",
     "Vector",
+    "arm_probabilities",
     "batch_scope",
     "column_value",
     "expit",

@@ -105,7 +105,10 @@ class Distribution:
     def complete(
         self, given: Mapping[str, ArrayOrTensor], backend: Backend
     ) -> dict[str, ArrayOrTensor]:
-        """A draw's arguments as parameters: with the defaults, a scale for a rate, and no size."""
+        """A draw's arguments as parameters, with the defaults and with no size.
+
+        A rate becomes a scale, and so does a Weibull's `hazard`, in S(t) = exp(-hazard t**shape).
+        """
         parameters: dict[str, ArrayOrTensor] = {
             parameter: None if default is None else backend.number(default)
             for parameter, default in self.defaults.items()
@@ -114,6 +117,8 @@ class Distribution:
         parameters.pop("size", None)
         if "rate" in parameters:
             parameters["scale"] = 1 / parameters.pop("rate")
+        if "hazard" in parameters:
+            parameters["scale"] = parameters.pop("hazard") ** (-1 / parameters["shape"])
         return parameters
 
     def check(self, name: str, given: Mapping[str, FloatArray]) -> None:

@@ -103,10 +103,16 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         mean=lambda scale: scale,
         log_density=densities.exponential,
     ),
-    "weibull": Distribution(
-        limits={"shape": POSITIVE, "rate": POSITIVE, "scale": POSITIVE},
+    "gompertz": Distribution(
+        limits={"shape": REAL, "rate": POSITIVE},
         positional=1,
-        either=("rate", "scale"),
+        support="positive",
+        transform=transforms.gompertz,
+    ),
+    "weibull": Distribution(
+        limits={"shape": POSITIVE, "rate": POSITIVE, "scale": POSITIVE, "hazard": POSITIVE},
+        positional=1,
+        either=("rate", "scale", "hazard"),
         support="positive",
         transform=lambda u, shape, scale: scale * (-np.log1p(-u)) ** (1 / shape),
         mean=lambda shape, scale: scale * special("gamma")(1 + 1 / shape),
@@ -147,9 +153,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         limits={"probabilities": PROBABILITY, "values": REAL},
         defaults={"values": None},
         transform=transforms.categorical,
-        mean=lambda probabilities, values: np.sum(
-            probabilities * transforms.category_values(probabilities, values), axis=0
-        ),
+        mean=transforms.categorical_mean,
     ),
     "mvnormal": Distribution(
         limits={
@@ -166,13 +170,12 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         mean=lambda mean, sd, ar1, exchangeable: mean,
     ),
     "randomize": Distribution(
-        limits={"p": PROBABILITY, "strata": REAL, "block": COUNT},
-        defaults={"p": 0.5, "strata": None, "block": None},
+        limits={"p": PROBABILITY, "values": REAL, "strata": REAL, "block": COUNT},
+        defaults={"p": 0.5, "values": None, "strata": None, "block": None},
         positional=1,
-        support="binary",
-        # One row alone is a Bernoulli draw. The generator balances the rows of a sample.
-        transform=lambda u, p, **design: transforms.bernoulli(u, p),
-        mean=lambda p, **design: p,
+        # One row alone is a plain draw. The generator balances the rows of a sample.
+        transform=lambda u, p, values, **design: transforms.randomize(u, p, values),
+        mean=lambda p, values, **design: transforms.randomize_mean(p, values),
     ),
     "flat": Distribution(limits={}, transform=None, log_density=densities.flat),
 }

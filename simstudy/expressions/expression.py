@@ -50,6 +50,12 @@ class Expression:
         is_plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
         return cls(name if is_plain else f"`{name}`")
 
+    def with_tree(self, tree: Node) -> Expression:
+        """The same text and factors, computed by another tree that reads no further names."""
+        expression = attrs.evolve(self)
+        object.__setattr__(expression, "tree", tree)
+        return expression
+
     @property
     def names(self) -> tuple[str, ...]:
         """The names that the scope must supply, in order of appearance."""

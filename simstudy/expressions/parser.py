@@ -37,7 +37,7 @@ _MENDS: dict[type, str] = {
     ast.BitXor: 'write a power with "**", not "^", as in W**2',
     ast.BitAnd: 'write "and", not "&"',
     ast.BitOr: 'write "or", not "|"',
-    ast.Attribute: "a name with a dot goes in backticks, as in `body.weight`",
+    ast.Attribute: "a name with several dots goes in backticks, as in `body.mass.index`",
 }
 _NAME_OR_TEXT = re.compile(
     r"""
@@ -118,6 +118,8 @@ class _Translator:
                 return Constant(float(number))
             case ast.Name(id=name):
                 return Name(self.aliases.get(name, name))
+            case ast.Attribute(value=ast.Name(id=world), attr=name) if not _is_private(name):
+                return Name(f"{self.aliases.get(world, world)}.{self.aliases.get(name, name)}")
             case ast.List(elts=items) if items:
                 return Vector(children=self._children(*items))
             case ast.Subscript(value=vector, slice=index):
@@ -186,6 +188,10 @@ def _call(name: str, arguments: tuple[Node, ...], keywords: list[str]) -> Draw |
         counts = " or ".join(map(str, ARGUMENT_COUNTS[name]))
         raise InputError(f"{name}() takes {counts} argument(s), without keywords")
     return Call(name, children=arguments)
+
+
+def _is_private(name: str) -> bool:
+    return name.startswith("_") and not name.startswith("__quoted")
 
 
 def _symbol(operator: ast.AST) -> str:

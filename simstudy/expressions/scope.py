@@ -16,7 +16,7 @@ from simstudy.expressions.backend import NUMPY, ArrayOrTensor, Backend
 from simstudy.expressions.categories import Categories, own_value
 from simstudy.expressions.summaries import Average, summarize
 from simstudy.expressions.tree import Call, Chain, Constant, Draw, Index, Name, Node, Vector
-from simstudy.expressions.vocabulary import ARITHMETIC, CONSTANTS, LOGIC, SUMMARIES
+from simstudy.expressions.vocabulary import ARITHMETIC, CONSTANTS, LOGIC, SUMMARIES, WITHIN_CLUSTER
 
 MAX_VECTOR_LENGTH = 100_000
 
@@ -40,6 +40,8 @@ class Scope:
             it, a random draw is an error.
         average: Takes the mean over rows, from (..., n) to (..., 1). Without it, a summary such
             as `mean(Y)` or `sd(Y)` is an error.
+        within_cluster: Gives the value of `cluster_mean`, `cumsum` or `lag`, from its name and
+            arguments. Without it, they are errors.
     """
 
     lookup: Callable[[str], Any]
@@ -47,6 +49,7 @@ class Scope:
     backend: Backend = NUMPY
     draw: Callable[[Draw, dict[str, ArrayOrTensor]], ArrayOrTensor] | None = None
     average: Average | None = None
+    within_cluster: Callable[[str, list[ArrayOrTensor]], ArrayOrTensor] | None = None
 
     def number(self, node: Node, bound: Mapping[str, object]) -> ArrayOrTensor:
         """The value of a node as an array. `bound` gives the values of factors."""
@@ -138,6 +141,13 @@ class Scope:
             return summarize(function, arguments, self.average, xp)
 
         self._check_lengths(*arguments)
+        if function in WITHIN_CLUSTER:
+            if self.within_cluster is None:
+                raise InputError(
+                    f"{function}() belongs in the variables of a cluster's members, in a law "
+                    'with "cluster:"'
+                )
+            return self.within_cluster(function, arguments)
         match function, arguments:
             case "not", [x]:
                 return self._operate("==", x, xp.number(0))

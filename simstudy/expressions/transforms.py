@@ -117,6 +117,39 @@ def categorical(u: FloatArray, probabilities: FloatArray, values: FloatArray | N
     return drawn
 
 
+def categorical_mean(probabilities: FloatArray, values: FloatArray | None) -> FloatArray:
+    """The mean of the categories' values."""
+    mean: FloatArray = np.sum(probabilities * category_values(probabilities, values), axis=0)
+    return mean
+
+
+def arm_probabilities(p: FloatArray) -> FloatArray:
+    """Each arm's chance, (arms, replicates, n), from all of them or from the second of two."""
+    if p.ndim == 3:
+        return p
+    return np.stack([np.atleast_2d(1 - p), np.atleast_2d(p)])
+
+
+def randomize(u: FloatArray, p: FloatArray, values: FloatArray | None) -> FloatArray:
+    """The value of one unit's arm."""
+    if p.ndim < 3 and values is None:
+        return bernoulli(u, p)
+    return categorical(u, arm_probabilities(p), values)
+
+
+def randomize_mean(p: FloatArray, values: FloatArray | None) -> FloatArray:
+    """The mean of the arms' values."""
+    if p.ndim < 3 and values is None:
+        return p
+    return categorical_mean(arm_probabilities(p), values)
+
+
+def gompertz(u: FloatArray, shape: FloatArray, scale: FloatArray) -> FloatArray:
+    """A time whose hazard is exp(shape t) / scale. With a negative shape, some are infinite."""
+    exponential = -scale * np.log1p(-u)
+    return np.where(shape == 0, exponential, np.log1p(np.maximum(shape * exponential, -1)) / shape)
+
+
 def mvnormal(
     z: FloatArray,
     mean: FloatArray,

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 import attrs
 
+from simstudy.expressions.vocabulary import WITHIN_CLUSTER
+
 
 @attrs.frozen(eq=False)
 class Node:
@@ -28,6 +30,12 @@ class Node:
         """Whether it is or holds a `Draw`."""
         return any(isinstance(node, Draw) for node in self.walk())
 
+    @property
+    def reads_other_members(self) -> bool:
+        """Whether it is or holds a function of a cluster's other members, such as `lag`."""
+        calls = (node for node in self.walk() if isinstance(node, Call))
+        return any(call.function in WITHIN_CLUSTER for call in calls)
+
 
 @attrs.frozen(eq=False)
 class Constant(Node):
@@ -38,7 +46,10 @@ class Constant(Node):
 
 @attrs.frozen(eq=False)
 class Name(Node):
-    """The `name` of a column, parameter, factor or constant, without any backticks."""
+    """The `name` of a column, parameter, factor or constant, without any backticks.
+
+    `never.M`, a variable under an intervention, is one name.
+    """
 
     name: str
 

@@ -40,6 +40,8 @@ _ELEMENTWISE = (
 )  # fmt: skip
 #: Summaries over rows, for estimands and constraints, with their numbers of arguments.
 SUMMARIES = {"mean": 1, "var": 1, "sd": 1, "median": 1, "quantile": 2, "cov": 2, "corr": 2}
+#: Functions of the members of a row's cluster, in their order, with their numbers of arguments.
+WITHIN_CLUSTER = {"cluster_mean": (1,), "cumsum": (1,), "lag": (2,)}
 #: Every function, with the numbers of arguments that it may take.
 ARGUMENT_COUNTS: dict[str, tuple[int, ...]] = {
     **dict.fromkeys(_ELEMENTWISE, (1,)),
@@ -49,5 +51,6 @@ ARGUMENT_COUNTS: dict[str, tuple[int, ...]] = {
     "round": (1, 2),
     "sum": (1,),
     "range": (1,),
+    **WITHIN_CLUSTER,
     **{name: (count,) for name, count in SUMMARIES.items()},
 }

@@ -49,7 +49,8 @@ def test_values(text, expected):
     ("text", "message"),
     [
         ("__import__('os').system('true')", "cannot hold"),
-        ("x.real", "backticks"),
+        ("x.real", '"x.real" is not defined'),
+        ("x.real.imag", "backticks"),
         ("[i for i in x]", "cannot hold"),
         ("x ^ 2", r"\*\*"),
         ("exp(1, 2)", "takes 1"),

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special, stats
 
 from simstudy.expressions import Expression
-from simstudy_plugins.generators.parametric.sampler import Parametric, ParametricSampler
+from simstudy_plugins.generators.parametric.sampler import Parametric
 
 
 class Case(NamedTuple):
@@ -23,7 +23,7 @@ def computed_truth(variables, estimand, tolerance=math.inf):
     expressions = {name: Expression(text) for name, text in variables.items()}
     declaration = Parametric(variables=expressions, outcome="Y", covariates=covariates, **roles)
     with np.errstate(all="ignore"):
-        sampler = ParametricSampler(declaration)
+        sampler = declaration.prepare(None)
         known = {**sampler.parameters(), **sampler.truths()}
         truth = known.get(estimand) or sampler.declare(Expression(estimand))
         return truth.compute(tolerance)

@@ -10,6 +10,7 @@ import simstudy
 from simstudy.expressions import Expression
 from simstudy.interfaces import Streams
 from simstudy_plugins.generators.parametric.columns import declared_ranges
+from simstudy_plugins.generators.parametric.reading import read_law
 from simstudy_plugins.generators.parametric.sampler import Parametric, ParametricSampler
 from tests.studies import assert_near, law, measure, run, study
 
@@ -18,7 +19,7 @@ CAUSES = {"W": "normal()", "B": "bernoulli(1e-6)", "G": "categorical([.5, .3, .2
 
 def declaration(text, **options):
     variables = {name: Expression(each) for name, each in (CAUSES | {"Y": text}).items()}
-    return Parametric(variables=variables, **options)
+    return read_law(Parametric(variables=variables, **options))
 
 
 @pytest.mark.parametrize(
@@ -144,9 +145,8 @@ def test_a_chance_of_deletion_sees_a_categorys_value():
     assert (frame.Y.isna() == (frame.G == 7)).all()
 
 
-@pytest.mark.parametrize("treatment", ["categorical([.4, .3, .3])", "binomial(2, 0.5)"])
-def test_three_arms_have_no_effect_of_one_unit_more(treatment):
-    generator = law({"A": treatment, "Y": "normal((A == 1) + 2 * (A == 2))"})
+def test_a_bounded_dose_has_no_effect_of_one_unit_more():
+    generator = law({"A": "binomial(2, 0.5)", "Y": "normal((A == 1) + 2 * (A == 2))"})
     with pytest.raises(simstudy.InputError, match="three or more values"):
         run(study(generator, {"zero": lambda data: 0.0}))
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property, partial
 
 import attrs
@@ -18,6 +18,7 @@ import numpy as np
 from simstudy.expressions import Categories, Expression, Scope, own_value
 from simstudy.interfaces import (
     Batch,
+    Estimand,
     FloatArray,
     InputError,
     LawTruth,
@@ -29,6 +30,7 @@ from simstudy.interfaces import (
 )
 from simstudy_plugins.causal.estimands import (
     CAUSAL_ESTIMANDS,
+    MEAN_CONTROL,
     CausalEstimand,
     Contrast,
     Population,
@@ -36,14 +38,19 @@ from simstudy_plugins.causal.estimands import (
     population_weights,
 )
 from simstudy_plugins.causal.linearity import is_mean_of, only_averages
-from simstudy_plugins.causal.potential_outcomes import MEAN_NAMES, OUTCOME_NAMES, PotentialOutcomes
+from simstudy_plugins.causal.potential_outcomes import (
+    OUTCOME_NAMES,
+    PotentialOutcomes,
+    counterfactual_names,
+)
 from simstudy_plugins.causal.truths import LawIndividuals, replicate_truth
 from simstudy_plugins.numerics.averages import Averager
 from simstudy_plugins.numerics.integration import Integrator, without_rounding_error
 from simstudy_plugins.numerics.noise import Noise, PopulationNoise, TrialNoise
+from simstudy_plugins.survival.estimands import SurvivalEstimand
 
-#: All that a causal law may offer in `schema.latent`.
-COUNTERFACTUALS = frozenset({*OUTCOME_NAMES, *MEAN_NAMES, "propensity"})
+#: All that a causal law with two arms may offer in `schema.latent`.
+COUNTERFACTUALS = counterfactual_names(2)
 #: From the points of a law, and a way to average over them, to `(scramblings, 1)`.
 Statistic = Callable[[PotentialOutcomes, Averager], FloatArray]
 #: From a replicate's fixed values to a truth that is known by reasoning, or else to None.
@@ -70,7 +77,8 @@ BINARY = Support(0, 1, whole=True)
 class LawSampler(Sampler):
     """A sampler of a known law. A subclass gives `schema` and `potential_outcomes`.
 
-    The names of `COUNTERFACTUALS` that are in `schema.latent` decide which truths it knows.
+    The `counterfactual_names` that are in `schema.latent` decide which truths it knows. With
+    several arms, its treatment is a category whose first label is the control.
 
     Attributes:
         support: The values that the outcome can take.
@@ -81,6 +89,9 @@ class LawSampler(Sampler):
         has_hidden_confounding: Whether the outcomes' noise also drives the treatment.
         has_finite_means: Whether `mean` is a true mean, and not the centre of a Cauchy draw.
         sizes_follow_treatment: Whether the treatment changes how many members a cluster has.
+        is_selected: Whether the treatment or the outcome has a part in which units are kept.
+        obstacle_to_adjusting: What the law has that `adjust` cannot work with, if anything.
+        solved: The constants that were solved for, and the targets that they meet.
         notes: What `describe` says of how it was prepared.
     """
 
@@ -92,6 +103,9 @@ class LawSampler(Sampler):
     has_hidden_confounding: bool = False
     has_finite_means: bool = True
     sizes_follow_treatment: bool = False
+    is_selected: bool = False
+    obstacle_to_adjusting: str | None = None
+    solved: Mapping[str, tuple[float | str | None, float]] = {}
     notes: Sequence[str] = ()
 
     @abstractmethod
@@ -116,9 +130,15 @@ class LawSampler(Sampler):
         """The names of its `fixed_values`."""
         return ()
 
-    def exact_value(self, contrast: Contrast, fixed: Mapping[str, FloatArray]) -> float | None:
-        """The contrast of the conditional means, if it is known to be the same for everyone."""
+    def exact_value(
+        self, contrast: Contrast, fixed: Mapping[str, FloatArray], arm: int = 1
+    ) -> float | None:
+        """The contrast of an arm's conditional mean, if it is known to be the same for everyone."""
         return None
+
+    def has_no_effect(self, fixed: Mapping[str, FloatArray], arm: int) -> bool:
+        """Whether everyone's outcome in an arm is known to be their outcome under the control."""
+        return False
 
     def exact_mean(self, fixed: Mapping[str, FloatArray]) -> float | None:
         """The observed outcome's conditional mean, if it is known to be the same for everyone."""
@@ -138,6 +158,25 @@ class LawSampler(Sampler):
         """Whether replicates differ in length."""
         return False
 
+    @cached_property
+    def arm_labels(self) -> tuple[str, ...]:
+        """The treatment's labels, by code, or none if it is a dose or there is no treatment."""
+        treatment = self.schema.roles.get("treatment")
+        if treatment is None:
+            return ()
+        column = self.schema.columns[treatment]
+        return ("0", "1") if column.kind == "binary" else tuple(map(str, column.labels))
+
+    @cached_property
+    def counterfactuals(self) -> frozenset[str]:
+        """The potential outcomes, their means and the propensities, as far as it knows them."""
+        return self.schema.latent & counterfactual_names(max(len(self.arm_labels), 2))
+
+    @property
+    def _plain_outcome(self) -> str | None:
+        """The outcome's column, unless it is censored and so is not a potential outcome."""
+        return None if "event" in self.schema.roles else self.schema.roles.get("outcome")
+
     # Drawing.
 
     def draw(self, n: int, streams: Streams, purpose: str = "data") -> Sequence[Batch]:
@@ -148,7 +187,11 @@ class LawSampler(Sampler):
 
     def _draw_block(self, n: int, streams: Streams, purpose: str) -> Batch:
         noise = Noise(streams.child(purpose).generators(), n)
-        return self.batch(self.potential_outcomes(noise, self.fixed_values(streams)), streams)
+        return self.batch(self.sampled_units(noise, self.fixed_values(streams)), streams)
+
+    def sampled_units(self, noise: Noise, fixed: Mapping[str, FloatArray]) -> PotentialOutcomes:
+        """The units of a block of data sets. A law that keeps only some finds them here."""
+        return self.potential_outcomes(noise, fixed)
 
     def batch(self, units: PotentialOutcomes, streams: Streams) -> Batch:
         """The units' data sets. What only an oracle sees is computed when it is asked for."""
@@ -156,7 +199,7 @@ class LawSampler(Sampler):
 
         def latent(name: str) -> FloatArray:
             with np.errstate(all="ignore"):
-                if name in COUNTERFACTUALS:
+                if name in self.counterfactuals:
                     return _in_every_row(units.counterfactual(name), shape)
                 return _in_every_row(units.observed[name], shape)
 
@@ -170,7 +213,7 @@ class LawSampler(Sampler):
         """What integrates over its noise. A trial counts how many dimensions that has."""
         noise = TrialNoise(scramblings=1, points=16)
         with np.errstate(all="ignore"):
-            _ = self.potential_outcomes(noise, self.fixed_values(Streams())).observed
+            self.potential_outcomes(noise, self.fixed_values(Streams())).take_all_noise()
         return Integrator(max(noise.dimensions_used, 1), self.table_rows, self.cost)
 
     def expectation(
@@ -189,7 +232,7 @@ class LawSampler(Sampler):
             fixed: Mapping[str, FloatArray], noise: PopulationNoise
         ) -> Callable[[Averager], FloatArray]:
             units = self.potential_outcomes(noise, fixed)
-            return lambda average: statistic(units, average.weighted_by(units.cluster_size))
+            return lambda average: statistic(units, average.weighted_by(units.weights))
 
         def for_the_law(tolerance: float) -> Value:
             fixed = self.fixed_values(Streams())
@@ -230,51 +273,87 @@ class LawSampler(Sampler):
 
     def _smoothed_outcome(self, units: PotentialOutcomes) -> FloatArray:
         """The smoothest values that have the observed outcome's mean."""
-        if self.has_hidden_confounding or not self.has_finite_means:
+        if self.has_hidden_confounding or self.is_selected or not self.has_finite_means:
             return units.observed[self.schema.role("outcome")]
-        if self.schema.latent >= COUNTERFACTUALS and not self.sizes_follow_treatment:
+        if self.counterfactuals == COUNTERFACTUALS and not self.sizes_follow_treatment:
             g = units.propensity
             return g * units.mean(1) + (1 - g) * units.mean(0)
         return units.observed_mean()
 
     def truths(self) -> Mapping[str, Truth]:
-        """The truth of each causal estimand that this law defines, by name."""
+        """The truth of each causal estimand that this law defines: `ate`, or else `ate[high]`."""
+        estimands: Sequence[CausalEstimand] = CAUSAL_ESTIMANDS
+        if len(self.arm_labels) > 2:
+            estimands = [
+                attrs.evolve(estimand, name=f"{estimand.name}[{label}]", arm=label)
+                for estimand in CAUSAL_ESTIMANDS
+                for label in self.arm_labels[1:]
+            ]
+            estimands.append(attrs.evolve(MEAN_CONTROL, arm=self.arm_labels[1]))
         truths = {}
-        for estimand in CAUSAL_ESTIMANDS:
+        for estimand in estimands:
             truth = self.causal_truth(estimand)
             if truth is not None:
                 truths[estimand.name] = truth
         return truths
 
+    def truth_of(self, estimand: Estimand) -> Truth | None:
+        """That of a contrast of survival curves, from the potential outcomes before censoring."""
+        if not isinstance(estimand, SurvivalEstimand) or estimand.time is None:
+            return None
+        arm = self._arm_of(estimand.arm)
+        if arm is None or not self.arm_labels or "y0" not in self.counterfactuals:
+            return None
+        if self.sizes_follow_treatment:
+            return None
+        summarise = partial(estimand.summary.of, horizon=estimand.time)
+
+        def statistic(units: PotentialOutcomes, average: Averager) -> FloatArray:
+            return average(summarise(units.outcome(arm)) - summarise(units.outcome(0)))
+
+        def exact(fixed: Mapping[str, FloatArray]) -> float | None:
+            return 0.0 if self.has_no_effect(fixed, arm) else None
+
+        return self.expectation(statistic, [self.schema.role("outcome")], exact)
+
+    def _arm_of(self, label: str | None) -> int | None:
+        """The code of the arm that an estimand sets against the control, if it names just one."""
+        if label is None:
+            return 1 if len(self.arm_labels) <= 2 else None
+        return self.arm_labels.index(label) if label in self.arm_labels[1:] else None
+
     def causal_truth(self, estimand: CausalEstimand) -> Truth | None:
         """The truth of one causal estimand, or None if this law does not define it."""
-        if not self._defines(estimand):
+        arm = self._arm_of(estimand.arm)
+        if arm is None or not self.defines(estimand):
             return None
         if estimand.population.is_sample:
-            return replicate_truth(estimand, self.schema.latent)
+            return replicate_truth(estimand, self.schema.latent, arm)
         names = [self.schema.role("outcome")]
         if estimand.population in _DEFINED_BY_TREATMENT:
             names.append(self.schema.role("treatment"))
         if estimand.population is Population.OVERLAP:
             names += self.schema.covariates
-        statistic = partial(self._causal_statistic, estimand)
-        return self.expectation(
-            statistic, names, partial(self._exact_causal_value, estimand), estimand.population
-        )
+        statistic = partial(self._causal_statistic, estimand, arm)
+        exact = partial(self._exact_causal_value, estimand, arm)
+        return self.expectation(statistic, names, exact, estimand.population)
 
     def _exact_causal_value(
-        self, estimand: CausalEstimand, fixed: Mapping[str, FloatArray]
+        self, estimand: CausalEstimand, arm: int, fixed: Mapping[str, FloatArray]
     ) -> float | None:
         """What is the same for everyone is so in any population, if that is one in both arms."""
         if self._is_confounded(estimand) or self.sizes_follow_treatment:
             return None
-        return self.exact_value(estimand.contrast, fixed)
+        return self.exact_value(estimand.contrast, fixed, arm)
 
     def _is_confounded(self, estimand: CausalEstimand) -> bool:
-        """Whether its population differs from everyone in the outcomes' noise."""
+        """Whether its population is chosen, in part, by the treatment's or the outcomes' noise."""
+        if self.is_selected:
+            return True
         return self.has_hidden_confounding and estimand.population is Population.TREATED
 
-    def _defines(self, estimand: CausalEstimand) -> bool:
+    def defines(self, estimand: CausalEstimand) -> bool:
+        """Whether a causal estimand has a meaning under this law."""
         schema, population = self.schema, estimand.population
         if not schema.latent.issuperset(OUTCOME_NAMES):
             return False
@@ -282,74 +361,102 @@ class LawSampler(Sampler):
         needs_arms = (
             estimand.contrast is not Contrast.DIFFERENCE or population in _DEFINED_BY_TREATMENT
         )
-        if needs_arms and not schema.columns[schema.role("treatment")].is_binary:
+        if needs_arms and not self.arm_labels:
             return False
         if population is Population.OVERLAP:
-            return self.knows_overlap
+            return self.knows_overlap and len(self.arm_labels) == 2
         if population is Population.CLUSTERS:
             return "cluster" in schema.roles
         return True
 
     def _causal_statistic(
-        self, estimand: CausalEstimand, units: PotentialOutcomes, average: Averager
+        self, estimand: CausalEstimand, arm: int, units: PotentialOutcomes, average: Averager
     ) -> FloatArray:
         # Conditional means and propensities are smoother than draws, and so integrate better.
         # But under hidden confounding the treated differ in their noise, which only draws show.
         is_confounded = self._is_confounded(estimand)
         outcome_under = units.mean if self.has_finite_means and not is_confounded else units.outcome
+        knows_propensity = not self.counterfactuals.isdisjoint(["propensity", "propensity0"])
+        compared = (0, arm)
         individuals = LawIndividuals(
             units,
-            outcomes={arm: outcome_under(arm) for arm in estimand.contrast.arms},
-            weighs_by_propensity="propensity" in self.schema.latent and not is_confounded,
+            outcomes={side: outcome_under(compared[side]) for side in estimand.contrast.arms},
+            weighs_by_propensity=knows_propensity and not is_confounded,
             sizes=units.cluster_size,
+            arm=arm,
         )
         if not self.sizes_follow_treatment:
             return causal_value(estimand, individuals, average)
 
         # Each arm's mean is over those whom that arm would enrol.
         means = []
-        for arm in estimand.contrast.arms:
-            enrolled = attrs.evolve(individuals, sizes=units.cluster_size_under(arm))
+        for side in estimand.contrast.arms:
+            enrolled = attrs.evolve(individuals, sizes=units.cluster_size_under(compared[side]))
             weights = population_weights(estimand.population, enrolled)
-            means.append(average.weighted_by(enrolled.sizes)(enrolled.outcomes[arm], weights))
+            means.append(average.weighted_by(enrolled.sizes)(enrolled.outcomes[side], weights))
         return estimand.contrast.of(*means)
+
+    # Declared estimands.
 
     def declare(self, expression: Expression) -> Truth:
         """The truth of an expression of the variables and counterfactuals, as `mean(y1 > y0)`."""
-        schema = self.schema
-        variables = [*schema.columns, *self.hidden_names()]
-        counterfactuals = schema.latent & COUNTERFACTUALS
-        names = list(expression.reads([*variables, *counterfactuals]))
-        outcome = schema.roles.get("outcome")
-        if outcome and is_mean_of(expression, outcome):
+        names = self.variables_read(expression)
+        if self._plain_outcome and is_mean_of(expression, self._plain_outcome):
             return self.outcome_mean()
-        is_smooth = self.has_finite_means and only_averages(expression, [outcome, *OUTCOME_NAMES])
-        if counterfactuals.intersection(names):
-            names += [schema.role("treatment"), schema.role("outcome")]
+        statistic = self.statistic_of(expression, self.averaged_names(expression))
+        return self.expectation(statistic, names)
 
-        def lookup(units: PotentialOutcomes, name: str) -> FloatArray | Categories:
-            value: FloatArray | Categories
-            if is_smooth and name == outcome:
-                value = np.broadcast_to(self._smoothed_outcome(units), units.noise.shape)
-            elif name in schema.columns:
-                value = own_value(schema, name, units.observed[name])
-            elif name in counterfactuals and name not in variables:
-                if is_smooth and name in OUTCOME_NAMES:
-                    name = MEAN_NAMES[OUTCOME_NAMES.index(name)]
-                value = np.broadcast_to(units.counterfactual(name), units.noise.shape)
-            else:
-                value = units.observed[name]
-            return value
+    def variable_names(self) -> list[str]:
+        """All that a declared estimand may read, other than the counterfactuals."""
+        return [*self.schema.columns, *self.hidden_names()]
+
+    def variables_read(self, expression: Expression) -> list[str]:
+        """Those that a declared estimand depends on. An unknown name raises `InputError`."""
+        names = list(expression.reads([*self.variable_names(), *self.counterfactuals]))
+        if self.counterfactuals.intersection(names):
+            names += [
+                self.schema.roles[x] for x in ("treatment", "outcome") if x in self.schema.roles
+            ]
+        return names
+
+    def averaged_names(self, expression: Expression) -> set[str]:
+        """The names in a declared estimand for which their conditional means will do."""
+        outcomes = {f"y{arm}" for arm in range(max(len(self.arm_labels), 2))}
+        outcomes.difference_update(self.variable_names())
+        if self._plain_outcome:
+            outcomes.add(self._plain_outcome)
+        has_means = self.has_finite_means and not self.is_selected
+        return outcomes if has_means and only_averages(expression, outcomes) else set()
+
+    def statistic_of(self, expression: Expression, averaged: Collection[str]) -> Statistic:
+        """A declared estimand, with conditional means in the place of the `averaged` names."""
 
         def statistic(units: PotentialOutcomes, average: Averager) -> FloatArray:
-            value: FloatArray = expression.evaluate(Scope(partial(lookup, units), average=average))
+            scope = Scope(
+                lambda name: self.value_of(units, name, name in averaged), average=average
+            )
+            value: FloatArray = expression.evaluate(scope)
             is_vector = value.ndim > 2
             differs_by_unit = value.ndim > 0 and value.shape[-1] > 1
             if is_vector or differs_by_unit:
                 raise InputError(f"an estimand is one number, such as mean({expression.text})")
             return value
 
-        return self.expectation(statistic, names)
+        return statistic
+
+    def value_of(
+        self, units: PotentialOutcomes, name: str, is_averaged: bool
+    ) -> FloatArray | Categories:
+        """What a name stands for in a declared estimand. A variable wins over a counterfactual."""
+        if is_averaged and name == self._plain_outcome:
+            return np.broadcast_to(self._smoothed_outcome(units), units.noise.shape)
+        if name in self.schema.columns:
+            return own_value(self.schema, name, units.observed[name])
+        if name not in self.counterfactuals or name in self.hidden_names():
+            return units.observed[name]
+        if is_averaged:
+            name = name.replace("y", "mean")
+        return np.broadcast_to(units.counterfactual(name), units.noise.shape)
 
     # The copula that joins the potential outcomes.
 
@@ -392,7 +499,7 @@ class LawSampler(Sampler):
 
     def achieved(self) -> Mapping[str, tuple[float | str | None, float]]:
         """For each adjustable property of the law: what was asked, and what resulted."""
-        return self._copula_correlations()
+        return {**self.solved, **self._copula_correlations()}
 
     def describe(self) -> list[str]:
         """Its notes, each property that was asked for, and the outcomes' correlation."""
@@ -400,6 +507,8 @@ class LawSampler(Sampler):
         for name, (asked, achieved) in self.achieved().items():
             if asked is not None:
                 lines.append(f"{name}: asked {asked}, achieved {achieved:.4g}")
+            elif name in self.solved:
+                lines.append(f"{name}: {achieved:.6g}")
             elif name in self._copula_correlations():
                 lines.append(f"{name}: {achieved:.3g}")
         return lines

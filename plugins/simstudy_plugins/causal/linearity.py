@@ -37,3 +37,10 @@ def only_averages(expression: Expression, names: Collection[str | None]) -> bool
         return all(map(is_only_averaged, node.children))
 
     return is_only_averaged(expression.tree)
+
+
+def averaged_among(expression: Expression, names: set[str]) -> set[str]:
+    """All of the names if they are `only_averages` together, or else each that is so alone."""
+    if only_averages(expression, names):
+        return names
+    return {name for name in names if only_averages(expression, [name])}

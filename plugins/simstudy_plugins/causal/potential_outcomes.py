@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import string
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -10,11 +11,19 @@ from simstudy.expressions import Categories
 from simstudy.interfaces import FloatArray
 from simstudy_plugins.numerics.noise import Noise
 
-#: 0 for the controls, 1 for the treated, or an array that gives each unit one of them.
+#: 0 for the controls, 1 for the treated, 2 and on for any further arms, or an array that gives
+#: each unit one of them.
 Arm = int | FloatArray
 #: The names in `schema.latent` of each arm's potential outcome, and of its conditional mean.
 OUTCOME_NAMES = ("y0", "y1")
 MEAN_NAMES = ("mean0", "mean1")
+
+
+def counterfactual_names(arms: int) -> frozenset[str]:
+    """All that a causal law with this many arms may offer in `schema.latent`."""
+    if arms == 2:
+        return frozenset({*OUTCOME_NAMES, *MEAN_NAMES, "propensity"})
+    return frozenset(f"{kind}{arm}" for kind in ("y", "mean", "propensity") for arm in range(arms))
 
 
 class PotentialOutcomes(ABC):
@@ -88,10 +97,23 @@ class PotentialOutcomes(ABC):
         """`cluster_size`, had everyone been in this arm."""
         return self.cluster_size
 
+    def chance_of_arm(self, arm: int) -> FloatArray:
+        """P(A = arm | W). A law with more than two arms gives its own."""
+        return self.propensity if arm else 1 - self.propensity
+
+    @property
+    def weights(self) -> FloatArray | None:
+        """When a law is integrated, how many of its units each point stands for, if they differ."""
+        return self.cluster_size
+
+    def take_all_noise(self) -> None:
+        """Ask for all the noise that anything may need, so that it can be counted."""
+        _ = self.observed
+
     def counterfactual(self, name: str) -> FloatArray:
-        """What only an oracle sees: `propensity`, `y0`, `y1`, `mean0` or `mean1`."""
+        """What only an oracle sees: one of `counterfactual_names`, such as `y0` or `mean1`."""
         if name == "propensity":
             return self.propensity
-        if name in OUTCOME_NAMES:
-            return self.outcome(OUTCOME_NAMES.index(name))
-        return self.mean(MEAN_NAMES.index(name))
+        kind = name.rstrip(string.digits)
+        in_arm = {"y": self.outcome, "mean": self.mean, "propensity": self.chance_of_arm}[kind]
+        return in_arm(int(name.removeprefix(kind)))

@@ -8,10 +8,11 @@ from __future__ import annotations
 from functools import partial
 
 import attrs
+import numpy as np
 
 from simstudy.interfaces import Batch, FloatArray, ReplicateTruth, Value
 from simstudy_plugins.causal.estimands import CausalEstimand, Population, causal_value
-from simstudy_plugins.causal.potential_outcomes import MEAN_NAMES, OUTCOME_NAMES, PotentialOutcomes
+from simstudy_plugins.causal.potential_outcomes import PotentialOutcomes
 from simstudy_plugins.numerics.averages import weighted_mean
 
 
@@ -25,12 +26,14 @@ class LawIndividuals:
         weighs_by_propensity: Whether the treated are everyone weighted by the propensity, which
             is smoother than the treatment that was drawn.
         sizes: The size of each point's cluster, if there are clusters.
+        arm: The one that is set against the control. To a contrast, it is arm 1.
     """
 
     units: PotentialOutcomes
     outcomes: dict[int, FloatArray]
     weighs_by_propensity: bool
     sizes: FloatArray | None
+    arm: int = 1
 
     def outcome_under(self, arm: int) -> FloatArray:
         """The potential outcome in an arm, or its conditional mean."""
@@ -38,7 +41,9 @@ class LawIndividuals:
 
     def treated(self) -> FloatArray:
         """Each point's weight among the treated."""
-        return self.units.propensity if self.weighs_by_propensity else self.units.treatment
+        if self.weighs_by_propensity:
+            return self.units.chance_of_arm(self.arm)
+        return np.equal(self.units.treatment, self.arm).astype(float)
 
     def propensity(self) -> FloatArray:
         """The chance of treatment given the covariates."""
@@ -56,12 +61,13 @@ class _ReplicateIndividuals:
 
     batch: Batch
     outcome_names: tuple[str, ...]
+    arm: int
 
     def outcome_under(self, arm: int) -> FloatArray:
         return self.batch.reveal(self.outcome_names[arm])
 
     def treated(self) -> FloatArray:
-        return self.batch.treatment
+        return np.equal(self.batch.treatment, self.arm).astype(float)
 
     def propensity(self) -> FloatArray:
         return self.batch.reveal("propensity")
@@ -70,28 +76,36 @@ class _ReplicateIndividuals:
         raise AssertionError("replicate_truth() offers no estimand that weighs clusters")
 
 
-def replicate_truth(estimand: CausalEstimand, latent: frozenset[str]) -> ReplicateTruth | None:
-    """The estimand on each replicate's own rows, or None if the `latent` columns cannot give it."""
+def replicate_truth(
+    estimand: CausalEstimand, latent: frozenset[str], arm: int = 1
+) -> ReplicateTruth | None:
+    """The estimand on each replicate's own rows, or None if the `latent` columns cannot give it.
+
+    It sets `arm` against the control.
+    """
     population = estimand.population
     if population is Population.CLUSTERS:
         return None
     if population is Population.OVERLAP and "propensity" not in latent:
         return None
 
+    outcomes, means = ("y0", f"y{arm}"), ("mean0", f"mean{arm}")
     match population:
         case Population.SAMPLE:
-            candidates = [OUTCOME_NAMES]
+            candidates = [outcomes]
         case Population.SAMPLE_COVARIATES:
-            candidates = [MEAN_NAMES]
+            candidates = [means]
         case _:
             # Either serves, and the conditional means have less noise.
-            candidates = [MEAN_NAMES, OUTCOME_NAMES]
+            candidates = [means, outcomes]
     for outcome_names in candidates:
         if latent.issuperset(outcome_names):
-            return ReplicateTruth(partial(_value_on_rows, estimand, outcome_names))
+            return ReplicateTruth(partial(_value_on_rows, estimand, outcome_names, arm))
     return None
 
 
-def _value_on_rows(estimand: CausalEstimand, outcome_names: tuple[str, ...], batch: Batch) -> Value:
-    individuals = _ReplicateIndividuals(batch, outcome_names)
+def _value_on_rows(
+    estimand: CausalEstimand, outcome_names: tuple[str, ...], arm: int, batch: Batch
+) -> Value:
+    individuals = _ReplicateIndividuals(batch, outcome_names, arm)
     return Value(causal_value(estimand, individuals, weighted_mean)[:, 0])

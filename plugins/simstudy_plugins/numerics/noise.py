@@ -33,6 +33,7 @@ class Noise:
     Attributes:
         generators: One for each replicate.
         shape: `(replicates, n)`.
+        by_name: The noise that has been asked for so far.
     """
 
     #: Whether the columns stand for the whole law, and not for samples from it.
@@ -43,7 +44,7 @@ class Noise:
     def __init__(self, generators: list[np.random.Generator], n: int) -> None:
         self.generators = generators
         self.shape = (len(generators), n)
-        self._by_name: dict[Hashable, FloatArray] = {}
+        self.by_name: dict[Hashable, FloatArray] = {}
 
     def normal(self, name: Hashable, width: int | None = None) -> FloatArray:
         """Standard normal noise of `shape`, or of `(width, *shape)` for a vector."""
@@ -55,10 +56,10 @@ class Noise:
 
     def standard(self, kind: Kind, name: Hashable, width: int | None = None) -> FloatArray:
         """Noise of either kind: new the first time that `name` is asked for, and then the same."""
-        if name not in self._by_name:
+        if name not in self.by_name:
             values = self._new(kind, width or 1)
-            self._by_name[name] = values if width else values[0]
-        return self._by_name[name]
+            self.by_name[name] = values if width else values[0]
+        return self.by_name[name]
 
     def rows(self, count: int) -> IntArray:
         """Positions in a table of `count` rows, drawn with replacement, of `shape`."""

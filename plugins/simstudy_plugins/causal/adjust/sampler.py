@@ -50,6 +50,7 @@ class AdjustedSampler(LawSampler):
         self.fitted = base.fitted
         self.size = base.size
         self.notes = base.notes
+        self.solved = base.solved
         # and its units are made from the base's.
         self.support = base.support
         self.table_rows = base.table_rows
@@ -104,7 +105,9 @@ class AdjustedSampler(LawSampler):
 
         return LawTruth(compute)
 
-    def exact_value(self, contrast: Contrast, fixed: Mapping[str, FloatArray]) -> float | None:
+    def exact_value(
+        self, contrast: Contrast, fixed: Mapping[str, FloatArray], arm: int = 1
+    ) -> float | None:
         """The base's, or what the change makes of it."""
         change = self.calibration.effect_change
         if change is None or contrast is Contrast.CONTROL_MEAN:
@@ -184,6 +187,10 @@ class AdjustedSampler(LawSampler):
 
 def _check_adjustable(base: LawSampler, asked: Adjustments) -> None:
     schema = base.schema
+    if len(base.arm_labels) > 2:
+        raise InputError('"adjust" needs a treatment with two arms')
+    if base.obstacle_to_adjusting:
+        raise InputError(f'"adjust" cannot change a law with {base.obstacle_to_adjusting}')
     changes_treatment = asked.changes_propensity or bool(asked.hidden_confounding)
     if "mean0" not in schema.latent or (changes_treatment and "propensity" not in schema.latent):
         raise InputError(

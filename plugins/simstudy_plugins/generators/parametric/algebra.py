@@ -16,10 +16,10 @@ import numpy as np
 
 from simstudy.expressions import Call, Chain, Draw, Expression, Name, Node
 from simstudy.interfaces import FloatArray
+from simstudy_plugins.generators.parametric.arms import Arms
+from simstudy_plugins.generators.parametric.declaration import Declaration
 from simstudy_plugins.generators.parametric.draws import conditional_mean, has_mean
 from simstudy_plugins.generators.parametric.folding import apply, constant_value
-from simstudy_plugins.generators.parametric.options import Declaration
-from simstudy_plugins.generators.parametric.potential_outcomes import Arms
 
 #: A product with more terms than this is left as a symbol.
 _MOST_TERMS = 256

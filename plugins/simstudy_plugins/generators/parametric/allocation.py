@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from simstudy.expressions import whole_number
+from simstudy.expressions import DISTRIBUTIONS, whole_number
 from simstudy.interfaces import BoolArray, FloatArray, InputError, IntArray
 from simstudy_plugins.numerics.noise import Noise
 
@@ -15,15 +15,15 @@ def allocate(
     noise: Noise,
     noise_name: Hashable,
     p: FloatArray,
+    values: FloatArray | None,
     strata: FloatArray | None,
     block: FloatArray | None,
 ) -> FloatArray:
-    """Treat a fraction `p` of each block of each stratum: 0 or 1, of shape `(replicates, n)`.
+    """Give each arm its fraction of each block of each stratum, `(replicates, n)`.
 
-    A block is `block` successive units of a stratum, or else all of it. Its units are shuffled and
-    laid end to end, each with length p, from a uniform start. Those that cover a whole number are
-    treated. This is systematic sampling: each unit's chance is exactly p, and the number treated
-    is within one of its expectation.
+    `p` is the fraction treated, or a vector with that of every arm. A block is `block` successive
+    units of a stratum, or else all of it. Its units are shuffled and then sampled systematically,
+    so each unit's chance is exactly p, and an arm's size is within one of its expectation.
     """
     differs_by_unit = p.ndim > 0 and (p != p[..., :1]).any()
     if differs_by_unit and strata is None:
@@ -38,15 +38,32 @@ def allocate(
     # Noise under 1 cannot carry a unit out of its block.
     shuffle = np.argsort(block_start + noise.uniform(noise_name), axis=1)
     unit_at = np.take_along_axis(unit_at, shuffle, axis=1)
-
-    length = np.take_along_axis(np.broadcast_to(p, noise.shape), unit_at, axis=1)
     offset = np.take_along_axis(noise.uniform((noise_name, "start")), block_start, axis=1)
-    left_end = place_in_block * length + offset
-    is_treated = np.floor(left_end + length) - np.floor(left_end)
 
-    treatment = np.empty(noise.shape)
-    np.put_along_axis(treatment, unit_at, is_treated, axis=1)
-    return treatment
+    def by_unit(by_position: FloatArray) -> FloatArray:
+        reordered = np.empty(noise.shape)
+        np.put_along_axis(reordered, unit_at, by_position, axis=1)
+        return reordered
+
+    if p.ndim < 3 and values is None:
+        # The units lie end to end, each of length p. Those that cover a whole number are treated.
+        length = np.take_along_axis(np.broadcast_to(p, noise.shape), unit_at, axis=1)
+        left_end = place_in_block * length + offset
+        return by_unit(np.floor(left_end + length) - np.floor(left_end))
+
+    # The units are evenly spaced from 0 to 1, and each arm takes its part of that interval.
+    evenly_spaced = by_unit((place_in_block + offset) / _block_sizes(block_start))
+    draw = DISTRIBUTIONS["randomize"].transform
+    assert draw is not None
+    return draw(evenly_spaced, p=p, values=values)
+
+
+def _block_sizes(block_start: IntArray) -> IntArray:
+    """For each position, the number of units in its block, `(replicates, n)`."""
+    replicates, n = block_start.shape
+    block = block_start + n * np.arange(replicates)[:, None]
+    sizes: IntArray = np.bincount(block.ravel())[block]
+    return sizes
 
 
 def _block_starts(sorted_strata: FloatArray, block: FloatArray | None) -> IntArray:

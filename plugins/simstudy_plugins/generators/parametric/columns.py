@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from simstudy.expressions import DISTRIBUTIONS, Draw, Expression, Node, Vector
-from simstudy.interfaces import Column, FloatArray, InputError, Schema, under
-from simstudy_plugins.causal.law import BINARY, COUNTERFACTUALS, Support
-from simstudy_plugins.causal.potential_outcomes import MEAN_NAMES, OUTCOME_NAMES
-from simstudy_plugins.generators.parametric.draws import has_mean
+from simstudy.interfaces import Column, FloatArray, InputError, Schema, suggest, under
+from simstudy_plugins.causal.law import BINARY, Support
+from simstudy_plugins.causal.potential_outcomes import counterfactual_names
+from simstudy_plugins.generators.parametric.arms import Arms
+from simstudy_plugins.generators.parametric.declaration import EVENT, TIME, Declaration
+from simstudy_plugins.generators.parametric.draws import FROM_CATEGORIES, draws_category, has_mean
 from simstudy_plugins.generators.parametric.folding import constant_value
-from simstudy_plugins.generators.parametric.options import CLUSTER_SIZE, Declaration
-from simstudy_plugins.generators.parametric.potential_outcomes import Arms
 from simstudy_plugins.generators.parametric.ranges import (
     Range,
     Ranges,
@@ -31,21 +31,51 @@ def declared_ranges(
     """The values that each variable and `per_replicate` value can take."""
     given: dict[str, Ranges] = {}
     if declaration.cluster:
-        given = dict.fromkeys([declaration.cluster.id, CLUSTER_SIZE], Range(low=0, whole=True))
+        counts = [declaration.cluster.id, declaration.size_name, declaration.position_name]
+        given = dict.fromkeys(counts, Range(low=0, whole=True))
     return variable_ranges(declaration.per_replicate | declaration.variables, constants, given)
 
 
-def treatment_arms(declaration: Declaration, ranges: Mapping[str, Ranges]) -> Arms | None:
-    """The treatment's two values, or None if it has any other number of them or there is none."""
-    if not declaration.treatment:
+def treatment_arms(
+    declaration: Declaration, constants: Mapping[str, FloatArray], ranges: Mapping[str, Ranges]
+) -> Arms | None:
+    """The treatment's values, if it has two, is a category, or has a `control`."""
+    name = declaration.treatment
+    if not name:
         return None
-    values = union(elements(ranges[declaration.treatment])).listed
-    return Arms(*values) if len(values) == 2 else None
+    if name in declaration.text_labels:
+        count = len(declaration.text_labels[name])
+        return Arms(tuple(map(float, range(count)))) if count > 1 else None
+
+    values = union(elements(ranges[name])).listed
+    if len(values) > 2:
+        categories = _labels(declaration.variables[name], constants, ranges[name])
+        if categories:
+            values = categories
+        elif declaration.control is None:
+            return None
+    if declaration.control is not None:
+        with under("control"):
+            control = _control_value(declaration.control, values)
+        values = (control, *(value for value in values if value != control))
+    return Arms(values) if len(values) > 1 else None
 
 
-def has_several_arms(declaration: Declaration, ranges: Mapping[str, Ranges]) -> bool:
-    """Whether the treatment has three or more values, and one unit more leads out of them."""
-    if not declaration.treatment:
+def _control_value(control: str, values: Sequence[float]) -> float:
+    if not values:
+        raise InputError('"control" needs a treatment that has a few values, as arms do')
+    for value in values:
+        if control in (str(value), str(value).removesuffix(".0")):
+            return value
+    shown = [f"{value:g}" for value in values]
+    raise InputError(f'the treatment is never "{control}"{suggest(control, shown)}')
+
+
+def is_bounded_dose(
+    declaration: Declaration, ranges: Mapping[str, Ranges], arms: Arms | None
+) -> bool:
+    """Whether the treatment is a number of three or more values, with no room for one unit more."""
+    if not declaration.treatment or arms is not None:
         return False
     values = union(elements(ranges[declaration.treatment]))
     if values.listed:
@@ -86,31 +116,36 @@ def complete_schema(
     declaration: Declaration,
     constants: Mapping[str, FloatArray],
     ranges: Mapping[str, Ranges],
+    arms: Arms | None,
     hidden_names: Sequence[str],
 ) -> Schema:
     """The schema before any value is deleted."""
     columns = {}
     for name in declaration.visible:
-        with under("variables", name):
+        labels: tuple[float, ...] = ()
+        if name == declaration.treatment and arms is not None:
+            labels = arms.values
+        elif name != declaration.outcome:
             # An outcome is averaged, so it stays a number however it is drawn.
-            is_number = name == declaration.outcome
-            labels = (
-                () if is_number else _labels(declaration.variables[name], constants, ranges[name])
-            )
+            with under("variables", name):
+                labels = _labels(declaration.variables[name], constants, ranges[name])
         columns[name] = _column(ranges[name], labels)
-    arms = treatment_arms(declaration, ranges)
-    if declaration.treatment and arms is not None:
-        columns[declaration.treatment] = _column(ranges[declaration.treatment], labels=arms)
+        if name == declaration.treatment and labels == (1, 0):
+            columns[name] = Column("category", (1, 0))
+        if name in declaration.text_labels:
+            columns[name] = Column("category", declaration.text_labels[name], columns[name].width)
+    if declaration.is_censored:
+        columns[TIME] = Column()
+        columns[EVENT] = Column("binary")
 
-    roles = dict(declaration.roles)
+    roles = dict(declaration.visible_roles)
     if declaration.cluster:
         roles["cluster"] = declaration.cluster.id
         columns = {declaration.cluster.id: Column("integer"), **columns}
 
-    hidden = frozenset(hidden_names) - COUNTERFACTUALS
-    latent = hidden
-    if not has_several_arms(declaration, ranges):
-        latent |= _known_counterfactuals(declaration, has_arms=arms is not None)
+    latent = frozenset(hidden_names) - counterfactual_names(len(arms) if arms else 2)
+    if not is_bounded_dose(declaration, ranges, arms):
+        latent |= _known_counterfactuals(declaration, arms)
     return Schema(columns, {**roles, "covariates": declaration.chosen_covariates}, latent)
 
 
@@ -131,12 +166,9 @@ def outcome_support(expression: Expression, column: Column) -> Support:
 
 
 def has_finite_mean(
-    declaration: Declaration, constants: Mapping[str, FloatArray], ranges: Mapping[str, Ranges]
+    expression: Expression, constants: Mapping[str, FloatArray], ranges: Mapping[str, Ranges]
 ) -> bool:
-    """Whether every draw in the outcome's expression is known to have a mean."""
-    if not declaration.outcome:
-        return True
-    expression = declaration.variables[declaration.outcome]
+    """Whether every draw in an expression is known to have a mean."""
     for node in expression.tree.walk():
         if isinstance(node, Draw) and node.distribution == "cauchy":
             return False
@@ -168,7 +200,7 @@ def _labels(
     """
 
     def of_item(node: Node, values: Range) -> tuple[float, ...]:
-        if not isinstance(node, Draw) or node.distribution != "categorical":
+        if not isinstance(node, Draw) or node.distribution not in FROM_CATEGORIES:
             return ()
         if "values" not in node.keywords:
             return values.listed or tuple(range(int(values.high) + 1))
@@ -185,20 +217,28 @@ def _labels(
     return labels.pop()
 
 
-def _known_counterfactuals(declaration: Declaration, has_arms: bool) -> set[str]:
-    """Those of `COUNTERFACTUALS` that the law can compute for each unit."""
+def _known_counterfactuals(declaration: Declaration, arms: Arms | None) -> set[str]:
+    """The potential outcomes, their means and the propensities, as far as the law knows them."""
     treatment, outcome = declaration.treatment, declaration.outcome
     names: set[str] = set()
     if not treatment:
         return names
 
+    codes = range(len(arms) if arms else 2)
     treatment_tree = declaration.variables[treatment].tree
-    if has_arms and treatment_tree.is_random and has_mean(treatment_tree):
+    if len(codes) > 2:
+        if draws_category(treatment_tree):
+            names.update(f"propensity{code}" for code in codes)
+    elif arms and treatment_tree.is_random and has_mean(treatment_tree):
         names.add("propensity")
+    if declaration.is_selected:
+        # Among the rows kept, the expressions no longer give the propensity or the means.
+        return {f"y{code}" for code in codes} if outcome else set()
     if outcome:
-        names.update(OUTCOME_NAMES)
+        names.update(f"y{code}" for code in codes)
         mediators = declaration.ancestors[outcome].intersection(declaration.affected) - {outcome}
         has_random_mediator = any(declaration.variables[name].tree.is_random for name in mediators)
-        if has_arms and not has_random_mediator and has_mean(declaration.variables[outcome].tree):
-            names.update(MEAN_NAMES)
+        has_formula = has_mean(declaration.variables[outcome].tree) and not has_random_mediator
+        if arms and has_formula and not declaration.has_interference:
+            names.update(f"mean{code}" for code in codes)
     return names

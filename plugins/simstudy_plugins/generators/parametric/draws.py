@@ -6,7 +6,7 @@ A value is a number, an array that broadcasts to `(replicates, n)`, or a vector,
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache
 
 import numpy as np
@@ -22,32 +22,41 @@ from simstudy.expressions import (
     Node,
     Scope,
     Vector,
+    arm_probabilities,
     whole_number,
 )
 from simstudy.interfaces import FloatArray, InputError, under
 from simstudy_plugins.generators.parametric.allocation import allocate
 from simstudy_plugins.numerics.noise import Noise
 
+#: Computes `cluster_mean`, `cumsum` or `lag`, from its name and its arguments.
+WithinCluster = Callable[[str, list[FloatArray]], FloatArray]
+#: The draws whose vectors run over their categories, of which they give only one.
+FROM_CATEGORIES = ("categorical", "randomize")
+
 
 def draw_variable(
-    section: str,
+    section: str | None,
     name: str,
     expression: Expression,
     earlier: Mapping[str, FloatArray],
     noise: Noise,
     reuses_noise: bool = False,
+    within_cluster: WithinCluster | None = None,
 ) -> FloatArray:
-    """The value of the expression that the study file has under `section` and `name`.
+    """The value of the expression that the study file has under any `section`, and `name`.
 
     With `reuses_noise`, each call for this variable has the same noise, as its two arms need.
     """
 
     def draw(node: Draw, arguments: dict[str, FloatArray]) -> FloatArray:
-        return _draw(node, arguments, noise, (name, node), reuses_noise)
+        return _draw(node, arguments, noise, (section, name, node), reuses_noise)
 
-    with under(section, name):
+    scope = Scope(earlier.__getitem__, draw=draw, within_cluster=within_cluster)
+    keys = (name,) if section is None else (section, name)
+    with under(*keys):
         try:
-            value: FloatArray = expression.evaluate(Scope(earlier.__getitem__, draw=draw))
+            value: FloatArray = expression.evaluate(scope)
         except InputError as error:
             error.cause = f'"{name}": {error.cause}'
             raise
@@ -60,7 +69,7 @@ def _draw(
     node: Draw,
     arguments: dict[str, FloatArray],
     noise: Noise,
-    noise_name: tuple[str, Draw],
+    noise_name: Hashable,
     reuses_noise: bool,
 ) -> FloatArray:
     """One draw in an expression: a transform of standard noise, unless a quicker way will do."""
@@ -88,12 +97,13 @@ def _parameters(
     distribution = DISTRIBUTIONS[node.distribution]
     if distribution.transform is None:
         raise InputError(f"{node.distribution}() is a prior, and cannot be drawn from")
+    if node.distribution == "randomize" and np.ndim(arguments.get("p", 0)) == 3:
+        arguments = arguments | {"p": arguments["p"] / np.abs(arguments["p"]).sum(axis=0)}
     if not is_extreme:
         distribution.check(node.distribution, arguments)
 
     widths: set[int] = set()
-    # The vectors of categorical() run over its categories, and it draws only one of them.
-    if node.distribution != "categorical":
+    if node.distribution not in FROM_CATEGORIES:
         widths = {len(argument) for argument in arguments.values() if argument.ndim == 3}
     if "size" in arguments:
         widths.add(whole_number(arguments["size"]))
@@ -113,12 +123,13 @@ def _sample_directly(
     values = np.empty(noise.shape if width is None else (width, *noise.shape))
     size = values[..., 0, :].shape
     for replicate, generator in enumerate(noise.generators):
-        its_parameters = {key: _of_replicate(x, replicate) for key, x in parameters.items()}
+        its_parameters = {key: of_replicate(x, replicate) for key, x in parameters.items()}
         values[..., replicate, :] = sample(generator, size, **its_parameters)
     return values
 
 
-def _of_replicate(value: FloatArray, replicate: int) -> FloatArray:
+def of_replicate(value: FloatArray, replicate: int) -> FloatArray:
+    """A value in one replicate: without the axis of the replicates, if it has one."""
     if value.ndim == 0:
         return value
     is_common = value.shape[-2] == 1
@@ -130,6 +141,7 @@ def conditional_mean(
     earlier: Mapping[str, FloatArray],
     part: Node | None = None,
     is_extreme: bool = False,
+    within_cluster: WithinCluster | None = None,
 ) -> FloatArray:
     """The mean of an expression that `has_mean`, or of one `part`, given the earlier variables."""
 
@@ -140,8 +152,41 @@ def conditional_mean(
         mean: FloatArray = formula(**parameters)
         return mean if width is None else mean * np.ones((width, 1, 1))
 
-    value: FloatArray = expression.evaluate(Scope(earlier.__getitem__, draw=mean_of_draw), part)
+    scope = Scope(earlier.__getitem__, draw=mean_of_draw, within_cluster=within_cluster)
+    value: FloatArray = expression.evaluate(scope, part)
     return value
+
+
+def draws_category(node: Node) -> bool:
+    """Whether it is one draw from categories, whose chances are not themselves drawn."""
+    is_draw = isinstance(node, Draw) and node.distribution in FROM_CATEGORIES
+    return is_draw and not any(child.is_random for child in node.children)
+
+
+def chance_of(
+    expression: Expression,
+    value: float,
+    earlier: Mapping[str, FloatArray],
+    within_cluster: WithinCluster | None,
+) -> FloatArray:
+    """The chance of a value, for an expression that `draws_category`."""
+
+    def at_value(node: Draw, arguments: dict[str, FloatArray]) -> FloatArray:
+        parameters, _ = _parameters(node, arguments, is_extreme=True)
+        if node.distribution == "randomize":
+            return _chance(value, arm_probabilities(parameters["p"]), parameters["values"])
+        return _chance(value, parameters["probabilities"], parameters["values"])
+
+    scope = Scope(earlier.__getitem__, draw=at_value, within_cluster=within_cluster)
+    chance: FloatArray = expression.evaluate(scope)
+    return chance
+
+
+def _chance(
+    x: FloatArray | float, probabilities: FloatArray, values: FloatArray | None
+) -> FloatArray:
+    labels = range(len(probabilities)) if values is None else values
+    return np.asarray(sum(p * (x == label) for p, label in zip(probabilities, labels)))
 
 
 def log_density(
@@ -170,9 +215,7 @@ def has_density(node: Node) -> bool:
 def _categorical_log_density(
     xp: Backend, x: FloatArray, probabilities: FloatArray, values: FloatArray | None
 ) -> FloatArray:
-    labels = range(len(probabilities)) if values is None else values
-    chance = sum(p * (x == label) for p, label in zip(probabilities, labels))
-    log_chance: FloatArray = xp.log(chance)
+    log_chance: FloatArray = xp.log(_chance(x, probabilities, values))
     return log_chance
 
 

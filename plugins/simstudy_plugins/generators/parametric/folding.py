@@ -18,6 +18,8 @@ def constant_value(
     expression: Expression, node: Node, constants: Mapping[str, FloatArray]
 ) -> FloatArray | None:
     """The number or vector that a node comes to, or None if it needs more than constants."""
+    if node.reads_other_members:
+        return None
     for part in node.walk():
         if isinstance(part, Draw):
             return None

@@ -14,13 +14,13 @@ import attrs
 import numpy as np
 
 from simstudy.interfaces import FloatArray, InputError
+from simstudy_plugins.generators.parametric.declaration import Declaration
 from simstudy_plugins.generators.parametric.draws import (
     draw_variable,
     has_density,
     has_mean,
     log_density,
 )
-from simstudy_plugins.generators.parametric.options import CLUSTER_SIZE, Declaration
 from simstudy_plugins.numerics.noise import OnePoint, PopulationNoise, SobolNoise
 
 #: The points over U, for each point of the law.
@@ -72,6 +72,10 @@ class HiddenCauses:
             causes = causes.union(*(declaration.causes_besides(x, covariates) for x in further))
 
         _check_clusters(declaration, drawn)
+        if drawn.intersection(declaration.causes_of_keeping):
+            raise _refusal('"keep" shares a hidden cause with the treatment')
+        if drawn and declaration.reads_other_members:
+            raise _refusal("the members of a cluster depend on one another")
         for name in sorted(evidence):
             if not has_density(declaration.variables[name].tree):
                 raise _refusal(
@@ -127,14 +131,18 @@ class HiddenCauses:
 
 
 def _is_drawn(declaration: Declaration, name: str) -> bool:
-    if name == CLUSTER_SIZE and declaration.cluster:
+    if name == declaration.size_name and declaration.cluster:
         return declaration.has_unequal_clusters
+    if name == declaration.position_name and declaration.cluster:
+        return True
     return name in declaration.variables and declaration.variables[name].tree.is_random
 
 
 def _check_clusters(declaration: Declaration, drawn: set[str]) -> None:
     """Refuse where large clusters, which hold more of the units, differ in their treatment."""
-    is_informative = CLUSTER_SIZE in drawn or drawn & declaration.causes_of_size
+    if declaration.position_name in drawn:
+        raise _refusal('the treatment follows "position"; make a covariate of that')
+    is_informative = declaration.size_name in drawn or drawn & declaration.causes_of_size
     if is_informative or declaration.sizes_follow_treatment:
         raise _refusal("the clusters' sizes and the treatment are related")
 

@@ -1,55 +1,19 @@
-"""A declared law's variables, computed in order, with the same noise under either arm.
-
-What the treatment does not affect is drawn once. A *world* is those values, with the treatment set
-and with the variables that it affects computed anew.
-"""
+"""The units of a declared law. Each arm of the treatment is a world in which it is set."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import NamedTuple
 
-import attrs
-import numpy as np
-
-from simstudy.expressions import DISTRIBUTIONS, Draw, normal_quantile
-from simstudy.interfaces import FloatArray, InputError, IntArray, under
+from simstudy.expressions import DISTRIBUTIONS, Draw, Expression, normal_quantile
+from simstudy.interfaces import FloatArray, InputError, under
 from simstudy_plugins.causal.potential_outcomes import Arm, PotentialOutcomes
-from simstudy_plugins.generators.parametric.draws import conditional_mean, draw_variable, has_mean
+from simstudy_plugins.generators.parametric.arms import Arms, codes
+from simstudy_plugins.generators.parametric.declaration import Declaration
+from simstudy_plugins.generators.parametric.draws import conditional_mean, has_mean
 from simstudy_plugins.generators.parametric.hidden_causes import HiddenCauses
-from simstudy_plugins.generators.parametric.options import CLUSTER_SIZE, Cluster, Declaration
+from simstudy_plugins.generators.parametric.worlds import Setting, World
 from simstudy_plugins.numerics.noise import Noise, PopulationNoise
-
-MAX_ROWS = 100_000_000
-
-
-class Arms(NamedTuple):
-    """The two values of a treatment, as the declared expressions see them."""
-
-    control: float
-    treated: float
-
-    def value(self, arm: Arm) -> FloatArray:
-        """The treatment's value in arm 0 or 1."""
-        return np.asarray(self.control + (self.treated - self.control) * arm, dtype=float)
-
-    def coded(self, value: FloatArray) -> FloatArray:
-        """The inverse of `value`. It also turns the treatment's mean into the propensity."""
-        if self == (0, 1):
-            return value
-        return (value - self.control) / (self.treated - self.control)
-
-
-@attrs.frozen
-class _World:
-    """Variables by name: all of them for each unit, and the clusters' own for each cluster."""
-
-    by_unit: dict[str, FloatArray]
-    by_cluster: dict[str, FloatArray]
-
-    def copy(self) -> _World:
-        return _World(dict(self.by_unit), dict(self.by_cluster))
 
 
 class DeclaredOutcomes(PotentialOutcomes):
@@ -57,9 +21,10 @@ class DeclaredOutcomes(PotentialOutcomes):
 
     Attributes:
         declaration: The law.
-        arms: The treatment's two values. None stands for a dose: arm 0 is then the dose that was
+        arms: The treatment's values. None stands for a dose: arm 0 is then the dose that was
             drawn, and arm 1 is one unit more.
-        labels: Those of each variable that is stored as a category.
+        labels: Those of each variable whose values are stored as their positions among them.
+        factual: The world in which nothing is set.
     """
 
     def __init__(
@@ -73,151 +38,94 @@ class DeclaredOutcomes(PotentialOutcomes):
         self.declaration = declaration
         self.arms = arms
         self.labels = labels
-        self.noise = noise
-        self._cluster_noise = noise
-        self._cluster_of_unit: IntArray | None = None
-        self._unaffected = _World(dict(fixed), dict(fixed))
-        self._worlds_by_arm: dict[int, _World] = {}
+        self.factual = World(declaration, noise, fixed)
+        self._worlds_by_arm: dict[int, World] = {}
 
+        # What the treatment does not affect is drawn first, and once for all the arms.
         names = [name for name in declaration.variables if name not in declaration.affected]
         if declaration.cluster:
             cluster_level = [name for name in names if declaration.is_cluster_level(name)]
-            sizes = self._draw_clusters(declaration.cluster, cluster_level)
-            self._add_members(sizes)
-        self._complete(self._unaffected, names)
+            self.factual.draw_clusters(declaration.cluster, cluster_level)
+        self.factual.complete(names)
 
-    def _draw_clusters(self, cluster: Cluster, names: list[str]) -> FloatArray:
-        """Draw the clusters' own variables, and return their sizes, `(replicates, clusters)`."""
-        values = self._unaffected.by_cluster
-        shape = self._cluster_noise.shape
-        values[cluster.id] = np.broadcast_to(np.arange(shape[1], dtype=float), shape)
-
-        # The size may use some of the variables, and others may use the size.
-        after_size = [name for name in names if CLUSTER_SIZE in self.declaration.ancestors[name]]
-        for name in names:
-            if name not in after_size:
-                values[name] = self._draw(name, values, self._cluster_noise)
-        values[CLUSTER_SIZE] = np.broadcast_to(self._draw_sizes(cluster, values), shape)
-        for name in after_size:
-            values[name] = self._draw(name, values, self._cluster_noise)
-        return values[CLUSTER_SIZE]
-
-    def _draw_sizes(self, cluster: Cluster, earlier: Mapping[str, FloatArray]) -> FloatArray:
-        with under("cluster", "size"):
-            cluster.size.reads(earlier)
-        sizes = draw_variable("cluster", "size", cluster.size, earlier, self._cluster_noise)
-        if self._cluster_noise.is_extreme:
-            return np.maximum(sizes, 0)
-        if sizes.ndim > 2 or ((sizes < 0) | (sizes % 1 != 0)).any():
-            raise InputError(
-                "a cluster's size must be a whole number, 0 or more", "cluster", "size"
-            )
-        return sizes
-
-    def _add_members(self, sizes: FloatArray) -> None:
-        """Give each cluster its members, who share its variables and have noise of their own."""
-        if self.noise.is_population:
+        self.noise = noise if noise.is_population else self.factual.members.noise
+        if declaration.cluster and noise.is_population:
             # One member stands for them all, and is weighted by their number.
-            self.cluster_size = sizes
-        else:
-            # The replicates of one block have the same sizes: see `is_ragged`.
-            members = sizes[0]
-            if members.sum() > MAX_ROWS:
-                raise InputError(
-                    f"a data set may have at most {MAX_ROWS:,} rows", "cluster", "size"
-                )
-            self._cluster_of_unit = np.repeat(np.arange(len(members)), members.astype(np.intp))
-            self.noise = Noise(self._cluster_noise.generators, len(self._cluster_of_unit))
-        for name, values in self._unaffected.by_cluster.items():
-            self._unaffected.by_unit[name] = self._for_members(values)
+            self.cluster_size = self.factual.by_cluster[declaration.size_name]
 
-    def _for_members(self, values: FloatArray) -> FloatArray:
-        """From a value for each cluster to one for each unit."""
-        is_common = np.ndim(values) == 0 or values.shape[-1] == 1
-        if self._cluster_of_unit is None or is_common:
-            return values
-        return values[..., self._cluster_of_unit]
+    # The worlds.
 
-    def _draw(self, name: str, earlier: Mapping[str, FloatArray], noise: Noise) -> FloatArray:
-        expression = self.declaration.variables[name]
-        reuses_noise = name in self.declaration.affected
-        return draw_variable("variables", name, expression, earlier, noise, reuses_noise)
+    @cached_property
+    def worlds(self) -> Mapping[str, World]:
+        """That of each of the law's interventions, by name."""
+        worlds: dict[str, World] = {}
+        for name, rules in self.declaration.interventions.items():
+            worlds[name] = self.factual.intervened(rules, worlds)
+        return worlds
 
-    def _complete(self, world: _World, names: Iterable[str]) -> None:
-        """Add, in order, those of the variables that the world lacks."""
-        for name in names:
-            if name in world.by_unit:
-                continue
-            if self.declaration.is_cluster_level(name):
-                world.by_cluster[name] = self._draw(name, world.by_cluster, self._cluster_noise)
-                world.by_unit[name] = self._for_members(world.by_cluster[name])
-            else:
-                world.by_unit[name] = self._draw(name, world.by_unit, self.noise)
+    def take_all_noise(self) -> None:
+        """Compute every world, since a rule may hold a draw of its own."""
+        super().take_all_noise()
+        _ = self.weights
+        for world in self.worlds.values():
+            world.values()
 
-    def _intervened(self, arm: Arm) -> _World:
-        """The treatment set to `arm`, with none of the variables that it affects."""
-        world = self._unaffected.copy()
-        # The treatment that was drawn is in place already, for units and for clusters.
-        if arm is not self.treatment:
-            self._set_treatment(world.by_unit, arm)
-            self._set_treatment(world.by_cluster, arm)
-        return world
+    @cached_property
+    def weights(self) -> FloatArray | None:
+        """The cluster's size, and 0 for a unit that is not kept with the treatment that it got."""
+        if self.declaration.keep is None:
+            return self.cluster_size
+        is_kept = self.factual.is_kept(self.declaration.keep).astype(float)
+        return is_kept if self.cluster_size is None else is_kept * self.cluster_size
 
-    def _world(self, arm: Arm, outcome: FloatArray | None = None) -> _World:
-        """The variables when the treatment is set to `arm`, and the outcome too if it is given."""
-        world = self._intervened(arm)
-        if outcome is not None:
-            world.by_unit[self._outcome_name] = outcome
-        self._complete(world, self.declaration.affected)
-        return world
-
-    def _set_treatment(self, values: dict[str, FloatArray], arm: Arm) -> None:
+    def _assigning(self, arm: Arm) -> dict[str, Setting]:
+        """The intervention that puts the units in an arm, or each in its own."""
         name = self._treatment_name
+        if arm is self.treatment:
+            return {}
         if self.arms is not None:
-            values[name] = self.arms.value(arm)
-        elif name in values:
-            values[name] = values[name] + arm
+            return {name: self.arms.value(arm)}
+        return {name: Expression(f"{Expression.of_column(name).text} + {arm}")}
 
-    def _world_of_arm(self, arm: int) -> _World:
-        """An arm's world, as far as the outcome's causes."""
+    def _world_of_arm(self, arm: int) -> World:
         if arm not in self._worlds_by_arm:
-            causes = self.declaration.ancestors[self._outcome_name] - {self._outcome_name}
-            world = self._worlds_by_arm[arm] = self._intervened(arm)
-            self._complete(world, [name for name in self.declaration.affected if name in causes])
+            self._worlds_by_arm[arm] = self.factual.intervened(self._assigning(arm))
         return self._worlds_by_arm[arm]
+
+    # The treatment.
 
     @property
     def _treatment_name(self) -> str:
         return self.declaration.roles["treatment"]
-
-    @property
-    def _outcome_name(self) -> str:
-        return self.declaration.roles["outcome"]
 
     def _coded(self, treatment: FloatArray) -> FloatArray:
         return treatment if self.arms is None else self.arms.coded(treatment)
 
     @cached_property
     def treatment(self) -> FloatArray:
-        """The treatment that its expression drew: 0 or 1 if it has two values, or else the dose."""
-        return self._coded(self._unaffected.by_unit[self._treatment_name])
+        """The treatment that its expression drew: the number of an arm, or else the dose."""
+        return self._coded(self.factual[self._treatment_name])
 
     @cached_property
     def propensity(self) -> FloatArray:
         """The mean of the treatment's expression, given all that comes before it."""
-        return self._propensity_given(self._unaffected.by_unit)
+        return self._coded(self.factual.mean_of(self._treatment_name))
+
+    def chance_of_arm(self, arm: int) -> FloatArray:
+        """P(A = arm), given all that comes before the treatment."""
+        if self.arms is None or len(self.arms) == 2:
+            return super().chance_of_arm(arm)
+        return self.factual.chance_of(self._treatment_name, self.arms.values[arm])
 
     def _propensity_given(self, values: Mapping[str, FloatArray]) -> FloatArray:
         """The treatment's mean given these values, or where it has no formula, its value."""
         name = self._treatment_name
-        if not has_mean(self.declaration.variables[name].tree):
-            return self._coded(values[name])
-        return self._coded(self._mean_of(name, values))
-
-    def _mean_of(self, name: str, earlier: Mapping[str, FloatArray]) -> FloatArray:
         expression = self.declaration.variables[name]
+        if not has_mean(expression.tree):
+            return self._coded(values[name])
         with under("variables", name):
-            return conditional_mean(expression, earlier, is_extreme=self.noise.is_extreme)
+            mean = conditional_mean(expression, values, is_extreme=self.noise.is_extreme)
+        return self._coded(mean)
 
     def given_covariates(self, of_propensity: Callable[[FloatArray], FloatArray]) -> FloatArray:
         """Its mean over those causes of the treatment that are not covariates."""
@@ -227,7 +135,7 @@ class DeclaredOutcomes(PotentialOutcomes):
         assert isinstance(self.noise, PopulationNoise)
         return hidden_causes.average(
             lambda values: of_propensity(self._propensity_given(values)),
-            self._unaffected.by_unit,
+            self.factual.values_so_far(),
             self.noise,
         )
 
@@ -236,54 +144,54 @@ class DeclaredOutcomes(PotentialOutcomes):
         cluster = self.declaration.cluster
         if cluster is None or not self.declaration.sizes_follow_treatment:
             return self.cluster_size
-        return self._draw_sizes(cluster, self._intervened(arm).by_cluster)
+        return self._world_of_arm(arm).cluster_sizes(cluster)
+
+    # All the variables.
 
     @cached_property
     def observed(self) -> Mapping[str, FloatArray]:
         """Every variable, constant and per-replicate value by name, with no intervention."""
-        if not self.declaration.treatment:
-            return self._stored(self._unaffected.by_unit)
-        values = self._world(self.treatment).by_unit
-        return self._stored(values) | {self._treatment_name: self._stored_treatment}
-
-    @property
-    def _stored_treatment(self) -> FloatArray:
-        name = self._treatment_name
-        if self.arms is None and name in self.labels:
-            return _codes(self.treatment, self.labels[name])
-        return self.treatment
+        values = self._stored(self.factual.values())
+        if self.declaration.treatment:
+            values[self._treatment_name] = self.treatment
+        return values
 
     def _stored(self, values: dict[str, FloatArray]) -> dict[str, FloatArray]:
         """The variables as a block stores them, with each category's position for its value."""
         categories = [name for name in self.labels if name != self.declaration.treatment]
-        return values | {name: _codes(values[name], self.labels[name]) for name in categories}
+        return values | {name: codes(values[name], self.labels[name]) for name in categories}
 
     def variables(self, treatment: FloatArray, outcome: FloatArray) -> Mapping[str, FloatArray]:
         """Every variable, with those that follow from these two computed anew."""
-        return self._stored(self._world(treatment, outcome).by_unit) | {
-            self._treatment_name: treatment
-        }
+        world = self.factual.intervened(self._assigning(treatment) | {self._outcome_name: outcome})
+        return self._stored(world.values()) | {self._treatment_name: treatment}
+
+    def baseline(self, name: str) -> FloatArray:
+        """A variable that the treatment does not affect. Any other name is a `KeyError`."""
+        if name == self.declaration.treatment or name in self.declaration.affected:
+            raise KeyError(name)
+        return self.factual[name]
+
+    # The outcome.
+
+    @property
+    def _outcome_name(self) -> str:
+        return self.declaration.roles["outcome"]
 
     def outcome(self, arm: Arm) -> FloatArray:
         """The outcome in the world where the treatment is `arm`."""
-        world = self._world_of_arm(arm) if isinstance(arm, int) else self._world(arm)
-        self._complete(world, [self._outcome_name])
-        return world.by_unit[self._outcome_name]
+        if isinstance(arm, int):
+            return self._world_of_arm(arm)[self._outcome_name]
+        return self.factual.intervened(self._assigning(arm)).values()[self._outcome_name]
 
     def mean(self, arm: int) -> FloatArray:
         """The mean given any mediators too. Where it has no formula, the outcome stands in."""
-        expression = self.declaration.variables[self._outcome_name]
-        if not has_mean(expression.tree):
-            return self.outcome(arm)
-        return self._mean_of(self._outcome_name, self._world_of_arm(arm).by_unit)
+        return self._world_of_arm(arm).mean_of(self._outcome_name)
 
     def observed_mean(self) -> FloatArray:
         """The outcome's mean given all before it, or else the outcome, with no intervention."""
-        name, treatment = self._outcome_name, self.declaration.treatment
-        values = self._world(self.treatment) if treatment else self._unaffected
-        if not has_mean(self.declaration.variables[name].tree):
-            return values.by_unit[name]
-        return self._mean_of(name, values.by_unit)
+        self.factual.complete(self.declaration.variables)
+        return self.factual.mean_of(self._outcome_name)
 
     def outcome_scores(self) -> tuple[FloatArray, FloatArray]:
         """The normal score of the outcome's one draw, which both arms share."""
@@ -293,21 +201,7 @@ class DeclaredOutcomes(PotentialOutcomes):
         if len(draws) != 1 or self.declaration.is_cluster_level(name):
             raise InputError("the outcome must hold exactly one draw for each individual")
         kind = DISTRIBUTIONS[draws[0].distribution].noise
-        score = self.noise.standard(kind, (name, draws[0]))
+        score = self.noise.standard(kind, ("variables", name, draws[0]))
         if kind == "uniform":
             score = normal_quantile(score)
         return score, score
-
-    def baseline(self, name: str) -> FloatArray:
-        """A variable that the treatment does not affect. Any other name is a `KeyError`."""
-        if name == self.declaration.treatment:
-            raise KeyError(name)
-        return self._unaffected.by_unit[name]
-
-
-def _codes(values: FloatArray, labels: tuple[float, ...]) -> FloatArray:
-    """The position of each value among the labels."""
-    if labels == tuple(range(len(labels))):
-        return values
-    order = np.argsort(labels)
-    return order[np.searchsorted(labels, values, sorter=order)].astype(float)

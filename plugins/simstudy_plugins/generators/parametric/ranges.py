@@ -117,6 +117,10 @@ def variable_ranges(
         ranges[name] = _Inference(expression, constants, ranges).range_of(expression.tree)
         uses = _uses(name, variables)
         shared = [used for used in dict.fromkeys(uses) if uses.count(used) > 1]
+        # A case holds for one member, and not for the others of its cluster.
+        steps = [variables[step] for step in (name, *uses) if step in variables]
+        if any(step.tree.reads_other_members for step in steps):
+            continue
         if any(part.whole and not part.is_binary for part in elements(ranges[name])):
             ranges[name] = _by_cases(name, shared, variables, constants, ranges)
     return ranges
@@ -238,9 +242,23 @@ def _call(function: str, arguments: Sequence[Ranges]) -> Ranges:
             return _call("sum", [_elementwise("*", arguments)])
         case "repeat", [item, Range() as length]:
             return (union(elements(item)),) * int(length.high)
+        case "lag", _:
+            return _elementwise("where", [_BINARY, *arguments])
+        case "cumsum" | "cluster_mean", [x]:
+            ranges = tuple(_over_members(function, element) for element in elements(x))
+            return ranges if isinstance(x, tuple) else ranges[0]
         case "clip", [x, low, high]:
             return _elementwise("minimum", [_elementwise("maximum", [x, low]), high])
     return _elementwise(function, arguments)
+
+
+def _over_members(function: str, x: Range) -> Range:
+    """That of a mean or a sum of any number of values."""
+    if function == "cluster_mean":
+        return Range(x.low, x.high, is_continuous=x.is_continuous)
+    low = x.low if x.low >= 0 else -math.inf
+    high = x.high if x.high <= 0 else math.inf
+    return Range(low, high, x.whole, is_continuous=x.is_continuous)
 
 
 def _rows(arguments: Sequence[Ranges], width: int) -> list[list[Range]]:
@@ -357,8 +375,9 @@ def _draw(distribution: str, arguments: Mapping[str, Ranges]) -> Ranges:
     parameters = {key: value for key, value in arguments.items() if key != "size"}
     size = arguments.get("size")
     widths = [int(size.high)] if isinstance(size, Range) else []
-    if distribution == "categorical":
-        count = len(elements(parameters["probabilities"]))
+    if distribution in ("categorical", "randomize"):
+        chances = parameters.get("probabilities", parameters.get("p"))
+        count = len(chances) if isinstance(chances, tuple) else 2
         value = union(elements(parameters.get("values", Range.counting(0, count - 1))))
         return (value,) * widths[0] if widths else value
 

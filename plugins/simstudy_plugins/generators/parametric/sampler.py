@@ -9,7 +9,7 @@ from operator import itemgetter
 import attrs
 import numpy as np
 
-from simstudy.expressions import Expression, Scope
+from simstudy.expressions import Categories, Expression, Scope
 from simstudy.interfaces import (
     Batch,
     FloatArray,
@@ -27,10 +27,12 @@ from simstudy.interfaces import (
 from simstudy_plugins.causal.adjust import Adjustable
 from simstudy_plugins.causal.estimands import (
     CAUSAL_ESTIMANDS,
+    CausalEstimand,
     Contrast,
     Population,
 )
 from simstudy_plugins.causal.law import LawSampler
+from simstudy_plugins.causal.linearity import averaged_among
 from simstudy_plugins.causal.potential_outcomes import PotentialOutcomes
 from simstudy_plugins.generators.parametric.algebra import Algebra
 from simstudy_plugins.generators.parametric.columns import (
@@ -38,14 +40,17 @@ from simstudy_plugins.generators.parametric.columns import (
     complete_schema,
     declared_ranges,
     has_finite_mean,
-    has_several_arms,
+    is_bounded_dose,
     outcome_support,
     treatment_arms,
 )
+from simstudy_plugins.generators.parametric.declaration import TIME, Declaration
 from simstudy_plugins.generators.parametric.draws import draw_variable
 from simstudy_plugins.generators.parametric.hidden_causes import INNER_POINTS, HiddenCauses
-from simstudy_plugins.generators.parametric.options import CLUSTER_SIZE, Declaration
+from simstudy_plugins.generators.parametric.options import LawOptions
 from simstudy_plugins.generators.parametric.potential_outcomes import DeclaredOutcomes
+from simstudy_plugins.generators.parametric.reading import read_law
+from simstudy_plugins.generators.parametric.screening import screen
 from simstudy_plugins.numerics.integration import Integrator
 from simstudy_plugins.numerics.noise import Noise, TrialNoise
 
@@ -57,7 +62,7 @@ _PER_REPLICATE_TRIAL_SHAPE = (32, 64)
 
 
 @attrs.frozen(kw_only=True, slots=False)
-class Parametric(Declaration, Adjustable):
+class Parametric(LawOptions, Adjustable):
     """Variables drawn in order from expressions.
 
     Its truths come from intervening on the treatment, with the same noise in both arms.
@@ -66,7 +71,7 @@ class Parametric(Declaration, Adjustable):
     def prepare(self, context: PrepareContext) -> Sampler:
         """Evaluate the constants, and find the columns' types."""
         with np.errstate(all="ignore"):
-            return ParametricSampler(self)
+            return ParametricSampler(read_law(self))
 
 
 class ParametricSampler(LawSampler):
@@ -75,7 +80,7 @@ class ParametricSampler(LawSampler):
     Attributes:
         declaration: The law.
         constants: The values of its constants.
-        arms: The treatment's two values, or None if it is a dose or there is none.
+        arms: The treatment's values, or None if it is a dose or there is none.
     """
 
     def __init__(self, declaration: Declaration) -> None:
@@ -89,23 +94,33 @@ class ParametricSampler(LawSampler):
         self._widths = {name: len(values) for name, values in trial.items() if np.ndim(values) == 3}
         ranges = declared_ranges(declaration, self.constants)
         check_role_types(declaration, ranges, trial)
-        self.arms = treatment_arms(declaration, ranges)
-        self.has_finite_means = has_finite_mean(declaration, self.constants, ranges)
+        self.arms = treatment_arms(declaration, self.constants, ranges)
+        self._has_finite_mean = {
+            name: has_finite_mean(expression, self.constants, ranges)
+            for name, expression in declaration.variables.items()
+        }
         self.sizes_follow_treatment = declaration.sizes_follow_treatment
-        self._has_several_arms = has_several_arms(declaration, ranges)
+        self.is_selected = declaration.is_selected
+        self.obstacle_to_adjusting = _obstacle_to_adjusting(declaration)
+        self._is_bounded_dose = is_bounded_dose(declaration, ranges, self.arms)
         self._complete_schema = complete_schema(
-            declaration, self.constants, ranges, self.hidden_names()
+            declaration, self.constants, ranges, self.arms, self.hidden_names()
         )
         self._labels = {
             name: tuple(map(float, column.labels))
             for name, column in self._complete_schema.columns.items()
-            if column.labels
+            if column.labels and name not in declaration.text_labels
         }
+        if declaration.cluster and declaration.reads_other_members:
+            members = float(np.mean(trial[declaration.size_name]))
+            self.cost = int(max(members, 1) * self._numbers_per_row)
 
         columns = dict(self._complete_schema.columns)
         if declaration.outcome:
             outcome = declaration.outcome
-            self.support = outcome_support(declaration.variables[outcome], columns[outcome])
+            self.has_finite_means = self._has_finite_mean[outcome]
+            column = columns[declaration.visible_roles["outcome"]]
+            self.support = outcome_support(declaration.variables[outcome], column)
         for name in declaration.missing:
             columns[name] = attrs.evolve(columns[name], incomplete=True)
         self._schema = attrs.evolve(self._complete_schema, columns=columns)
@@ -120,6 +135,8 @@ class ParametricSampler(LawSampler):
         for name in self.declaration.visible:
             if not np.isfinite(trial[name]).all():
                 raise InputError(f'"{name}" is sometimes infinite', "variables", name)
+        if self.declaration.is_censored and (trial[TIME] < 0).any():
+            raise InputError("a time to an event, or to censoring, is below 0", "outcome")
         return trial
 
     @property
@@ -132,17 +149,22 @@ class ParametricSampler(LawSampler):
         return [*self.declaration.constants, *self.declaration.per_replicate]
 
     def hidden_names(self) -> Sequence[str]:
-        """The constants, per-replicate values and hidden variables, and the cluster's size."""
+        """The fixed values, the hidden variables, and a unit's `cluster_size` and `position`."""
         declaration = self.declaration
         names = [*self.fixed_names(), *declaration.hidden]
         if declaration.cluster:
-            names.append(CLUSTER_SIZE)
+            names.append(declaration.size_name)
+            if declaration.reads_position:
+                names.append(declaration.position_name)
         return names
+
+    @property
+    def _numbers_per_row(self) -> int:
+        return sum(self._widths.get(name, 1) for name in self.declaration.variables)
 
     def check(self, n: int) -> None:
         """Refuse a data set that is too large to hold."""
-        numbers_per_row = sum(self._widths.get(name, 1) for name in self.declaration.variables)
-        if n * numbers_per_row > MAX_NUMBERS:
+        if n * self._numbers_per_row > MAX_NUMBERS:
             raise InputError(f"a data set may hold at most {MAX_NUMBERS:,} numbers")
 
     # Drawing.
@@ -157,20 +179,34 @@ class ParametricSampler(LawSampler):
         return values
 
     def varies_by_replicate(self, names: Sequence[str]) -> bool:
-        """Whether these variables, or the clusters' sizes, descend from a `per_replicate` value."""
+        """Whether these variables, or who is in the data, descend from a `per_replicate` value."""
         declaration = self.declaration
         if declaration.cluster:
             names = [*names, *declaration.cluster.size.names]
+        if declaration.keep:
+            names = [*names, *declaration.keep.names]
         return any(
             ancestor in declaration.per_replicate
             for name in names
-            for ancestor in declaration.ancestors.get(name, ())
+            for ancestor in declaration.ancestors_in_any_world(name)
         )
 
     @property
     def is_ragged(self) -> bool:
-        """Whether the clusters' sizes are drawn, or use anything but constants."""
-        return self.declaration.has_unequal_clusters
+        """Whether the clusters' sizes may differ, or only some of their members are kept."""
+        return self.declaration.has_unequal_clusters or self._drops_members
+
+    @property
+    def _drops_members(self) -> bool:
+        return self.declaration.cluster is not None and self.declaration.keep is not None
+
+    def sampled_units(self, noise: Noise, fixed: Mapping[str, FloatArray]) -> PotentialOutcomes:
+        """With `keep`, the first n that it keeps. With clusters, `batch` applies it instead."""
+        if self.declaration.keep is None or self._drops_members:
+            return self.potential_outcomes(noise, fixed)
+        kept = screen(self.declaration, noise, fixed)
+        noise.by_name |= kept.noise
+        return self.potential_outcomes(noise, {**fixed, **kept.variables})
 
     def potential_outcomes(
         self, noise: Noise, fixed: Mapping[str, FloatArray]
@@ -180,13 +216,18 @@ class ParametricSampler(LawSampler):
 
     def batch(self, units: PotentialOutcomes, streams: Streams) -> Batch:
         """The units' data sets, with values deleted as `missing` says."""
-        complete = attrs.evolve(super().batch(units, streams), schema=self._complete_schema)
-        if not self.declaration.missing:
-            return complete
-        columns = dict(complete.columns)
-        for name in self.declaration.missing:
-            columns[name] = self._with_deletions(name, complete[name], units)
-        return attrs.evolve(complete, schema=self._schema, columns=columns, full=complete)
+        batch = attrs.evolve(super().batch(units, streams), schema=self._complete_schema)
+        if self.declaration.missing:
+            columns = dict(batch.columns)
+            for name in self.declaration.missing:
+                columns[name] = self._with_deletions(name, batch[name], units)
+            batch = attrs.evolve(batch, schema=self._schema, columns=columns, full=batch)
+        if not self._drops_members:
+            return batch
+        assert units.weights is not None
+        if not units.weights.any():
+            raise InputError('"keep" holds for none of the rows', "keep")
+        return batch.rows(np.flatnonzero(units.weights)[None])
 
     def _with_deletions(
         self, name: str, values: FloatArray, units: PotentialOutcomes
@@ -195,7 +236,8 @@ class ParametricSampler(LawSampler):
         variables = dict(units.observed)
         for category in self._labels.keys() & expression.names:
             variables[category] = np.take(self._labels[category], variables[category].astype(int))
-        chance = draw_variable("missing", name, expression, variables, units.noise)
+        within = units.factual.within_cluster if isinstance(units, DeclaredOutcomes) else None
+        chance = draw_variable("missing", name, expression, variables, units.noise, False, within)
         if ((chance < 0) | (chance > 1)).any():
             raise InputError("a chance of being missing is between 0 and 1", "missing", name)
         is_deleted = units.noise.uniform(("missing", name), self._widths.get(name)) < chance
@@ -209,42 +251,67 @@ class ParametricSampler(LawSampler):
         if obstacle is None:
             return super().truths()
         refusal = LawTruth(partial(_refuse, obstacle))
-        return {estimand.name: refusal for estimand in CAUSAL_ESTIMANDS}
+        names = [estimand.name for estimand in CAUSAL_ESTIMANDS]
+        if len(self.arm_labels) > 2:
+            names = [f"{name}[{label}]" for name in names for label in self.arm_labels[1:]]
+        return dict.fromkeys(names, refusal)
 
     def _obstacle_to_causal_truths(self) -> str | None:
         declaration = self.declaration
         if not (declaration.treatment and declaration.outcome):
             return None
-        if self._has_several_arms:
+        if self._is_bounded_dose:
             return (
                 f'the treatment "{declaration.treatment}" has three or more values, so no one '
-                'effect is defined; give it two, or declare the truth under "estimands:"'
+                'effect is defined; make them arms with "control:", or declare the truth under '
+                '"estimands:"'
             )
-        reads_size = CLUSTER_SIZE in declaration.ancestors[declaration.outcome]
+        reads_size = declaration.size_name in declaration.ancestors[declaration.outcome]
         if self.sizes_follow_treatment and reads_size:
             return (
-                f'the treatment changes "{CLUSTER_SIZE}", which the outcome uses; write its '
-                'formula in its place, or declare the truth under "estimands:"'
+                f'the treatment changes "{declaration.size_name}", which the outcome uses; write '
+                'its formula in its place, or declare the truth under "estimands:"'
+            )
+        if self.sizes_follow_treatment and (declaration.keep or declaration.reads_other_members):
+            return (
+                "the treatment changes the clusters' sizes, and so who their members are; "
+                'declare the truth under "estimands:"'
             )
         return None
 
+    def defines(self, estimand: CausalEstimand) -> bool:
+        """As for any law, except that the number of members that `keep` leaves is not known."""
+        if estimand.population is Population.CLUSTERS and self._drops_members:
+            return False
+        return super().defines(estimand)
+
     @property
     def knows_overlap(self) -> bool:
-        """Always, since a chance of treatment that has no formula is integrated."""
-        return True
+        """Unless `keep` changes it, since a chance that has no formula is integrated."""
+        return not self.is_selected
 
-    def exact_value(self, contrast: Contrast, fixed: Mapping[str, FloatArray]) -> float | None:
+    def exact_value(
+        self, contrast: Contrast, fixed: Mapping[str, FloatArray], arm: int = 1
+    ) -> float | None:
         """The contrast, if the variables cancel from the arms' means or from their difference."""
         algebra = Algebra(self.declaration, fixed, self.has_finite_means)
-        means = [algebra.mean_under(self.arms, arm) for arm in contrast.arms]
+        compared = (0, arm)
+        means = [algebra.mean_under(self.arms, compared[side]) for side in contrast.arms]
         if contrast is Contrast.DIFFERENCE:
             return (means[0] - means[1]).constant
         if any(mean.constant is None for mean in means):
             return None
         return float(contrast.of(*(np.array(mean.constant) for mean in means)))
 
+    def has_no_effect(self, fixed: Mapping[str, FloatArray], arm: int) -> bool:
+        """Whether the outcome is the same function of the noise in this arm as in the control."""
+        algebra = Algebra(self.declaration, fixed, has_finite_mean=False)
+        return algebra.mean_under(self.arms, arm) == algebra.mean_under(self.arms, 0)
+
     def exact_mean(self, fixed: Mapping[str, FloatArray]) -> float | None:
         """The outcome's mean, if no variable has a part in it."""
+        if self.is_selected:
+            return None
         return Algebra(self.declaration, fixed, self.has_finite_means).observed_mean().constant
 
     def integrator_for(self, population: Population) -> Integrator:
@@ -271,7 +338,7 @@ class ParametricSampler(LawSampler):
         """The outcome's `mean`, and each constant and per-replicate value: `b`, or `beta[0]`."""
         declaration = self.declaration
         truths = {}
-        if declaration.outcome:
+        if declaration.outcome and not declaration.is_censored:
             truths["mean"] = self.outcome_mean()
         for name in self.fixed_names():
             if name in self._widths:
@@ -284,11 +351,56 @@ class ParametricSampler(LawSampler):
 
     def declare(self, expression: Expression) -> Truth:
         """The truth of an expression. One of constants and per-replicate values alone is exact."""
-        declaration = self.declaration
-        names = expression.reads([*declaration.ancestors, *self.schema.latent])
+        names = expression.reads([*self.variable_names(), *self.counterfactuals])
         if not set(names).issubset(self.fixed_names()):
             return super().declare(expression)
         return self._fixed_truth(lambda fixed: expression.evaluate(Scope(fixed.__getitem__)), names)
+
+    def variable_names(self) -> list[str]:
+        """Its variables, and each under every intervention, as in `always.Y`."""
+        return [*super().variable_names(), *self.declaration.world_variables]
+
+    def averaged_names(self, expression: Expression) -> set[str]:
+        """Beside the outcome, the variables of the interventions' worlds that are only averaged."""
+        names = [name for name in expression.names if name in self.declaration.world_variables]
+        return super().averaged_names(expression) | self.averaged_variables(expression, names)
+
+    def averaged_variables(self, expression: Expression, names: Sequence[str]) -> set[str]:
+        """Those of these variables, in any world, for which their conditional means will do."""
+        declaration = self.declaration
+
+        def has_mean_for_all(name: str) -> bool:
+            _, variable = declaration.world_variables.get(name, (None, name))
+            # The mean is for everyone, and not for those whom its own draw puts in the data.
+            selects = variable in (*declaration.causes_of_keeping, *declaration.causes_of_size)
+            is_number = variable not in declaration.text_labels
+            return self._has_finite_mean.get(variable, False) and is_number and not selects
+
+        return averaged_among(expression, set(filter(has_mean_for_all, names)))
+
+    def value_of(
+        self, units: PotentialOutcomes, name: str, is_averaged: bool
+    ) -> FloatArray | Categories:
+        """A variable's value, or its conditional mean, in the world that its name gives."""
+        declaration = self.declaration
+        assert isinstance(units, DeclaredOutcomes)
+        world, variable = units.factual, name
+        if name in declaration.world_variables:
+            world_name, variable = declaration.world_variables[name]
+            world = units.worlds[world_name]
+        elif (
+            name not in declaration.variables
+            or name == self.schema.roles.get("outcome")
+            or (name in self.schema.columns and not is_averaged)
+        ):
+            return super().value_of(units, name, is_averaged)
+        else:
+            # The noise is taken in one order, whatever the estimand reads first.
+            world.complete(declaration.variables)
+        values = world.mean_of(variable) if is_averaged else world[variable]
+        if variable in declaration.text_labels:
+            return Categories(name, values, declaration.text_labels[variable])
+        return values
 
     def _fixed_truth(
         self, compute: Callable[[Mapping[str, FloatArray]], FloatArray], names: Sequence[str]
@@ -304,6 +416,16 @@ class ParametricSampler(LawSampler):
         if any(name in self.declaration.per_replicate for name in names):
             return ReplicateTruth(lambda batch: Value(by_replicate(batch.streams)))
         return LawTruth(lambda _: Value(by_replicate(Streams())[0]))
+
+
+def _obstacle_to_adjusting(declaration: Declaration) -> str | None:
+    if declaration.keep:
+        return '"keep"'
+    if declaration.interventions:
+        return '"interventions"'
+    if declaration.reads_other_members:
+        return "cluster_mean(), cumsum() or lag()"
+    return None
 
 
 def _element(name: str, index: int, fixed: Mapping[str, FloatArray]) -> FloatArray:
