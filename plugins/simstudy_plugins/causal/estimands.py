@@ -163,6 +163,20 @@ MODEL_RATIOS = (
 )
 
 
+@attrs.frozen(kw_only=True)
+class TransformedDifference(Estimand):
+    """E[f(Y(1))] - E[f(Y(0))] over everyone, for a function f that a subclass gives.
+
+    With several arms, `arm` is the label of the one that is set against the control.
+    """
+
+    arm: str | None = None
+
+    def transform(self) -> Callable[[FloatArray], FloatArray] | None:
+        """f, or None if the estimand's name does not say enough to fix it."""
+        return None
+
+
 class Individuals(Protocol):
     """Those whom a causal estimand is computed on. Arrays have a last axis over individuals.
 

@@ -34,6 +34,7 @@ from simstudy_plugins.causal.estimands import (
     CausalEstimand,
     Contrast,
     Population,
+    TransformedDifference,
     causal_value,
     population_weights,
 )
@@ -47,7 +48,6 @@ from simstudy_plugins.causal.truths import LawIndividuals, replicate_truth
 from simstudy_plugins.numerics.averages import Averager
 from simstudy_plugins.numerics.integration import Integrator, without_rounding_error
 from simstudy_plugins.numerics.noise import Noise, PopulationNoise, TrialNoise
-from simstudy_plugins.survival.estimands import SurvivalEstimand
 
 #: All that a causal law with two arms may offer in `schema.latent`.
 COUNTERFACTUALS = counterfactual_names(2)
@@ -298,18 +298,18 @@ class LawSampler(Sampler):
         return truths
 
     def truth_of(self, estimand: Estimand) -> Truth | None:
-        """That of a contrast of survival curves, from the potential outcomes before censoring."""
-        if not isinstance(estimand, SurvivalEstimand) or estimand.time is None:
+        """That of a difference such as `rmst_difference(t)`, from the outcomes before censoring."""
+        if not isinstance(estimand, TransformedDifference):
             return None
         arm = self._arm_of(estimand.arm)
         if arm is None or not self.arm_labels or "y0" not in self.counterfactuals:
             return None
-        if self.sizes_follow_treatment:
+        transform = estimand.transform()
+        if transform is None or self.sizes_follow_treatment:
             return None
-        summarise = partial(estimand.summary.of, horizon=estimand.time)
 
         def statistic(units: PotentialOutcomes, average: Averager) -> FloatArray:
-            return average(summarise(units.outcome(arm)) - summarise(units.outcome(0)))
+            return average(transform(units.outcome(arm)) - transform(units.outcome(0)))
 
         def exact(fixed: Mapping[str, FloatArray]) -> float | None:
             return 0.0 if self.has_no_effect(fixed, arm) else None

@@ -7,12 +7,15 @@ rmst_difference(t)     = E[min(T(1), t)] - E[min(T(0), t)]
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from enum import Enum
+from functools import partial
 
 import attrs
 import numpy as np
 
 from simstudy.interfaces import Estimand, FloatArray, InputError
+from simstudy_plugins.causal.estimands import TransformedDifference
 
 
 class Summary(Enum):
@@ -38,7 +41,7 @@ class Summary(Enum):
 
 
 @attrs.frozen(kw_only=True)
-class SurvivalEstimand(Estimand):
+class SurvivalEstimand(TransformedDifference):
     """The difference between two arms in a `summary` of their curves, over everyone.
 
     Attributes:
@@ -49,7 +52,10 @@ class SurvivalEstimand(Estimand):
 
     summary: Summary
     time: float | None = None
-    arm: str | None = None
+
+    def transform(self) -> Callable[[FloatArray], FloatArray] | None:
+        """From uncensored times to the values whose mean is the summary."""
+        return None if self.time is None else partial(self.summary.of, horizon=self.time)
 
     def at(self, argument: float) -> Estimand:
         """The estimand at a time, as in `survival_difference(36)`."""
