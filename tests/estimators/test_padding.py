@@ -4,7 +4,7 @@ import attrs
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import simstudy
@@ -40,6 +40,15 @@ def slope(use, **options):
     return {"use": use, "coefficients": {"b": "A"}, **options}
 
 
+OF_ARMS = [
+    "difference_in_means",
+    "ols",
+    "g_computation",
+    "ipw",
+    "aipw",
+    "tmle",
+    "entropy_balancing",
+]
 ANYWHERE = [
     {"use": "mean", "estimand": "b"},
     {"use": "mean", "estimand": "b", "resamples": 5},
@@ -50,10 +59,21 @@ ANYWHERE = [
     slope("regression", response="C", family="poisson"),
     *(slope("regression", se=se, clusters="ignore") for se in ("hc1", "hc3")),
     {"use": "regression", "estimand": "sample_ate"},
+    *({"use": use, "estimand": ["ate", "att", "mean_treated"]} for use in OF_ARMS),
+    *({"use": use, "clusters": "ignore"} for use in ("difference_in_means", "ols", "tmle")),
+    "overlap_weights",
+    "partially_linear",
+    {"use": "ipw", "normalize": False, "clip": 0.4},
+    {"use": "aipw", "se": "sandwich", "pooled": True},
+    {"use": "aipw", "folds": 2, "outcome_model": "oracle"},
+    {"use": "tmle", "fluctuation": "weight"},
+    {"use": "g_computation", "resamples": 5},
 ]
 IN_CLUSTERS = [
     {"use": "mean", "estimand": "b", "se": "cluster"},
     slope("regression", se="cluster"),
+    *({"use": use, "estimand": "cluster_ate"} for use in ("difference_in_means", "aipw")),
+    {"use": "mixed_model", "resamples": 4},
     "mixed_model",
     {"use": "mixed_model", "terms": ["A", "W", "2 * W"]},
     "gee",
@@ -79,7 +99,7 @@ def test_a_padded_block_gives_what_its_replicates_give_alone(name):
         segments = merge_alike([row for batch in batches for row in fitter.rows(cell, batch)])
         return {segment.estimand: segment for segment in segments}
 
-    @settings(max_examples=3)
+    @settings(max_examples=2, phases=[Phase.generate])
     @given(st.sets(st.integers(1, 10_000), min_size=6, max_size=9).map(sorted))
     def check(replicates):
         block = list(scenario.draw(replicates, padded=True))

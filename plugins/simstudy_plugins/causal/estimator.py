@@ -7,6 +7,7 @@ contrast, its delta-method error, repeated cross-fitting and the checks are writ
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import ClassVar
 
 import attrs
@@ -19,6 +20,7 @@ from simstudy.interfaces import (
     Estimator,
     FloatArray,
     InputError,
+    IntArray,
     Request,
     Schema,
     suggest,
@@ -118,9 +120,7 @@ class CausalEstimator(Estimator):
             target.status.fail(~np.isfinite(tested), cause)
         fitted = [each.fitted for each in arms.values() if each.fitted is not None]
         if len(fitted) == 2 and not target.batch.schema.arms:
-            estimates.extra = lambda position: {
-                "effects": fitted[0][position] - fitted[1][position]
-            }
+            estimates.extra = partial(_effects, fitted, target.batch.sizes)
         slopes = contrast.gradient(*means)
         rounding = _rounding_error(target.batch, slopes)
         no_effect = 1.0 if target.estimand.scale == "log" else 0.0
@@ -253,6 +253,12 @@ class CausalEstimator(Estimator):
     def takes_weights(self) -> bool:
         """True, unless a model is cross-fitted or cannot be weighted."""
         return not self.models or (self.models.is_parametric and self.models.fold_count == 1)
+
+
+def _effects(fitted: list[FloatArray], sizes: IntArray, position: int) -> dict[str, FloatArray]:
+    """For scores: one replicate's fitted effects, in its own rows."""
+    treated, control = (means[position, : sizes[position]] for means in fitted)
+    return {"effects": treated - control}
 
 
 def _rounding_error(batch: Batch, slopes: Slopes) -> FloatArray:

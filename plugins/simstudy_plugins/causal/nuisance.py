@@ -34,6 +34,7 @@ from simstudy.interfaces import (
 from simstudy_plugins.causal.arms import arm_count, has_arms
 from simstudy_plugins.causal.target import in_arm, row_weights
 from simstudy_plugins.learners.glm import Glm
+from simstudy_plugins.learners.oracle import Oracle
 from simstudy_plugins.numerics.folds import assign_folds, cross_fit
 
 #: The defaults where any learner is flexible.
@@ -117,6 +118,11 @@ class NuisanceOptions(OptionGroup):
     def is_parametric(self) -> bool:
         """Whether every model has an influence function, and takes weights."""
         return self.propensity_model.parametric and self.outcome_model.parametric
+
+    @property
+    def takes_padding(self) -> bool:
+        """Whether every model is `glm` or `oracle`, which leave a block's padding out."""
+        return all(type(learner) in (Glm, Oracle) for learner in self.learners.values())
 
     @property
     def fold_count(self) -> int:
@@ -210,7 +216,9 @@ class NuisanceFits:
         is_moved = self.propensities != self.unclipped
         if self.batch.schema.arms:
             is_moved = is_moved.any(axis=0)
-        return np.asarray(is_moved.mean(axis=1))
+        return np.asarray(
+            self.batch.without_padding(is_moved.astype(float)).sum(axis=1) / self.batch.sizes
+        )
 
     def outcome_mean(self, arm: int) -> FloatArray:
         """q in an arm, by its code, for every row."""
@@ -366,7 +374,7 @@ def _predict(batch: Batch, regression: _Regression) -> Prediction:
         batch.streams.child(
             regression.title, regression.features, folds, repeat, type(learner).__name__
         ),
-        row_weights(batch, regression.by_cluster),
+        row_weights(batch, by_cluster=True) if regression.by_cluster else batch.weights,
         lenient=regression.lenient,
     )
     if regression.arm is not None:

@@ -12,7 +12,7 @@ from simstudy.interfaces import Batch, FitStatus, FloatArray, cached_on_batch
 from simstudy_plugins.causal.arms import treated_code
 from simstudy_plugins.causal.estimands import CausalEstimand, Population
 from simstudy_plugins.numerics.clusters import cluster_sizes
-from simstudy_plugins.numerics.influence import row_mean
+from simstudy_plugins.numerics.influence import mean_weights, row_mean
 from simstudy_plugins.numerics.rounding import rounding_error
 
 
@@ -20,18 +20,22 @@ from simstudy_plugins.numerics.rounding import rounding_error
 def in_arm(batch: Batch, arm: int) -> FloatArray:
     """1 for the rows of an arm, by its code, and 0 for the others, `(replicates, n)`."""
     if batch.schema.arms:
-        return np.equal(batch.treatment, arm).astype(np.float64)
-    return batch.treatment if arm else 1 - batch.treatment
+        return batch.without_padding(np.equal(batch.treatment, arm).astype(np.float64))
+    return batch.without_padding(batch.treatment if arm else 1 - batch.treatment)
 
 
+@cached_on_batch
 def row_weights(batch: Batch, by_cluster: bool) -> FloatArray | None:
     """Weights with mean 1, `(replicates, n)`, or None if every row weighs the same.
 
-    A row weighs its copies in a resample, or `by_cluster` one over the size of its cluster.
+    A row weighs its copies in a resample, and `by_cluster` one over the size of its cluster.
+    Padding weighs 0.
     """
     if not by_cluster:
-        return batch.weights
-    weights: FloatArray = 1 / cluster_sizes(batch).astype(float)
+        return mean_weights(batch)
+    weights = batch.without_padding(1 / cluster_sizes(batch).astype(float))
+    if batch.weights is not None:
+        weights = weights * batch.weights
     return weights / row_mean(weights)
 
 
@@ -111,7 +115,7 @@ class Target:
 
     @cached_property
     def row_weights(self) -> FloatArray | None:
-        """Each row's copies in a resample, or one over its cluster's size; None if all are 1."""
+        """The rows' weights, with mean 1, or None if all are 1. Padding has 0."""
         return row_weights(self.batch, self.estimand.population is Population.CLUSTERS)
 
     def weighted(self, values: FloatArray) -> FloatArray:

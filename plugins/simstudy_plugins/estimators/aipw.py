@@ -71,3 +71,7 @@ class Aipw(CausalEstimator):
         if self.se == "sandwich" and not self.models.is_parametric:
             raise InputError("a sandwich error needs a glm for both models", "se")
         return [*super().describe(schema, estimands), f"se: {self.se}"]
+
+    @property
+    def takes_padding(self) -> bool:
+        return self.models.takes_padding

@@ -34,7 +34,10 @@ class DifferenceInMeans(CausalEstimator):
     def estimate(self, target: Target) -> Estimates:
         """With clusters, a contrast of unweighted means is least squares on the treatment."""
         is_cr2 = "cluster" in target.batch.schema.roles and self.se != "cluster"
-        if is_cr2 and target.row_weights is None and len(target.arms) == 2:
+        is_weighted = (
+            target.batch.weights is not None or target.estimand.population is Population.CLUSTERS
+        )
+        if is_cr2 and not is_weighted and len(target.arms) == 2:
             self.check_arms(target, target.arms)
             return Ols(covariates=()).estimate(target)
         return super().estimate(target)
@@ -69,3 +72,7 @@ class DifferenceInMeans(CausalEstimator):
         if self.se == "pooled":
             raise InputError(f"a pooled error does not allow for clusters; {CLUSTER_ADVICE}", "se")
         return [*facts, "se: cluster" if self.se == "cluster" else "se: cr2"]
+
+    @property
+    def takes_padding(self) -> bool:
+        return True

@@ -57,6 +57,10 @@ class EntropyBalancing(CausalEstimator):
         barred = schema.role("treatment"), schema.role("outcome")
         return super().columns(schema) + columns_of(self.working_terms(schema), schema, barred)
 
+    @property
+    def takes_padding(self) -> bool:
+        return True
+
 
 def _balancing_weights(target: Target, design: Design, arm: int) -> FloatArray:
     """w = exp(x'b) in the arm and 0 elsewhere, with sum(w x) = sum(h x), `(replicates, n)`."""

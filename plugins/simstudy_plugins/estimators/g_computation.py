@@ -42,3 +42,7 @@ class GComputation(CausalEstimator):
     def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
         errors = "sandwich" if self.models.is_parametric else "only from resamples"
         return [*super().describe(schema, estimands), f"se: {errors}"]
+
+    @property
+    def takes_padding(self) -> bool:
+        return self.models.takes_padding

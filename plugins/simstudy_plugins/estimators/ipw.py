@@ -83,6 +83,10 @@ class Ipw(CausalEstimator):
             raise InputError("a sandwich error needs a glm for the propensity", "se")
         return [*super().describe(schema, estimands), f"se: {self._error_kind}"]
 
+    @property
+    def takes_padding(self) -> bool:
+        return self.models.takes_padding
+
 
 @attrs.frozen(kw_only=True)
 class OverlapOptions(PropensityOptions):
@@ -114,3 +118,7 @@ class OverlapWeights(Ipw):
     def __attrs_post_init__(self) -> None:
         if not self.normalize:
             raise InputError("overlap weights are always normalised", "normalize")
+
+    @property
+    def takes_padding(self) -> bool:
+        return self.models.takes_padding

@@ -77,7 +77,8 @@ class Ols(CausalEstimator):
             slopes_known = (fit.inference.fit.mean() if is_cr2 else y) - mean
             for slope, at, x in zip(fit.slopes, fit.indicators(arm), a):
                 slopes_known += slope.value[:, None] * (at - x)
-            return slopes_known + fit.inference.influence(fit.arm_mean(arm) if is_cr2 else shift)
+            through_fit = fit.inference.influence(fit.arm_mean(arm) if is_cr2 else shift)
+            return target.weighted(slopes_known) + through_fit
 
         return ArmMean(mean, influence)
 
@@ -120,6 +121,10 @@ class Ols(CausalEstimator):
         super().describe(schema, estimands)
         return [f"se: {error_kind(self.se, 'hc3', schema)}"]
 
+    @property
+    def takes_padding(self) -> bool:
+        return True
+
 
 class _Fit(NamedTuple):
     """The regression, with a slope and its status for each arm but the control."""
@@ -143,15 +148,19 @@ class _Fit(NamedTuple):
         """The mean prediction in an arm, as a contrast of an unweighted fit's coefficients."""
         batch, fit = self.inference.batch, self.inference.fit
         a = batch.terms(batch.schema.role("treatment"))
-        shift = self.combination([at - row_mean(x) for at, x in zip(self.indicators(arm), a)])
-        contrast = fit.design.matrix.mean(axis=2) + shift.contrast
+        sizes = batch.sizes[:, None]
+        shares = batch.without_padding(a).sum(axis=2, keepdims=True) / sizes
+        shift = self.combination([at - share for at, share in zip(self.indicators(arm), shares)])
+        contrast = fit.design.matrix.sum(axis=2) / sizes + shift.contrast
         return Coefficient(np.vecdot(contrast, fit.coefficients), contrast)
 
 
 @cached_on_batch
 def _regress(batch: Batch, terms: tuple[Term, ...], kind: ErrorKind) -> _Fit:
     design = design_of((batch.schema.role("treatment"), *terms), batch)
-    fit = fit_glm(design, batch.outcome, "linear", batch.weights, lenient=True)
+    # A resample of few clusters may lose the treatment's own variation, and must then fail.
+    is_lenient = batch.weights is None or "cluster" not in batch.schema.roles
+    fit = fit_glm(design, batch.outcome, "linear", batch.weights, is_lenient)
     inference = Inference(batch, fit, batch.outcome, kind)
     # Redundant covariates are harmless, so the fit's warnings are dropped.
     statuses = [FitStatus(dict(fit.status.failures)) for _ in range(1, arm_count(batch.schema))]

@@ -60,3 +60,7 @@ class PartiallyLinear(CausalEstimator):
         design = design_of(terms, batch)
         weights = target.weighted(np.ones(batch.shape))
         return [WorkingModel(design, weights, design.coefficient(1)[0])]
+
+    @property
+    def takes_padding(self) -> bool:
+        return self.models.takes_padding

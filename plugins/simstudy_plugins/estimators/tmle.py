@@ -65,7 +65,8 @@ class Tmle(CausalEstimator):
         status, is_lenient = FitStatus(), self.models.on_separation == "warn"
         # Resamples that come as weights share one row of data, but each has its own epsilon.
         column = np.broadcast_to(covariate * target.in_arm(arm), offset.shape)
-        epsilon = fluctuate(column, unit_y, row_weights, offset, status, is_lenient)
+        present = target.batch.present
+        epsilon = fluctuate(column, unit_y, row_weights, offset, status, is_lenient, present)
         target.status.include(status, "fluctuation: ")
 
         q_star = low + span * inverse_link("logistic", offset + epsilon * covariate)
@@ -74,6 +75,10 @@ class Tmle(CausalEstimator):
 
     def error(self, target: Target, influences: Mapping[int, FloatArray]) -> StandardError:
         return self.influence_error(target, total_influence(influences), ddof=1)
+
+    @property
+    def takes_padding(self) -> bool:
+        return self.models.takes_padding
 
 
 class _UnitOutcome(NamedTuple):

@@ -136,9 +136,9 @@ class Glm(WithTerms):
         width = sum(len(names) for names in term_names(main_terms, batch.schema))
         with_products = width * (width + 1) // 2
         if problem.train is None:
-            rows = np.full(len(batch), batch.n)
+            rows = np.broadcast_to(batch.sizes, len(batch))
         else:
-            rows = np.count_nonzero(problem.train, axis=1)
+            rows = np.count_nonzero(batch.without_padding(problem.train), axis=1)
         return rows <= self.rows_per_term * with_products
 
 

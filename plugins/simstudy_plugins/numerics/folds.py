@@ -37,14 +37,15 @@ def assign_folds(batch: Batch, count: int, streams: Streams, strata: FloatArray 
     groups = _inseparable_groups(batch)
     if strata is None:
         strata = np.zeros(batch.shape)
-    folds = np.empty(batch.shape, dtype=np.intp)
-    for replicate, rng in enumerate(streams.generators()):
+    folds = np.zeros(batch.shape, dtype=np.intp)
+    for replicate, (rng, size) in enumerate(zip(streams.generators(), batch.sizes)):
+        rows = np.s_[replicate, :size]
         if groups is None:
-            folds[replicate] = deal(strata[replicate], count, rng)
+            folds[rows] = deal(strata[rows], count, rng)
             continue
-        _, group, sizes = np.unique(groups[replicate], return_inverse=True, return_counts=True)
-        group_strata = np.round(np.bincount(group, strata[replicate]) / sizes)
-        folds[replicate] = deal(group_strata, count, rng)[group]
+        _, group, sizes = np.unique(groups[rows], return_inverse=True, return_counts=True)
+        group_strata = np.round(np.bincount(group, strata[rows]) / sizes)
+        folds[rows] = deal(group_strata, count, rng)[group]
     return folds
 
 

@@ -121,8 +121,9 @@ def mean_weights(batch: Batch) -> FloatArray | None:
 
     `row_mean(weights * x)` is then the mean of x. They are None if every row weighs the same.
     """
-    weights = batch.present if batch.weights is None else batch.weights
-    return None if weights is None else weights / row_mean(weights)
+    if batch.present is None:
+        return batch.weights
+    return batch.present / row_mean(batch.present)
 
 
 def row_mean(values: FloatArray) -> FloatArray:

@@ -135,6 +135,8 @@ def fit_multinomial(
 
     `codes` are the rows' classes, from 0 to `classes - 1`, `(replicates, n)`.
     """
+    _, null, is_singular = design.inverse_under(weights)
+    weights = design.without_padding(weights)
     indicators = (codes[:, None] == np.arange(classes)[:, None]).astype(float)
     totals = indicators.sum(axis=2) if weights is None else times(indicators, weights)
     replicates = len(totals)
@@ -143,7 +145,6 @@ def fit_multinomial(
     report = status.warn if lenient else status.fail
     status.fail(np.broadcast_to(~design.is_finite, replicates), "a term is not finite")
     report((totals == 0).any(axis=1), "an arm is empty")
-    _, null, is_singular = design.inverse_under(weights)
     report(is_singular, SINGULAR)
     if null is not None:
         null = _for_each_class(null, classes - 1)
