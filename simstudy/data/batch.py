@@ -36,8 +36,8 @@ class Batch:
         origins: Where rows were resampled, an id that the copies of a row share,
             `(replicates, n)`.
         full: The same block before any value was deleted.
-        weights: In a block of resamples, each row's number of copies, `(resamples, n)`. The
-            columns then hold one data set for them all.
+        weights: In a block of resamples, each row's number of copies, `(resamples, n)`, which
+            with clusters is scaled to mean 1. The columns then hold one data set for them all.
         truths: Truths that were drawn with the data, by estimand, each `(replicates,)`.
         lengths: In a padded block, each replicate's own number of rows, `(replicates,)`. Copies of
             its last row fill it up to n. Only an estimator that `takes_padding` gets such a block.

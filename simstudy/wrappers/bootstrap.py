@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import attrs
 import numpy as np
 
 from simstudy.data import Batch, Estimates, FloatArray, Schema
-from simstudy.data.resample import resample_clusters
+from simstudy.data.padding import unpadded
+from simstudy.data.resample import cluster_weights, resample_clusters
 from simstudy.errors import InputError
 from simstudy.interfaces import Estimand, EstimatorWrapper, Request
+from simstudy.streams import Streams
 
 _BLOCK_ROWS = 100_000
 
@@ -43,24 +46,75 @@ class Bootstrap(EstimatorWrapper):
         for position in range(len(batch)):
             if all(position in estimates.status.failures for estimates in fit.values()):
                 continue
-            for name, numbers, values in self._refits(batch.take([position]), request):
-                if name in resampled:
-                    resampled[name][position, numbers] = values
+            for refit in self._refits(batch.take([position]), request):
+                if refit.estimand in resampled:
+                    resampled[refit.estimand][position, refit.numbers] = refit.values
         fit = {name: _with_error(fit[name], resampled[name]) for name in fit}
         if "cluster" in batch.schema.roles:
             return {name: _for_clusters(estimates, batch) for name, estimates in fit.items()}
         return {name: _with_percentiles(fit[name], request.confidence) for name in fit}
 
-    def _refits(self, data: Batch, request: Request) -> Iterator[tuple[str, list[int], FloatArray]]:
-        """For one data set: an estimand, some resamples' numbers, and their estimates or NaN."""
-        streams = request.streams.child("resamples", data.streams.replicates[0])
-        for block in _resamples(data, self.resamples, self.estimator.takes_weights):
-            numbers = list(block.streams.replicates)
-            own_request = attrs.evolve(request, streams=streams.over(numbers))
-            for name, estimates in self.estimator.fit(block, own_request).items():
-                values = np.array(estimates.value, dtype=float)
-                values[list(estimates.status.failures)] = np.nan
-                yield name, numbers, values
+    def _refits(self, data: Batch, request: Request) -> Iterator[_Refit]:
+        """Those of one data set. A resample's later refit replaces its earlier one."""
+        replicate = data.streams.replicates[0]
+        streams = data.streams.child("resamples", replicate).over(range(self.resamples))
+        request = attrs.evolve(request, streams=request.streams.child("resamples", replicate))
+        if "cluster" in data.schema.roles:
+            yield from self._refits_by_cluster(data, streams, request)
+            return
+        for block in _row_resamples(data, streams, self.estimator.takes_weights):
+            yield from self._refit(block, request)
+
+    def _refits_by_cluster(
+        self, data: Batch, streams: Streams, request: Request
+    ) -> Iterator[_Refit]:
+        """As weights, which is quickest, and as rows wherever that fails or warns.
+
+        Under weights, a term that is constant in the clusters drawn makes a fit singular. In rows,
+        it is only redundant.
+        """
+        estimator = self.estimator
+        if estimator.takes_weights and estimator.takes_padding:
+            doubtful: set[int] = set()
+            for part in _in_blocks(streams, data.n):
+                block = attrs.evolve(data, streams=part, weights=cluster_weights(data, part))
+                for refit in self._refit(block, request):
+                    doubtful.update(refit.doubtful)
+                    yield refit
+            streams = streams.over(sorted(doubtful))
+        for part in _in_blocks(streams, data.n):
+            for block in self._as_taken(resample_clusters(data, None, part)):
+                yield from self._refit(block, request)
+
+    def _as_taken(self, resamples: Batch) -> Iterator[Batch]:
+        """Resamples of clusters, in the blocks that the estimator takes."""
+        if self.estimator.takes_weights:
+            # Weights tell it that its errors are not wanted, and belong to one data set.
+            for position in range(len(resamples)):
+                resample = resamples.take([position])
+                yield attrs.evolve(resample, weights=np.ones(resample.shape))
+        elif self.estimator.takes_padding:
+            yield resamples
+        else:
+            yield from (part for _, part in unpadded(resamples))
+
+    def _refit(self, block: Batch, request: Request) -> Iterator[_Refit]:
+        numbers = list(block.streams.replicates)
+        request = attrs.evolve(request, streams=request.streams.over(numbers))
+        for name, estimates in self.estimator.fit(block, request).items():
+            values, status = np.array(estimates.value, dtype=float), estimates.status
+            values[list(status.failures)] = np.nan
+            doubtful = [numbers[position] for position in (*status.failures, *status.warnings)]
+            yield _Refit(name, numbers, values, doubtful)
+
+
+class _Refit(NamedTuple):
+    """Some resamples' numbers, their estimates or NaN, and the numbers that failed or warned."""
+
+    estimand: str
+    numbers: list[int]
+    values: FloatArray
+    doubtful: list[int]
 
 
 def _with_error(estimates: Estimates, resampled: FloatArray) -> Estimates:
@@ -119,23 +173,19 @@ def _for_clusters(estimates: Estimates, batch: Batch) -> Estimates:
     )
 
 
-def _resamples(data: Batch, count: int, as_weights: bool) -> Iterator[Batch]:
-    """Blocks of resamples of one data set, whose streams are numbered from 0."""
-    streams = data.streams.child("resamples", data.streams.replicates[0])
-    if "cluster" in data.schema.roles:
-        for number in range(count):
-            resample = resample_clusters(data, None, streams.over([number]))
-            # Weights tell the estimator that its errors are not wanted.
-            yield (
-                attrs.evolve(resample, weights=np.ones(resample.shape)) if as_weights else resample
-            )
-        return
-    rng, n = streams.generator(), data.n
+def _in_blocks(streams: Streams, n: int) -> Iterator[Streams]:
+    """The streams of as many resamples at a time as fit in a block."""
+    step = max(1, _BLOCK_ROWS // n)
+    for start in range(0, len(streams), step):
+        yield streams.over(streams.replicates[start : start + step])
+
+
+def _row_resamples(data: Batch, streams: Streams, as_weights: bool) -> Iterator[Batch]:
+    """Blocks of resamples of one data set's rows, one for each stream."""
+    rng, n = streams.over(data.streams.replicates).generator(), data.n
     if data.origins is None:
         data = attrs.evolve(data, origins=np.arange(n)[None])
-    step = max(1, _BLOCK_ROWS // n)
-    for start in range(0, count, step):
-        block = streams.over(range(start, min(start + step, count)))
+    for block in _in_blocks(streams, n):
         rows = rng.integers(n, size=(len(block), n))
         if as_weights:
             rows += np.arange(len(block))[:, None] * n

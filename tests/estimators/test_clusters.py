@@ -151,3 +151,16 @@ def test_the_bootstrap_of_eight_clusters_covers():
     generator["variables"] = generator["variables"] | {"A": "bernoulli(0.5)"}
     results = run(study(generator, {"m": entry}, 8, 250, metrics=["coverage"]))
     assert_near(measure(results, "coverage"), 0.95, errors=2.5)
+
+
+def test_resampled_clusters_keep_their_fixed_effects():
+    """Each copy of a cluster has an effect of its own, as if the rows were centred within it."""
+    frame = table(4, [3, 14, 9, 17, 6, 2, 11])
+    frame["site"] = "site " + frame.site.astype(str)
+    frame["within"] = frame.W - frame.groupby("site").W.transform("mean")
+    entries = {
+        term: {"use": "regression", "terms": terms, "coefficients": {"b": term}, "resamples": 30}
+        for term, terms in {"W": ["W", "site"], "within": ["within"]}.items()
+    }
+    rows = on_table(frame, entries, cluster="site", covariates=["W", "within"])
+    assert rows.se["W"] == pytest.approx(rows.se["within"])
