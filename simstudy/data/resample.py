@@ -49,8 +49,9 @@ def cluster_weights(table: Batch, streams: Streams) -> FloatArray:
     chosen = clusters.choose(None, streams)
     chosen += np.arange(len(chosen))[:, None] * chosen.shape[1]
     copies = np.bincount(chosen.ravel(), minlength=chosen.size).reshape(chosen.shape)
-    scaled: FloatArray = copies * (table.n / (copies @ clusters.sizes))[:, None]
-    return scaled.take(clusters.codes, axis=1)
+    mean_copies = (copies @ clusters.sizes).astype(float) / table.n
+    weights: FloatArray = (copies.astype(float) / mean_copies[:, None]).take(clusters.codes, axis=1)
+    return weights
 
 
 @attrs.frozen(eq=False)
