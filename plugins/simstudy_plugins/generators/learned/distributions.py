@@ -34,6 +34,11 @@ def location_outputs(output_count: int) -> slice:
     return slice(components, 2 * components)
 
 
+def log_sd_outputs(output_count: int) -> slice:
+    """Where the components' log SDs stand among an ordered node's outputs."""
+    return slice(location_outputs(output_count).stop, output_count)
+
+
 def marginal_outputs(node: Node, output_count: int) -> FloatArray:
     """The outputs that give a node its marginal, whatever its inputs: `(output_count,)`."""
     if node.unordered:
@@ -67,8 +72,8 @@ class Mixture:
         """The number of components."""
         return len(self.weights)
 
-    def shifted(self, shift: float) -> Mixture:
-        """The mixture of the score plus a constant."""
+    def shifted(self, shift: float | FloatArray) -> Mixture:
+        """The mixture of the score plus a constant, or plus a shift of `(replicates, n)`."""
         return Mixture(self.weights, self.locations + shift, self.sds)
 
     def mean(self, marginal: Marginal) -> FloatArray:

@@ -42,7 +42,7 @@ class ColumnEncoder:
     def width(self) -> int:
         """The number of inputs."""
         width = len(self._indicated)
-        if self._is_graded:
+        if self.is_graded:
             width += 2
         if self.incomplete:
             width += 1
@@ -57,7 +57,7 @@ class ColumnEncoder:
                 inputs[:, row] = (column == value) - self._frequencies[position]
             else:
                 inputs[:, row] = (column > value) - (1 - self._cumulative[position])
-        if self._is_graded:
+        if self.is_graded:
             mean, sd = self._mean_and_sd
             inputs[:, indicator_count] = np.interp(column, *self._knots_and_scores)
             inputs[:, indicator_count + 1] = ((column - mean) / sd).clip(-_MOST_SDS, _MOST_SDS)
@@ -67,7 +67,7 @@ class ColumnEncoder:
             inputs[:, -1] = is_missing
 
     @property
-    def _is_graded(self) -> bool:
+    def is_graded(self) -> bool:
         """Whether the size of a value says more than the indicators do."""
         return not self.unordered and len(self.marginal.values) > 2
 

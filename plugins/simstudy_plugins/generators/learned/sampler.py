@@ -13,6 +13,8 @@ from simstudy.expressions import Categories, column_value
 from simstudy.interfaces import Batch, Fitted, FloatArray, Schema, Streams
 from simstudy_plugins.causal.law import BINARY, COUNTERFACTUALS, LawSampler, Support
 from simstudy_plugins.causal.potential_outcomes import Arm, PotentialOutcomes
+from simstudy_plugins.generators.learned.confounding.terms import Correction
+from simstudy_plugins.generators.learned.corrections import corrected_mixture, treatment_probability
 from simstudy_plugins.generators.learned.distributions import Mixture, draw_category
 from simstudy_plugins.generators.learned.layout import Layout, Node
 from simstudy_plugins.generators.learned.network import WEIGHT_NAMES, Float32Array, forward
@@ -30,6 +32,7 @@ class LearnedSampler(LawSampler):
     Attributes:
         layout: The nodes, and the networks' inputs.
         networks: Each node's network. Resampled covariates have none.
+        corrections: The treatment's logit, and what is added to the outcome's score.
         latent_size: The dimensions of the autoencoder's code, or 0 where there is none.
         resampled: With `covariates_from: data`, the training rows' covariates, each `(rows,)`.
         treatment: The treatment's name, if there is one.
@@ -48,6 +51,10 @@ class LearnedSampler(LawSampler):
             node: {name: arrays[f"node{index}.{name}"] for name in WEIGHT_NAMES}
             for index, node in enumerate(self.layout.nodes)
             if f"node{index}.b3" in arrays
+        }
+        self.corrections = {
+            self.layout.value_nodes[name]: Correction.from_stored(stored)
+            for name, stored in facts.get("corrections", {}).items()
         }
         self.latent_size: int = facts["latent"]
         self.treatment: str | None = facts["roles"].get("treatment")
@@ -162,7 +169,10 @@ class _LearnedUnits(PotentialOutcomes):
         return code.transpose(1, 0, 2).astype(np.float32, order="C")
 
     def _mixture(self, node: Node) -> Mixture:
-        return Mixture.of(forward(self._sampler.networks[node], self._inputs))
+        sampler = self._sampler
+        return corrected_mixture(
+            sampler.networks[node], sampler.corrections.get(node), self._inputs
+        )
 
     @property
     def _outcome_node(self) -> Node:
@@ -186,6 +196,8 @@ class _LearnedUnits(PotentialOutcomes):
         if self._sampler.treatment is None:
             return np.zeros(())
         node = self._layout.value_nodes[self._sampler.treatment]
+        if node not in self._sampler.networks:
+            return treatment_probability(self._sampler.corrections[node], self._inputs)
         return self._mixture(node).mean(node.marginal)
 
     def mean(self, arm: int) -> FloatArray:

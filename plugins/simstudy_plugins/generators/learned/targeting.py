@@ -15,6 +15,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from simstudy.interfaces import Batch, FloatArray
+from simstudy_plugins.generators.learned.confounding.terms import Correction
+from simstudy_plugins.generators.learned.corrections import corrected_mixture, treatment_probability
 from simstudy_plugins.generators.learned.distributions import Mixture, location_outputs
 from simstudy_plugins.generators.learned.layout import Layout, Node
 from simstudy_plugins.generators.learned.marginal import Marginal
@@ -28,7 +30,10 @@ _SHIFT_TOLERANCE = 1e-7
 
 
 def targeted_networks(
-    layout: Layout, networks: Mapping[Node, Network], table: Batch
+    layout: Layout,
+    networks: Mapping[Node, Network],
+    corrections: Mapping[Node, Correction],
+    table: Batch,
 ) -> dict[Node, Network]:
     """The networks, with the treatment's and the outcome's shifted to fit this table."""
     targeted = dict(networks)
@@ -38,15 +43,15 @@ def targeted_networks(
     inputs = layout.encode(table.columns, table.shape)
 
     node = layout.value_nodes[schema.role("treatment")]
-    mixture = Mixture.of(forward(networks[node], inputs))
-    shift = _solve_shift(mixture, node.marginal, table.treatment, weights=np.ones(table.shape))
-    targeted[node] = _add_to_locations(networks[node], "b3", shift)
-    propensity = mixture.shifted(shift).mean(node.marginal)
     if "outcome" not in schema.roles:
+        mixture = Mixture.of(forward(networks[node], inputs))
+        shift = _solve_shift(mixture, node.marginal, table.treatment, weights=np.ones(table.shape))
+        targeted[node] = _add_to_locations(networks[node], "b3", shift)
         return targeted
+    propensity = treatment_probability(corrections[node], inputs)
 
     node = layout.value_nodes[schema.role("outcome")]
-    mixture = Mixture.of(forward(networks[node], inputs))
+    mixture = corrected_mixture(networks[node], corrections[node], inputs)
     control_weights = (table.treatment == 0) / np.maximum(1 - propensity, _LEAST_PROPENSITY)
     treated_weights = (table.treatment == 1) / np.maximum(propensity, _LEAST_PROPENSITY)
     control_shift = _solve_shift(mixture, node.marginal, table.outcome, control_weights)

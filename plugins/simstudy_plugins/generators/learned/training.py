@@ -15,6 +15,8 @@ import numpy as np
 from simstudy.interfaces import Batch, Fitted, Streams
 from simstudy_plugins.generators.learned.autoencoder import train_autoencoder
 from simstudy_plugins.generators.learned.conditionals import conditional_jobs
+from simstudy_plugins.generators.learned.confounding.terms import Correction
+from simstudy_plugins.generators.learned.corrections import fit_corrections, regressed_nodes
 from simstudy_plugins.generators.learned.jobs import require_device, run_in_parallel
 from simstudy_plugins.generators.learned.layout import Layout, Node
 from simstudy_plugins.generators.learned.network import Network
@@ -25,7 +27,7 @@ from simstudy_plugins.generators.learned.targeting import targeted_networks
 #: Covariates come from a network each, from an autoencoder, or from resampling the table's rows.
 CovariateModel: TypeAlias = Literal["autoregressive", "vae", "data"]
 
-#: More rows than this would hardly change the targeted shifts.
+#: More rows than this would hardly change the corrections and the targeted shifts.
 _TARGETING_ROWS = 20_000
 
 
@@ -45,9 +47,10 @@ def train(
     layout = Layout.of(table)
     covariates = set(table.schema.covariates)
     covariate_nodes = [node for node in layout.nodes if node.column in covariates]
-    conditional_nodes = layout.nodes
+    regressed = regressed_nodes(layout, table.schema)
+    conditional_nodes = [node for node in layout.nodes if node not in regressed]
     if model != "autoregressive":
-        conditional_nodes = [node for node in layout.nodes if node.column not in covariates]
+        conditional_nodes = [node for node in conditional_nodes if node.column not in covariates]
 
     jobs = conditional_jobs(layout, conditional_nodes, table, sizes, device, streams)
     if model == "vae" and covariate_nodes:
@@ -68,15 +71,18 @@ def train(
         networks.update(job_networks)
 
     rows = streams.generator().permutation(table.n)[:_TARGETING_ROWS]
+    sample = table.rows(rows[None])
     with np.errstate(all="ignore"):
-        networks = targeted_networks(layout, networks, table.rows(rows[None]))
-    return _as_fitted(table, layout, networks, model, latent)
+        networks, corrections = fit_corrections(layout, networks, sample)
+        networks = targeted_networks(layout, networks, corrections, sample)
+    return _as_fitted(table, layout, networks, corrections, model, latent)
 
 
 def _as_fitted(
     table: Batch,
     layout: Layout,
     networks: Mapping[Node, Network],
+    corrections: Mapping[Node, Correction],
     model: CovariateModel,
     latent: int,
 ) -> Fitted:
@@ -94,6 +100,7 @@ def _as_fitted(
     facts = {
         "model": model,
         "layout": layout_facts,
+        "corrections": {node.column: terms.to_stored() for node, terms in corrections.items()},
         "latent": latent,
         "rows": table.n,
         "notes": notes,
