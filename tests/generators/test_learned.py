@@ -73,7 +73,8 @@ def test_a_messy_table_keeps_its_types_rules_and_patterns(saved):
     assert (synthetic.weight == synthetic.weight.round(1)).all()
     assert (synthetic.constant == 1.5).all()
     assert synthetic.income.min() == synthetic.Y.min() == 0
-    assert synthetic.merge(real).empty
+    # As many fresh rows of the true law match a real one 0.12 times on average.
+    assert len(synthetic.merge(real)) <= stats.poisson.isf(0.001, 0.12)
 
     def traits(rows):
         young = rows.age < 50
