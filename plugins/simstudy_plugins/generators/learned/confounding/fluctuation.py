@@ -70,8 +70,9 @@ def solve_shifts(design: FloatArray, response: FloatArray, mean: ShiftedMean) ->
     ridge = _RIDGE_ROWS * typical_slope * _typical_squares(design)
 
     def score(b: FloatArray) -> FloatArray:
-        residuals: FloatArray = np.where(is_seen, response - mean(b @ design), 0)
-        return design @ residuals - ridge * b
+        residuals = np.where(is_seen, response - mean(b @ design), 0)
+        penalised: FloatArray = design @ residuals - ridge * b
+        return penalised
 
     for _ in range(_MOST_ITERATIONS):
         information = (design * slopes(coefficients @ design)) @ design.T + np.diag(ridge)
