@@ -18,6 +18,7 @@ from simstudy.interfaces import LawTruth, Rows
 from simstudy.monitor import Monitor
 from simstudy.plan.plan import Plan, make_plan
 from simstudy.plan.resolver import Resolver
+from simstudy.plan.scenario import checked_draw
 from simstudy.plugins.registry import Registry
 from simstudy.random_state import keeping_random_state
 from simstudy.results.segment import Segment, merge_alike
@@ -168,7 +169,7 @@ def _draw(plan: Plan, replicates: Sequence[int], padded: bool = False) -> Sequen
     scenario = plan.scenarios[0]
     sampler, streams = scenario.generator.sampler, scenario.streams.over(replicates)
     with np.errstate(all="ignore"):
-        return (sampler.draw_padded if padded else sampler.draw)(scenario.n, streams)
+        return checked_draw(sampler, scenario.n, streams, padded)
 
 
 def _fit(plan: Plan, blocks: Sequence[Sequence[int]]) -> list[Segment]:
@@ -201,6 +202,11 @@ def _require_declared_values(block: Batch) -> None:
         _require(not np.isinf(block[name]).any(), f'"{name}" is infinite')
         if not column.incomplete:
             _require(not np.isnan(block[name]).any(), f'"{name}" has undeclared gaps')
+    for name in sorted(block.schema.latent):
+        try:
+            block.reveal(name)
+        except KeyError as error:
+            raise AssertionError(f'its schema names the latent "{name}", which it lacks') from error
 
 
 def _made_up_study(rng: np.random.Generator) -> tuple[Rows, Rows]:

@@ -32,13 +32,15 @@ class Batch:
         columns: Each of shape `(replicates, n)`, or `(width, replicates, n)` for a vector. A
             category is its position among the labels, and a missing value is NaN.
         streams: The replicates' random streams. A sampler passes on those that it was given.
-        latent: From one of the names in `schema.latent` to its values, `(replicates, n)`.
+        latent: A function from one of the names in `schema.latent` to its values,
+            `(replicates, n)`, such as `lambda name: arrays[name]`.
         origins: Where rows were resampled, an id that the copies of a row share,
             `(replicates, n)`.
         full: The same block before any value was deleted.
         weights: In a block of resamples, each row's number of copies, `(resamples, n)`, which
             with clusters is scaled to mean 1. The columns then hold one data set for them all.
-        truths: Truths that were drawn with the data, by estimand, each `(replicates,)`.
+        truths: Truths that were drawn with the data, by estimand, each `(replicates,)`. One is
+            used only if `Sampler.truths` lists a `ReplicateTruth` that reads it.
         lengths: In a padded block, each replicate's own number of rows, `(replicates,)`. Copies of
             its last row fill it up to n. Only an estimator that `takes_padding` gets such a block.
     """

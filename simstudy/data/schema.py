@@ -15,6 +15,9 @@ from simstudy.errors import InputError, suggest
 #: What a category is called.
 Label: TypeAlias = str | int | float | bool
 
+#: The types that a column can have.
+ColumnKind: TypeAlias = Literal["real", "integer", "binary", "category"]
+
 #: Above this, a float can't tell one whole number from the next.
 LARGEST_EXACT_INTEGER = 2**53
 
@@ -55,7 +58,7 @@ class Column:
         incomplete: Whether values may be missing. Set it whenever the column can hold NaN.
     """
 
-    kind: Literal["real", "integer", "binary", "category"] = "real"
+    kind: ColumnKind = "real"
     labels: tuple[Label, ...] = ()
     width: int | None = None
     incomplete: bool = False
@@ -117,7 +120,9 @@ class Schema:
             "cluster", and a tuple of names for the "covariates". Leave out a role that no column
             plays. With an event, which is binary, the outcome is the time to it or to censoring.
         latent: The names of the values that only `oracle` and scores may see, through
-            `Batch.reveal`: "y0", "y1", "mean0", "mean1", "propensity", or names of your own.
+            `Batch.reveal`. "y0" and "y1" are the potential outcomes. "mean0" and "mean1" are their
+            conditional means and "propensity" the chance of treatment, which `oracle` reads.
+            You may add names of your own. No truth is worked out from them.
     """
 
     columns: Mapping[str, Column]

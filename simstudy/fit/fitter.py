@@ -17,6 +17,7 @@ from simstudy.fit.inference import completed
 from simstudy.fit.real_table import check_rows_used
 from simstudy.fit.scores import score_columns
 from simstudy.interfaces import Estimand, ReplicateTruth, Request
+from simstudy.interfaces.generator import checked_value
 from simstudy.plan.scenario import Cell, FailedDraw, ResolvedGenerator, Settings
 from simstudy.results.segment import Segment
 
@@ -127,7 +128,7 @@ class Fitter:
         columns = {"truth": np.empty(len(batch)), "truth_se": np.empty(len(batch))}
         if batch.lengths is None:
             with self.generator.blame():
-                columns["truth"][:], columns["truth_se"][:] = truth.compute(batch)
+                columns["truth"][:], columns["truth_se"][:] = checked_value(truth.compute(batch))
             return columns
         for positions, part in unpadded(batch):
             for column, values in self._truth(name, part).items():

@@ -8,6 +8,7 @@ import numpy as np
 from simstudy.errors import InputError, under
 from simstudy.fit.fitter import Fitter
 from simstudy.interfaces import LawTruth
+from simstudy.interfaces.generator import checked_value
 from simstudy.plan.estimands import answers_by_arm, cell_estimands
 from simstudy.plan.scenario import Cell, ResolvedEstimator, ResolvedGenerator, Settings
 
@@ -19,7 +20,7 @@ def law_truth(generator: ResolvedGenerator, estimand: str, tolerance: float) -> 
         if isinstance(truth, ResolvedEstimator):
             return [_estimated_truth(generator, truth, estimand), 0.0]
         assert isinstance(truth, LawTruth)
-        return [float(number) for number in truth.compute(tolerance)]
+        return [float(number) for number in checked_value(truth.compute(tolerance))]
 
 
 def _estimated_truth(

@@ -25,6 +25,7 @@ class Comparison:
 
     @property
     def rng(self) -> np.random.Generator:
+        """A new generator, at the start of the criterion's own random stream."""
         return self.streams.generator()
 
 
@@ -52,5 +53,11 @@ class CriterionResult:
 
 
 class Criterion(ABC):
+    """A comparison of synthetic rows with genuine ones.
+
+    Subclass it as a frozen attrs class, whose fields are its options, and write `evaluate`.
+    """
+
     @abstractmethod
-    def evaluate(self, comparison: Comparison) -> CriterionResult: ...
+    def evaluate(self, comparison: Comparison) -> CriterionResult:
+        """Its rows of `criteria.csv`, and the data of any figure."""

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 import attrs
 
 from simstudy.data import Batch, FloatArray, Schema
+from simstudy.data.checks import listed_blocks
 from simstudy.data.padding import padded_together
 from simstudy.errors import InputError
 from simstudy.expressions import Expression
@@ -24,12 +25,19 @@ class Value(NamedTuple):
     se: float | FloatArray = 0.0
 
 
+def checked_value(computed: object) -> Value:
+    """What a truth's `compute` gave. An array is refused: one of two would pass for a `Value`."""
+    if not isinstance(computed, tuple):
+        raise InputError("a truth's function must return Value(value) or Value(value, se)")
+    return Value(*computed)
+
+
 @attrs.frozen
 class LawTruth:
     """One true value for the whole law. `LawTruth.exactly(1.5)` is one that is known.
 
     Attributes:
-        compute: From a standard error to stay under, which may be infinite, to the value.
+        compute: From a standard error to stay under, which may be infinite, to a `Value`.
     """
 
     compute: Callable[[float], Value]
@@ -45,8 +53,9 @@ class ReplicateTruth:
     """A true value that differs by replicate.
 
     Attributes:
-        compute: From a block to its replicates' values. A sampler that draws them with the data
-            puts them in `Batch.truths`, and reads them back here.
+        compute: From a block to a `Value` of shape `(replicates,)`, such as
+            `lambda batch: Value((batch.reveal("y1") - batch.reveal("y0")).mean(axis=1))`. It may
+            also read back what the sampler put in `Batch.truths`.
     """
 
     compute: Callable[[Batch], Value]
@@ -94,7 +103,7 @@ class Sampler(ABC):
 
     @abstractmethod
     def draw(self, n: int, streams: Streams, purpose: str = "data") -> Sequence[Batch]:
-        """A data set of size n for each stream: one `Batch`, or one for each length.
+        """A data set of size n for each stream, as a list: `[batch]`, or one for each length.
 
         Take replicate i's random numbers from `streams.child(purpose).generators()[i]` alone, and
         give the batch `streams` itself. Another `purpose` then gives fresh rows, as scores need.
@@ -102,14 +111,17 @@ class Sampler(ABC):
 
     def draw_padded(self, n: int, streams: Streams) -> Sequence[Batch]:
         """The data sets of `draw`, with those of unequal length padded into one block."""
-        return padded_together(self.draw(n, streams))
+        return padded_together(listed_blocks(self.draw(n, streams)))
 
     def check(self, n: int) -> None:
         """Raise `InputError` if this sample size cannot be drawn."""
         return
 
     def truths(self) -> Mapping[str, Truth]:
-        """The truths that it knows, by estimand. If it knows any, other names are errors."""
+        """The truths that it knows, by estimand. If it knows any, other names are errors.
+
+        Each is a `LawTruth` or a `ReplicateTruth`, as in `{"ate": LawTruth.exactly(1.5)}`.
+        """
         return {}
 
     def truth_of(self, estimand: Estimand) -> Truth | None:
@@ -147,7 +159,10 @@ class PrepareContext(Protocol):
 
 
 class Generator(ABC):
-    """A way to simulate data. Subclass it as a frozen attrs class, whose fields are its options."""
+    """A way to simulate data. Subclass it as a frozen attrs class, whose fields are its options.
+
+    With nothing slow to prepare, subclass `Sampler` too, and let `prepare` return `self`.
+    """
 
     @abstractmethod
     def prepare(self, context: PrepareContext) -> Sampler:

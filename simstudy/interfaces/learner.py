@@ -69,11 +69,15 @@ class Prediction:
     """A learner's answer to a `Problem`.
 
     Attributes:
-        values: The conditional means, `(replicates, n)`, for each of the problem's settings.
+        values: A list of the conditional means, `(replicates, n)`, one for each of the problem's
+            settings.
         status: The replicates that failed or warned, and why.
         influence: For a `parametric` learner. It takes the derivatives of a sum in each of
             `values`, or None for one that the sum does not use. It gives each row's first-order
-            effect on that sum through the fitted coefficients, `(replicates, n)`.
+            effect on that sum through the fitted coefficients, `(replicates, n)`. With
+            estimating equations sum_i psi_i(beta) = 0, that is d' B^-1 psi_i, where d is the
+            sum's gradient in beta and B = -sum_i d psi_i / d beta. Nothing is divided by n, and
+            psi_i includes the row's weight in `train`.
     """
 
     values: Sequence[FloatArray]
@@ -86,11 +90,17 @@ class Learner(ABC):
 
     Subclass it as a frozen attrs class, whose fields are its options, and write `predict`. To fit
     one data set at a time, subclass `simstudy_plugins.learners.RowwiseLearner` instead.
+
+    Two class attributes say how estimators treat it. A model such as `glm` reverses both.
+
+    Attributes:
+        flexible: True by default: it is cross-fitted, and its propensities are clipped, unless
+            the study says otherwise.
+        parametric: False by default. If True, its `Prediction` must have an `influence`, which
+            sandwich errors need, and it must allow for any weights in `Problem.train`.
     """
 
-    #: A flexible learner is cross-fitted, and its propensities clipped, by default.
     flexible: ClassVar[bool] = True
-    #: Whether its predictions come with an `influence`, and `Problem.train` may be any weights.
     parametric: ClassVar[bool] = False
 
     @property

@@ -10,6 +10,7 @@ import attrs
 
 from simstudy.data import Batch
 from simstudy.data.cache import content_key
+from simstudy.data.checks import check_schema
 from simstudy.errors import InputError, suggest, under
 from simstudy.expressions import Expression
 from simstudy.interfaces import Estimand, Fitted, Generator, Sampler
@@ -27,7 +28,12 @@ from simstudy.plan.estimands import (
     known_estimands,
 )
 from simstudy.plan.provenance import Provenance, Subject
-from simstudy.plan.scenario import CellEstimands, ResolvedEstimator, ResolvedGenerator
+from simstudy.plan.scenario import (
+    CellEstimands,
+    ResolvedEstimator,
+    ResolvedGenerator,
+    is_users_class,
+)
 from simstudy.plugins.content import digest
 from simstudy.plugins.isolation import Isolation
 from simstudy.plugins.lifting import FunctionGenerator, FunctionSampler
@@ -266,6 +272,8 @@ class Resolver:
                 learn_columns(sampler, n, streams.child(n), self.isolation)
             else:
                 sampler = generator.plugin.adapt(self._base(generator)[1])
+            if is_users_class(sampler):
+                check_schema(sampler.schema)
         key = truth_key = digest(label, stream_name, generator.key)
         estimands = self.known_estimands
         if generator.estimands:

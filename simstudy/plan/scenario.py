@@ -11,12 +11,14 @@ import attrs
 import numpy as np
 
 from simstudy.data import Batch, FitStatus
+from simstudy.data.checks import check_blocks
 from simstudy.errors import InputError, Place, suggest, under
 from simstudy.expressions import Expression
 from simstudy.interfaces import Criterion, Estimand, Estimator, LawTruth, Sampler, Score, Truth
 from simstudy.plan.common_options import CommonOptions
 from simstudy.plan.estimand_names import described_estimand
-from simstudy.plugins.lifting import MixedTypesError
+from simstudy.plugins.lifting import FunctionSampler, MixedTypesError
+from simstudy.plugins.origin import is_built_in
 from simstudy.processes.watchdog import renew_time_limit
 from simstudy.spec.study import Test
 from simstudy.streams import Streams
@@ -91,7 +93,15 @@ class ResolvedGenerator:
     @cached_property
     def own_truths(self) -> Mapping[str, Truth]:
         """The truths that the sampler knows by itself."""
-        return self.sampler.truths()
+        truths = self.sampler.truths()
+        for name, truth in truths.items():
+            if not isinstance(truth, Truth):
+                with self.blame():
+                    raise InputError(
+                        f'its truth "{name}" must be a LawTruth or a ReplicateTruth, '
+                        "such as LawTruth.exactly(1.5)"
+                    )
+        return truths
 
     @cached_property
     def truths(self) -> Mapping[str, Truth | ResolvedEstimator | None]:
@@ -162,9 +172,7 @@ class ResolvedGenerator:
         renew_time_limit()
         try:
             with np.errstate(all="ignore"):
-                if padded:
-                    return self.sampler.draw_padded(n, streams)
-                return self.sampler.draw(n, streams)
+                return checked_draw(self.sampler, n, streams, padded)
         except KeyboardInterrupt:
             raise
         except BaseException as error:
@@ -184,6 +192,19 @@ class ResolvedGenerator:
     @cached_property
     def _mostly_impossible(self) -> dict[tuple[int, bytes], bool]:
         return {}
+
+
+def is_users_class(sampler: Sampler) -> bool:
+    """Whether a sampler's schema and blocks are made by code that is not simstudy's."""
+    return not isinstance(sampler, FunctionSampler) and not is_built_in(sampler)
+
+
+def checked_draw(sampler: Sampler, n: int, streams: Streams, padded: bool) -> Sequence[Batch]:
+    """A sampler's blocks. Raises `InputError` if a user's are not as their schema declares."""
+    blocks = sampler.draw_padded(n, streams) if padded else sampler.draw(n, streams)
+    if is_users_class(sampler):
+        check_blocks(blocks)
+    return blocks
 
 
 @attrs.frozen

@@ -35,7 +35,7 @@ from simstudy_plugins.causal.arms import arm_count, has_arms
 from simstudy_plugins.causal.target import in_arm, row_weights
 from simstudy_plugins.learners.glm import Glm
 from simstudy_plugins.learners.oracle import Oracle
-from simstudy_plugins.numerics.folds import assign_folds, cross_fit
+from simstudy_plugins.numerics.folds import assign_folds, checked_prediction, cross_fit
 
 #: The defaults where any learner is flexible.
 FLEXIBLE_FOLDS, FLEXIBLE_CLIP = 5, 0.01
@@ -386,7 +386,7 @@ def _predict(batch: Batch, regression: _Regression) -> Prediction:
         problem = attrs.evolve(problem, settings=settings)
     if folds > 1:
         return cross_fit(learner, problem, _folds(batch, folds, repeat), folds)
-    return learner.predict_classes(problem) if problem.class_count > 2 else learner.predict(problem)
+    return checked_prediction(learner, problem)
 
 
 @cached_on_batch

@@ -25,6 +25,8 @@ Predictor = Callable[[FloatArray], FloatArray]
 
 #: A column whose standard deviation is this small beside its mean is constant but for rounding.
 _CONSTANT = 1e-13
+#: How far rounding may take a probability outside [0, 1].
+_ROUNDING = 1e-6
 
 
 class RowwiseLearner(Learner):
@@ -43,7 +45,8 @@ class RowwiseLearner(Learner):
                 return lambda new: y[tree.query(new, range(1, self.k + 1))[1]].mean(axis=1)
 
     This class picks the training rows, such as one arm outside one fold, and asks for the
-    predictions. An exception fails only its own replicate, and warnings are recorded.
+    predictions. An exception fails only its own replicate, and warnings are recorded. It gives
+    no `influence`, so it can't be `parametric`: `g_computation` then needs `resamples`.
     """
 
     @abstractmethod
@@ -84,7 +87,7 @@ class RowwiseLearner(Learner):
                     for predictions, matrix in zip(values, at_settings):
                         x = matrix[replicate].T[wanted].copy()
                         if len(x):
-                            predictions[replicate, wanted] = predictor(x)
+                            predictions[replicate, wanted] = _predicted(predictor, x, problem)
                 except Exception as error:
                     status.fail_with(replicate, error)
             if caught:
@@ -101,6 +104,19 @@ class RowwiseLearner(Learner):
         if not x.shape[1] or y.min() == y.max():
             return _mean_predictor(y)
         return self.fit(x, y, problem.is_binary, problem.streams.seed(replicate))
+
+
+def _predicted(predictor: Predictor, x: FloatArray, problem: Problem) -> FloatArray:
+    """The predictions for the rows `x`, `(m, p)`, checked to be what `fit` promises."""
+    if not callable(predictor):
+        raise TypeError('"fit" must return a function from new rows to their predictions')
+    means = np.asarray(predictor(x), dtype=float)
+    if means.shape not in ((), (len(x),)):
+        raise ValueError(f"the predictions for {len(x)} rows are {means.shape}, not ({len(x)},)")
+    if problem.is_binary and ((means < -_ROUNDING) | (means > 1 + _ROUNDING)).any():
+        message = "a predicted probability is outside [0, 1]; clip it where is_binary is true"
+        warnings.warn(message, stacklevel=1)
+    return means
 
 
 @cached_on_batch

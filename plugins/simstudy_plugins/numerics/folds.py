@@ -66,6 +66,33 @@ def deal(strata: FloatArray, count: int, rng: np.random.Generator) -> IntArray:
     return folds
 
 
+def checked_prediction(learner: Learner, problem: Problem) -> Prediction:
+    """A learner's means at each setting, or its chances of each class where there are several.
+
+    Raises `TypeError` if the answer is not of the form that `Learner` asks for.
+    """
+    if problem.class_count > 2:
+        prediction, count = learner.predict_classes(problem), problem.class_count
+    else:
+        prediction, count = learner.predict(problem), len(problem.settings)
+    is_well_formed = (
+        isinstance(prediction, Prediction)
+        and len(prediction.values) == count
+        and all(np.shape(means)[1:] == (problem.batch.n,) for means in prediction.values)
+    )
+    if not is_well_formed:
+        raise TypeError(
+            f"{learner.title} must return a Prediction whose values are a list of {count} "
+            "array(s) of shape (replicates, n)"
+        )
+    if learner.parametric and prediction.influence is None and not prediction.status.failures:
+        raise TypeError(
+            f"{learner.title} is parametric, so its Prediction needs an influence; "
+            'give one, or set "parametric = False" and take the error from "resamples:"'
+        )
+    return prediction
+
+
 def cross_fit(learner: Learner, problem: Problem, folds: IntArray, count: int) -> Prediction:
     """Predict each row from a fit to the other folds.
 
@@ -83,7 +110,6 @@ def cross_fit(learner: Learner, problem: Problem, folds: IntArray, count: int) -
     """
     weights = np.ones(1) if problem.train is None else problem.train
     has_classes = problem.class_count > 2
-    predict = learner.predict_classes if has_classes else learner.predict
     prediction_count = problem.class_count if has_classes else len(problem.settings)
     values = [np.empty(folds.shape) for _ in range(prediction_count)]
     status = FitStatus()
@@ -96,7 +122,7 @@ def cross_fit(learner: Learner, problem: Problem, folds: IntArray, count: int) -
             streams=problem.streams.child(fold),
             wanted=is_held_out,
         )
-        prediction = predict(fold_problem)
+        prediction = checked_prediction(learner, fold_problem)
         status.include(prediction.status)
         for all_folds, this_fold in zip(values, prediction.values):
             np.copyto(all_folds, this_fold, where=is_held_out)
