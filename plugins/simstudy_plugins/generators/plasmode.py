@@ -29,14 +29,15 @@ from simstudy.interfaces import (
     under,
 )
 from simstudy_plugins.causal.adjust import Adjustable
-from simstudy_plugins.causal.law import BINARY, COUNTERFACTUALS, LawSampler
+from simstudy_plugins.causal.arms import arm_count, has_arms
+from simstudy_plugins.causal.law import BINARY, LawSampler
 from simstudy_plugins.causal.nuisance import (
     FLEXIBLE_CLIP,
     FLEXIBLE_FOLDS,
     NuisanceFits,
     NuisanceOptions,
 )
-from simstudy_plugins.causal.potential_outcomes import Arm, PotentialOutcomes
+from simstudy_plugins.causal.potential_outcomes import Arm, PotentialOutcomes, counterfactual_names
 from simstudy_plugins.generators.genuine import TableOptions
 from simstudy_plugins.learners.glm import Glm
 from simstudy_plugins.numerics.noise import Noise
@@ -49,9 +50,10 @@ class Plasmode(TableOptions, Adjustable):
     Attributes:
         propensity_model: The learner that fits the chance of treatment.
         outcome_model: The learner that fits the outcome's mean.
-        pooled: Fit one outcome model to both arms, with the treatment as a feature, and not one
+        pooled: Fit one outcome model to all the arms, with the treatment as a feature, and not one
             to each.
-        propensity: An expression of the covariates, in place of `propensity_model`.
+        propensity: An expression of the covariates, in place of `propensity_model`. It is for
+            two arms.
         outcome_mean: An expression of the covariates and the treatment, in place of
             `outcome_model`. A treatment of two numbers has the table's values in it.
         outcome_sd: The standard deviation of a continuous outcome's noise, which is then normal.
@@ -83,8 +85,12 @@ class Plasmode(TableOptions, Adjustable):
             cause = "plasmode cannot draw a censored time; use bootstrap, or a declared law"
             raise InputError(cause, "outcome")
         self.require_complete(self.data, table)
-        if not schema.columns[treatment].is_binary:
-            raise InputError(f'the treatment "{treatment}" must have two values', "treatment")
+        if not has_arms(schema):
+            cause = f'the treatment "{treatment}" must have two values, or be under "categorical:"'
+            raise InputError(cause, "treatment")
+        if schema.arms and self.propensity:
+            cause = 'one "propensity" cannot give several arms; use "propensity_model"'
+            raise InputError(cause, "propensity")
         if len(schema.columns[outcome].labels) > 2:
             raise InputError(f'the outcome "{outcome}" must be numbers, or two values', "outcome")
         if table.treatment.min() == table.treatment.max():
@@ -101,7 +107,7 @@ class Plasmode(TableOptions, Adjustable):
             on_separation="warn",
         ).fit(table)
         arrays = {"propensity": self._propensity(table, nuisance)}
-        for arm in (0, 1):
+        for arm in range(arm_count(table.schema)):
             mean, held_out_mean = self._outcome_means(table, nuisance, arm)
             residuals = np.sort((table.outcome[0] - held_out_mean)[table.treatment[0] == arm])
             arrays[f"mean{arm}"] = mean
@@ -111,7 +117,7 @@ class Plasmode(TableOptions, Adjustable):
         return Fitted(arrays, {"notes": list(nuisance.status.warnings.values())})
 
     def _propensity(self, table: Batch, nuisance: NuisanceFits) -> FloatArray:
-        """Each row's chance of treatment, `(n,)`."""
+        """Each row's chance of treatment, `(n,)`, or of each of several arms, `(arms, n)`."""
         schema = table.schema
         if self.propensity:
             with under("propensity"):
@@ -120,7 +126,11 @@ class Plasmode(TableOptions, Adjustable):
 
         with under("propensity_model"):
             self.propensity_model.columns(schema, schema.covariates, schema.role("treatment"))
-        return np.array(nuisance.propensity[0])
+        if not schema.arms:
+            return np.array(nuisance.propensity[0])
+        clipped = nuisance.propensities[:, 0]
+        chances: FloatArray = clipped / clipped.sum(axis=0)
+        return chances
 
     def _outcome_means(
         self, table: Batch, nuisance: NuisanceFits, arm: int
@@ -167,7 +177,8 @@ class _PlasmodeSampler(LawSampler):
 
     Attributes:
         table: The rows that it draws.
-        propensity: Each row's chance of treatment, `(rows,)`.
+        propensity: Each row's chance of treatment, `(rows,)`, or of each of several arms,
+            `(arms, rows)`.
         means: By arm, each row's conditional mean, `(rows,)`.
         residuals: By arm, its residuals, centred and in increasing order.
         outcome_sd: That of normal noise, which then takes the residuals' place.
@@ -185,8 +196,9 @@ class _PlasmodeSampler(LawSampler):
         self.size = self.table_rows = self.table.n
         self.notes = notes
         self.propensity = arrays["propensity"]
-        self.means = (arrays["mean0"], arrays["mean1"])
-        self.residuals = (arrays["residuals0"], arrays["residuals1"])
+        arms = range(arm_count(self.table.schema))
+        self.means = [arrays[f"mean{arm}"] for arm in arms]
+        self.residuals = [arrays[f"residuals{arm}"] for arm in arms]
         self.outcome_sd = outcome_sd
 
         schema = self.table.schema
@@ -197,7 +209,7 @@ class _PlasmodeSampler(LawSampler):
         else:
             # A mean plus noise is real, even where the table has whole numbers.
             columns[outcome] = Column("real")
-        self._schema = Schema(columns, schema.roles, COUNTERFACTUALS)
+        self._schema = Schema(columns, schema.roles, counterfactual_names(len(arms)))
 
     @property
     def schema(self) -> Schema:
@@ -206,11 +218,13 @@ class _PlasmodeSampler(LawSampler):
     def potential_outcomes(
         self, noise: Noise, fixed: Mapping[str, FloatArray]
     ) -> PotentialOutcomes:
+        if self.schema.arms:
+            return _SeveralArmOutcomes(self, noise)
         return _PlasmodeOutcomes(self, noise)
 
 
 class _PlasmodeOutcomes(PotentialOutcomes):
-    """Units that are rows of the table. One uniform number gives a unit's outcome in both arms."""
+    """Units that are rows of the table. One uniform number gives a unit's outcome in each arm."""
 
     def __init__(self, sampler: _PlasmodeSampler, noise: Noise) -> None:
         self.sampler = sampler
@@ -232,7 +246,7 @@ class _PlasmodeOutcomes(PotentialOutcomes):
         if sampler.support == BINARY:
             return (uniform >= 1 - mean).astype(float)
         if sampler.outcome_sd is not None:
-            return mean + sampler.outcome_sd * self.outcome_scores()[arm]
+            return mean + sampler.outcome_sd * normal_quantile(uniform)
         residuals = sampler.residuals[arm]
         ranks = (uniform * len(residuals)).astype(np.intp)
         return mean + residuals.take(ranks)
@@ -255,3 +269,35 @@ class _PlasmodeOutcomes(PotentialOutcomes):
 
     def _covariate(self, name: str) -> FloatArray:
         return self.sampler.table[name].take(self.rows)
+
+
+class _SeveralArmOutcomes(_PlasmodeOutcomes):
+    """Rows of a table with three arms or more."""
+
+    @cached_property
+    def propensity(self) -> FloatArray:
+        raise AssertionError("several arms have a chance each, and no one propensity")
+
+    def chance_of_arm(self, arm: int) -> FloatArray:
+        chances: FloatArray = self.sampler.propensity[arm]
+        return chances.take(self.rows)
+
+    @cached_property
+    def treatment(self) -> FloatArray:
+        cumulative = self.sampler.propensity[:-1].cumsum(axis=0).take(self.rows, axis=1)
+        is_past = self.noise.uniform("treatment") >= cumulative
+        codes: FloatArray = is_past.sum(axis=0, dtype=float)
+        return codes
+
+    def outcome(self, arm: Arm) -> FloatArray:
+        if isinstance(arm, int):
+            return super().outcome(arm)
+        return np.select([arm == code for code in self._arms], list(map(self.outcome, self._arms)))
+
+    def observed_mean(self) -> FloatArray:
+        is_in_arm = [self.treatment == code for code in self._arms]
+        return np.select(is_in_arm, list(map(self.mean, self._arms)))
+
+    @property
+    def _arms(self) -> range:
+        return range(len(self.sampler.means))
