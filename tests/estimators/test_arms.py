@@ -14,7 +14,7 @@ from simstudy_plugins.causal.overlap import overlap_figure
 from simstudy_plugins.learners import glm
 from simstudy_plugins.numerics import Design
 from simstudy_plugins.numerics.multinomial import fit_multinomial
-from tests.studies import assert_mean, assert_same_rows, on_table, run, study
+from tests.studies import assert_mean, assert_same_rows, law, on_table, run, study
 
 LABELS = ["placebo", "low", "high"]
 ESTIMATORS = [
@@ -183,3 +183,26 @@ def test_the_overlap_figure_has_a_panel_for_each_arms_chance():
             x: np.dot(edges[:-1], shares[:-1]) for x, (edges, shares) in panel["series"].items()
         }
         assert max(means, key=means.get) == arm
+
+
+@pytest.mark.parametrize("hidden", [[], ["U"]])
+def test_a_declared_laws_overlap_is_that_given_the_covariates(hidden):
+    variables = {
+        "W": "bernoulli(0.5)",
+        "U": "bernoulli(0.5)",
+        "A": "categorical([0.2 + 0.4 * W, 0.3 - 0.2 * U, 0.5 - 0.4 * W + 0.2 * U])",
+        "Y": "normal(A * W, 1)",
+    }
+    w, u = np.meshgrid([0, 1], [0.5] if hidden else [0, 1])
+    h = 1 / (1 / (0.2 + 0.4 * w) + 1 / (0.3 - 0.2 * u) + 1 / (0.5 - 0.4 * w + 0.2 * u))
+    rows = run(study(law(variables, hidden=hidden), {"overlap": "overlap_weights"})).estimates
+    expected = {f"ato[{arm}]": np.average(arm * w, weights=h) for arm in (1, 2)}
+    assert dict(zip(rows.estimand, rows.truth)) == pytest.approx(expected, abs=1e-4)
+
+
+def test_numbered_arms_each_have_their_own_effect():
+    variables = {"A": "categorical([0.34, 0.33, 0.33])", "Y": "normal((A == 1) + 5 * (A == 2), 1)"}
+    rows = run(study(law(variables), {"ols": "ols"}, 300, 100)).estimates
+    assert dict(zip(rows.estimand, rows.truth)) == {"ate[1]": 1, "ate[2]": 5}
+    for _, group in rows.groupby("estimand"):
+        assert_mean(group.estimate - group.truth, 0)

@@ -118,7 +118,7 @@ class _FittedRows:
     def treated(self) -> FloatArray:
         return self.treatment
 
-    def propensity(self) -> FloatArray:
+    def overlap(self) -> FloatArray:
         raise InputError("an outcome model has no propensity")
 
     def cluster_size(self) -> FloatArray:

@@ -88,7 +88,7 @@ class Population(Enum):
 
     EVERYONE = "everyone"
     TREATED = "the treated"
-    #: Everyone, weighted by g (1 - g).
+    #: Everyone, weighted by g (1 - g), or with several arms by 1 / sum_k (1 / g_k).
     OVERLAP = "the overlap"
     #: Everyone, weighted by one over the size of their cluster.
     CLUSTERS = "clusters"
@@ -189,8 +189,8 @@ class Individuals(Protocol):
     def treated(self) -> FloatArray:
         """1 for the treated and 0 for the rest, or the chance of treatment."""
 
-    def propensity(self) -> FloatArray:
-        """The chance of treatment given the covariates."""
+    def overlap(self) -> FloatArray:
+        """Each one's weight in the overlap population, from the chances given the covariates."""
 
     def cluster_size(self) -> FloatArray:
         """The size of each one's cluster."""
@@ -202,8 +202,7 @@ def population_weights(population: Population, individuals: Individuals) -> Floa
         case Population.TREATED:
             return individuals.treated()
         case Population.OVERLAP:
-            g = individuals.propensity()
-            return g * (1 - g)
+            return individuals.overlap()
         case Population.CLUSTERS:
             return 1 / np.maximum(individuals.cluster_size(), 1)
     return None

@@ -364,7 +364,9 @@ class LawSampler(Sampler):
         if needs_arms and not self.arm_labels:
             return False
         if population is Population.OVERLAP:
-            return self.knows_overlap and len(self.arm_labels) == 2
+            if schema.arms:
+                return "propensity0" in schema.latent
+            return self.knows_overlap
         if population is Population.CLUSTERS:
             return "cluster" in schema.roles
         return True
@@ -384,6 +386,7 @@ class LawSampler(Sampler):
             weighs_by_propensity=knows_propensity and not is_confounded,
             sizes=units.cluster_size,
             arm=arm,
+            arm_count=len(self.arm_labels),
         )
         if not self.sizes_follow_treatment:
             return causal_value(estimand, individuals, average)

@@ -101,6 +101,10 @@ class PotentialOutcomes(ABC):
         """P(A = arm | W). A law with more than two arms gives its own."""
         return self.propensity if arm else 1 - self.propensity
 
+    def covariate_chance_of_arm(self, arm: int) -> FloatArray:
+        """P(A = arm | the covariates), for a law with several arms."""
+        return self.chance_of_arm(arm)
+
     @property
     def weights(self) -> FloatArray | None:
         """When a law is integrated, how many of its units each point stands for, if they differ."""

@@ -27,6 +27,7 @@ class LawIndividuals:
             is smoother than the treatment that was drawn.
         sizes: The size of each point's cluster, if there are clusters.
         arm: The one that is set against the control. To a contrast, it is arm 1.
+        arm_count: The number of arms.
     """
 
     units: PotentialOutcomes
@@ -34,6 +35,7 @@ class LawIndividuals:
     weighs_by_propensity: bool
     sizes: FloatArray | None
     arm: int = 1
+    arm_count: int = 2
 
     def outcome_under(self, arm: int) -> FloatArray:
         """The potential outcome in an arm, or its conditional mean."""
@@ -45,9 +47,14 @@ class LawIndividuals:
             return self.units.chance_of_arm(self.arm)
         return np.equal(self.units.treatment, self.arm).astype(float)
 
-    def propensity(self) -> FloatArray:
-        """The chance of treatment given the covariates."""
-        return self.units.covariate_propensity
+    def overlap(self) -> FloatArray:
+        """g (1 - g), or its generalisation to several arms by Li and Li (2019)."""
+        if self.arm_count == 2:
+            g = self.units.covariate_propensity
+            return g * (1 - g)
+        chances = [self.units.covariate_chance_of_arm(arm) for arm in range(self.arm_count)]
+        weights: FloatArray = 1 / np.sum(np.broadcast_arrays(*(1 / g for g in chances)), axis=0)
+        return weights
 
     def cluster_size(self) -> FloatArray:
         """The size of the cluster that each point is a member of."""
@@ -69,8 +76,9 @@ class _ReplicateIndividuals:
     def treated(self) -> FloatArray:
         return np.equal(self.batch.treatment, self.arm).astype(float)
 
-    def propensity(self) -> FloatArray:
-        return self.batch.reveal("propensity")
+    def overlap(self) -> FloatArray:
+        g = self.batch.reveal("propensity")
+        return g * (1 - g)
 
     def cluster_size(self) -> FloatArray:
         raise AssertionError("replicate_truth() offers no estimand that weighs clusters")

@@ -10,7 +10,7 @@ from simstudy.interfaces import FloatArray, InputError, under
 from simstudy_plugins.causal.potential_outcomes import Arm, PotentialOutcomes
 from simstudy_plugins.generators.parametric.arms import Arms, codes
 from simstudy_plugins.generators.parametric.declaration import Declaration
-from simstudy_plugins.generators.parametric.draws import conditional_mean, has_mean
+from simstudy_plugins.generators.parametric.draws import chance_of, conditional_mean, has_mean
 from simstudy_plugins.generators.parametric.hidden_causes import HiddenCauses
 from simstudy_plugins.generators.parametric.worlds import Setting, World
 from simstudy_plugins.numerics.noise import Noise, PopulationNoise
@@ -135,6 +135,19 @@ class DeclaredOutcomes(PotentialOutcomes):
         assert isinstance(self.noise, PopulationNoise)
         return hidden_causes.average(
             lambda values: of_propensity(self._propensity_given(values)),
+            self.factual.values_so_far(),
+            self.noise,
+        )
+
+    def covariate_chance_of_arm(self, arm: int) -> FloatArray:
+        """Its chance, averaged over those causes of the treatment that are not covariates."""
+        chance, hidden_causes = self.chance_of_arm(arm), HiddenCauses.of(self.declaration)
+        if not hidden_causes.redrawn:
+            return chance
+        assert isinstance(self.noise, PopulationNoise) and self.arms is not None
+        draw, value = self.declaration.variables[self._treatment_name], self.arms.values[arm]
+        return hidden_causes.average(
+            lambda values: chance_of(draw, value, values, within_cluster=None),
             self.factual.values_so_far(),
             self.noise,
         )
