@@ -120,6 +120,7 @@ def bayesian(likelihood, **other_priors):
 
 
 COIN, BY_W = "bernoulli(0.4)", "bernoulli(expit(-0.3 + 0.5 * W))"
+THREE_BY_W = "categorical(exp([0, 0.4, -0.3] * W) / sum(exp([0, 0.4, -0.3] * W)))"
 SHIFTED = "normal(2 + 0.5 * b * A + W, 1)"
 VARYING = "normal(2 + b * A * (0.5 + W) + W, 1 + 0.5 * A)"
 BINARY = "bernoulli(expit(-0.5 + 0.6 * b * A + 0.8 * W))"
@@ -162,6 +163,26 @@ DESIGNS = {
     "dose": Design(law("normal(1 + 0.5 * W, 1)", SHIFTED), Holds.ORACLE | SHIFT),
     "whole doses": Design(law("poisson(2)", SHIFTED), TRIAL | SHIFT, replicates=500),
     "coded arms": Design(law(f"2 * {COIN} - 1", SHIFTED), TRIAL | SHIFT, replicates=300),
+    "three-arm trial": Design(
+        law("randomize([2, 1, 1])", BINARY),
+        TRIAL | Holds.NOT_NEGATIVE,
+        replicates=500,
+        estimands=("ate[1]", "att[2]", "ato[2]", "risk_ratio[2]", "odds_ratio[1]", "mean_control"),
+    ),
+    "three arms": Design(
+        law(THREE_BY_W, VARYING),
+        Holds.ORACLE | Holds.LINEAR,
+        1000,
+        500,
+        estimands=("ate[2]", "att[1]", "ato[2]", "mean_treated[1]"),
+    ),
+    "three arms in clusters": Design(
+        clustered("randomize([1, 1, 1])", WITH_U, 6),
+        TRIAL | SHIFT,
+        60,
+        200,
+        estimands=("ate[2]", "att[1]", "cluster_ate[2]"),
+    ),
     "categories": Design(
         law(BY_SITE, "normal(2 + 0.5 * b * A + 2 * (S == 1), 1)", SITES), Holds.ORACLE | SHIFT
     ),

@@ -42,6 +42,11 @@ class Combination(NamedTuple):
     method: str
     estimand: str
 
+    @property
+    def general_estimand(self):
+        """Its name without any arm."""
+        return self.estimand.partition("[")[0]
+
 
 class Check(NamedTuple):
     """A test that some `value` is the nominal one."""
@@ -72,8 +77,8 @@ class Sweep:
     @property
     def never_right(self):
         """The methods and estimands that some design accepts, and in which none is judged."""
-        judged = {(method, estimand) for _, method, estimand in self.judged}
-        return {(method, estimand) for _, method, estimand in self.skipped} - judged
+        judged = {(each.method, each.general_estimand) for each in self.judged}
+        return {(each.method, each.general_estimand) for each in self.skipped} - judged
 
 
 def sort_combinations(designs=DESIGNS, methods=METHODS):
@@ -161,7 +166,7 @@ def judge(combination, effect, rows):
     if failed > MOST_FAILED:
         return [Check(combination, effect, "share failed", failed, 0.0)]
     rows = rows[rows.status == "ok"]
-    method, known = METHODS[combination.method], _KNOWN.get(combination.estimand)
+    method, known = METHODS[combination.method], _KNOWN.get(combination.general_estimand)
     error, se, truth_se = rows.estimate - rows.truth, rows.se, rows.truth_se.fillna(0)
     if known and known.scale == "log":
         error = np.log(rows.estimate / rows.truth)
