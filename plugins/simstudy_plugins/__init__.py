@@ -26,7 +26,7 @@ _POSTERIOR = (
 )  # fmt: skip
 _TARGETS: dict[Kind, dict[str, str]] = {
     "generator": {
-        "parametric": "generators.parametric.sampler:Parametric",
+        "parametric": "generators.parametric.generator:Parametric",
         "bootstrap": "generators.bootstrap:Bootstrap",
         "plasmode": "generators.plasmode:Plasmode",
         "causal_vae": "generators.causal_vae:CausalVae",

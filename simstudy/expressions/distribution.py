@@ -89,6 +89,8 @@ class Distribution:
                 raise InputError(f'{name}() needs "{parameter}"')
         if self.either and sum(parameter in given for parameter in self.either) != 1:
             raise InputError(f"{name}() needs exactly one of {'= and '.join(self.either)}=")
+        if "cov" in parameters:
+            _check_covariance_keywords(name, given)
         return tuple(given)
 
     def _check_unnamed(self, name: str, count: int) -> None:
@@ -133,3 +135,11 @@ class Distribution:
                 )
         if self.support == "interval" and np.any(given.get("low", 0) > given.get("high", 1)):
             raise ImpossibleDrawError(f'"low" of {name}() is above "high"')
+
+
+def _check_covariance_keywords(name: str, given: list[str]) -> None:
+    if "cov" not in given:
+        if "size" not in given:
+            raise InputError(f'{name}() needs "size" or "cov"')
+    elif not {"sd", "ar1", "exchangeable"}.isdisjoint(given):
+        raise InputError(f"{name}() takes cov= in the place of sd=, ar1= and exchangeable=")

@@ -42,6 +42,7 @@ class Scope:
             as `mean(Y)` or `sd(Y)` is an error.
         within_cluster: Gives the value of `cluster_mean`, `cumsum` or `lag`, from its name and
             arguments. Without it, they are errors.
+        has_matrices: Whether a list may hold vectors, for `mvnormal(cov=)`: (p, p, replicates, n).
     """
 
     lookup: Callable[[str], Any]
@@ -50,6 +51,7 @@ class Scope:
     draw: Callable[[Draw, dict[str, ArrayOrTensor]], ArrayOrTensor] | None = None
     average: Average | None = None
     within_cluster: Callable[[str, list[ArrayOrTensor]], ArrayOrTensor] | None = None
+    has_matrices: bool = False
 
     def number(self, node: Node, bound: Mapping[str, object]) -> ArrayOrTensor:
         """The value of a node as an array. `bound` gives the values of factors."""
@@ -177,7 +179,9 @@ class Scope:
         return getattr(xp, function)(*arguments)
 
     def _vector(self, items: list[ArrayOrTensor]) -> ArrayOrTensor:
-        if any(item.ndim > self.rank for item in items):
+        if self.has_matrices and all(item.ndim == self.rank + 1 for item in items):
+            self._check_lengths(*items)
+        elif any(item.ndim > self.rank for item in items):
             raise InputError("a list cannot hold vectors")
         columns = [item.reshape((1,) * self.rank) if item.ndim == 0 else item for item in items]
         return self.backend.stack_broadcast(columns)
@@ -198,13 +202,15 @@ class Scope:
         return xp.item(vector, index)
 
     def _check_vectors(self, operation: str, *values: ArrayOrTensor) -> None:
-        if any(value.ndim <= self.rank for value in values):
+        if any(value.ndim != self.rank + 1 for value in values):
             raise InputError(f"{operation} needs a vector")
 
     def _check_lengths(self, *values: ArrayOrTensor) -> None:
         lengths = {len(value) for value in values if value.ndim > self.rank}
         if len(lengths) > 1:
             raise InputError(f"vectors of lengths {sorted(lengths)} cannot be combined")
+        if len({value.ndim for value in values if value.ndim > self.rank}) > 1:
+            raise InputError("a vector and a matrix cannot be combined")
 
 
 def whole_number(value: ArrayOrTensor) -> int:

@@ -19,6 +19,8 @@ _TERMS_AT_ONCE = 8
 _LEAST_MASS_AT_ZERO = 1e-60
 #: How far from 1 the probabilities of categories may add up.
 _TOTAL_TOLERANCE = 1e-6
+#: How far from symmetric, or below semidefinite, rounding may leave a correlation matrix.
+_MATRIX_ROUNDING = 1e-9
 
 
 def bernoulli(u: FloatArray, p: FloatArray) -> FloatArray:
@@ -156,8 +158,11 @@ def mvnormal(
     sd: FloatArray,
     ar1: FloatArray | None,
     exchangeable: FloatArray | None,
+    cov: FloatArray | None,
 ) -> FloatArray:
     """Normal vectors, from independent z of shape (p, replicates, n)."""
+    if cov is not None:
+        z = _with_covariance(z, cov)
     if ar1 is not None and exchangeable is not None:
         raise InputError("mvnormal() takes ar1= or exchangeable=, not both")
     if ar1 is not None:
@@ -165,6 +170,26 @@ def mvnormal(
     if exchangeable is not None:
         z = _exchangeable(z, exchangeable)
     return mean + sd * z
+
+
+def _with_covariance(z: FloatArray, cov: FloatArray) -> FloatArray:
+    """Normals with a covariance matrix of shape (p, p, replicates, n), which may be singular."""
+    if cov.ndim != 4 or cov.shape[0] != cov.shape[1]:
+        raise InputError('"cov" of mvnormal() must be a square matrix, such as [[1, .5], [.5, 2]]')
+    matrices = np.moveaxis(cov, (0, 1), (-2, -1))
+    # Working on correlations keeps a small variance accurate beside a large one.
+    sd = np.sqrt(np.abs(np.diagonal(matrices, axis1=-2, axis2=-1)))
+    divisor = np.where(sd > 0, sd, 1)
+    correlations = matrices / divisor[..., None] / divisor[..., None, :]
+    if np.abs(correlations - correlations.mT).max() > _MATRIX_ROUNDING:
+        raise InputError('"cov" of mvnormal() must be symmetric')
+    eigenvalues, eigenvectors = np.linalg.eigh(correlations)
+    if eigenvalues.min() < -_MATRIX_ROUNDING:
+        raise InputError('"cov" of mvnormal() is no covariance: it has a negative eigenvalue')
+    # The symmetric root does not depend on the signs that the eigenvectors happen to have.
+    root = (eigenvectors * np.sqrt(np.maximum(eigenvalues, 0))[..., None, :]) @ eigenvectors.mT
+    x: FloatArray = np.einsum("...jk,k...->j...", sd[..., None] * root, z)
+    return x
 
 
 def _autoregressive(z: FloatArray, rho: FloatArray) -> FloatArray:

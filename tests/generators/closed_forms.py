@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special, stats
 
 from simstudy.expressions import Expression
-from simstudy_plugins.generators.parametric.sampler import Parametric
+from simstudy_plugins.generators.parametric.generator import Parametric
 
 
 class Case(NamedTuple):

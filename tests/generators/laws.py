@@ -26,7 +26,7 @@ def drawn(generator, n, replicates=1):
 def assert_truth(generator, name, expected, largest_se=2e-3):
     """The truth is within four of its own standard errors, and those are small."""
     value, se = law_truth(generator, name, math.inf)
-    assert se <= largest_se
+    assert se <= largest_se, (name, se)
     assert abs(value - expected) <= 4 * se + 1e-12, (name, value, expected, se)
 
 

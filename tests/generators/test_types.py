@@ -10,8 +10,9 @@ import simstudy
 from simstudy.expressions import Expression
 from simstudy.interfaces import Streams
 from simstudy_plugins.generators.parametric.columns import declared_ranges
+from simstudy_plugins.generators.parametric.generator import Parametric
 from simstudy_plugins.generators.parametric.reading import read_law
-from simstudy_plugins.generators.parametric.sampler import Parametric, ParametricSampler
+from simstudy_plugins.generators.parametric.sampler import ParametricSampler
 from tests.studies import assert_near, law, measure, run, study
 
 CAUSES = {"W": "normal()", "B": "bernoulli(1e-6)", "G": "categorical([.5, .3, .2])"}

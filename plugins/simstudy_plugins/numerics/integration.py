@@ -139,6 +139,10 @@ class Integrator:
             else:
                 yield TailNoise(self.proposal, piece.normal("all", self.dimensions), piece.seeds)
 
+    def finest_within(self, work: int) -> int:
+        """The last refinement that takes no more than this `work`, or else the first."""
+        return max(int(math.log(work / (_FIRST_POINTS * self._work_per_point), _GROWTH)), 0)
+
     def integrate(self, statistic: Statistic, tolerance: float) -> Value:
         """The statistic under the law, refined until its standard error is within `tolerance`.
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
 import attrs
 
-from simstudy.expressions import Expression
-from simstudy.interfaces import InputError, suggest, under
+from simstudy.expressions import Expression, Scope
+from simstudy.interfaces import FloatArray, InputError, suggest, under
 from simstudy_plugins.generators.parametric.options import Cluster
 
 #: The columns of a censored outcome.
@@ -62,6 +62,19 @@ class Declaration:
         for name in self.chosen_covariates:
             if name in self.visible_roles.values():
                 raise InputError(f'"{name}" is given two roles', "covariates")
+
+    def constant_values(self) -> dict[str, FloatArray]:
+        """The value of each constant."""
+        values: dict[str, FloatArray] = {}
+        for name, expression in self.constants.items():
+            with under("constants", name):
+                values[name] = expression.evaluate(Scope(values.__getitem__, has_matrices=True))
+        return values
+
+    def with_constants(self, values: Mapping[str, float]) -> Declaration:
+        """The same law, with these values for some of its constants."""
+        given = {name: Expression("value", {"value": value}) for name, value in values.items()}
+        return attrs.evolve(self, constants=self.constants | given)
 
     @cached_property
     def roles(self) -> dict[str, str]:

@@ -52,7 +52,7 @@ def draw_variable(
     def draw(node: Draw, arguments: dict[str, FloatArray]) -> FloatArray:
         return _draw(node, arguments, noise, (section, name, node), reuses_noise)
 
-    scope = Scope(earlier.__getitem__, draw=draw, within_cluster=within_cluster)
+    scope = _scope(earlier, draw, within_cluster)
     keys = (name,) if section is None else (section, name)
     with under(*keys):
         try:
@@ -60,9 +60,19 @@ def draw_variable(
         except InputError as error:
             error.cause = f'"{name}": {error.cause}'
             raise
+        if np.ndim(value) > 3:
+            raise InputError(f'"{name}" is a matrix, which only a constant may be')
         if not noise.is_extreme and np.isnan(value).any():
             raise InputError(f'"{name}" is sometimes undefined, as log(-1) or 0/0 would be')
     return value
+
+
+def _scope(
+    earlier: Mapping[str, FloatArray],
+    draw: Callable[[Draw, dict[str, FloatArray]], FloatArray],
+    within_cluster: WithinCluster | None,
+) -> Scope:
+    return Scope(earlier.__getitem__, draw=draw, within_cluster=within_cluster, has_matrices=True)
 
 
 def _draw(
@@ -102,9 +112,13 @@ def _parameters(
     if not is_extreme:
         distribution.check(node.distribution, arguments)
 
+    for parameter, argument in arguments.items():
+        if argument.ndim > 3 and parameter != "cov":
+            raise InputError(f'"{parameter}" of {node.distribution}() cannot be a matrix')
+
     widths: set[int] = set()
     if node.distribution not in FROM_CATEGORIES:
-        widths = {len(argument) for argument in arguments.values() if argument.ndim == 3}
+        widths = {len(argument) for argument in arguments.values() if argument.ndim >= 3}
     if "size" in arguments:
         widths.add(whole_number(arguments["size"]))
     if len(widths) > 1:
@@ -152,7 +166,7 @@ def conditional_mean(
         mean: FloatArray = formula(**parameters)
         return mean if width is None else mean * np.ones((width, 1, 1))
 
-    scope = Scope(earlier.__getitem__, draw=mean_of_draw, within_cluster=within_cluster)
+    scope = _scope(earlier, mean_of_draw, within_cluster)
     value: FloatArray = expression.evaluate(scope, part)
     return value
 
@@ -177,7 +191,7 @@ def chance_of(
             return _chance(value, arm_probabilities(parameters["p"]), parameters["values"])
         return _chance(value, parameters["probabilities"], parameters["values"])
 
-    scope = Scope(earlier.__getitem__, draw=at_value, within_cluster=within_cluster)
+    scope = _scope(earlier, at_value, within_cluster)
     chance: FloatArray = expression.evaluate(scope)
     return chance
 

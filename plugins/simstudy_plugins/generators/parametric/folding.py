@@ -28,7 +28,7 @@ def constant_value(
     is_text = isinstance(node, Constant) and isinstance(node.value, str)
     if is_text or (isinstance(node, Name) and isinstance(expression.bound.get(node.name), str)):
         return None
-    value: FloatArray = expression.evaluate(Scope(constants.__getitem__), node)
+    value: FloatArray = expression.evaluate(Scope(constants.__getitem__, has_matrices=True), node)
     return np.asarray(value)
 
 

@@ -36,6 +36,19 @@ class TimeToEvent:
     censoring: Expression
 
 
+@attrs.frozen
+class Solved:
+    """A constant that is found from what it should bring about.
+
+    Attributes:
+        solve: An equation in summaries of the law, such as `mean(Y) == 0.2`.
+        start: Where the search begins. By default it tries a few values, 0.5 first.
+    """
+
+    solve: Expression
+    start: float | None = None
+
+
 @attrs.frozen(kw_only=True, slots=False)
 class LawOptions:
     """A law, as the study file declares it.
@@ -49,7 +62,8 @@ class LawOptions:
             `{time: T, censoring: C}` for a time to an event.
         covariates: The variables that estimators adjust for. By default they are the visible
             ones before the treatment.
-        constants: Fixed numbers or vectors. Each is also a truth, by its name.
+        constants: Fixed numbers or vectors, or `{solve: mean(Y) == 0.2}` for one that meets a
+            target. Each is also a truth, by its name.
         per_replicate: Values that are drawn once a replicate. Each is also a truth, by its name.
         hidden: The variables that only `oracle` and scores may see.
         missing: For a variable, each value's chance of being deleted once the truth is known.
@@ -65,7 +79,7 @@ class LawOptions:
     control: str | None = None
     outcome: TimeToEvent | str | None = None
     covariates: tuple[str, ...] | None = None
-    constants: dict[str, Expression] = attrs.field(factory=dict)
+    constants: dict[str, Solved | Expression] = attrs.field(factory=dict)
     per_replicate: dict[str, Expression] = attrs.field(factory=dict)
     hidden: tuple[str, ...] = ()
     missing: dict[str, Expression] = attrs.field(factory=dict)

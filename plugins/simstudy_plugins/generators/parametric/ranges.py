@@ -198,6 +198,8 @@ class _Inference:
 
     def range_of(self, node: Node) -> Ranges:
         value = constant_value(self.expression, node, self.constants)
+        if value is not None and value.ndim > 3:
+            return tuple(Range.of(row.ravel().tolist()) for row in value)
         if value is not None:
             by_element = tuple(Range.of([element]) for element in value.ravel().tolist())
             return by_element if value.ndim == 3 else by_element[0]

@@ -16,11 +16,14 @@ from simstudy_plugins.generators.parametric.declaration import (
     check_names,
 )
 from simstudy_plugins.generators.parametric.labels import Labels, TextCoder, code_of
-from simstudy_plugins.generators.parametric.options import LawOptions, TimeToEvent
+from simstudy_plugins.generators.parametric.options import LawOptions, Solved, TimeToEvent
 
 
 def read_law(options: LawOptions) -> Declaration:
-    """The declaration that these options stand for. Any fault in them raises `InputError`."""
+    """The declaration that these options stand for. Any fault in them raises `InputError`.
+
+    A constant that is still to be solved for is 0 in it.
+    """
     variables, labels = _coded_variables(options)
     outcome, hidden = options.outcome, options.hidden
     if isinstance(outcome, TimeToEvent):
@@ -49,7 +52,10 @@ def read_law(options: LawOptions) -> Declaration:
         outcome=outcome,
         is_censored=isinstance(options.outcome, TimeToEvent),
         covariates=options.covariates,
-        constants=options.constants,
+        constants={
+            name: Expression("0") if isinstance(constant, Solved) else constant
+            for name, constant in options.constants.items()
+        },
         per_replicate=options.per_replicate,
         hidden=tuple(dict.fromkeys(hidden)),
         missing=missing,
@@ -59,7 +65,28 @@ def read_law(options: LawOptions) -> Declaration:
         text_labels=labels,
     )
     _check_interventions(declaration)
+    _check_factors(declaration)
     return declaration
+
+
+def _check_factors(declaration: Declaration) -> None:
+    """Refuse a name of the law's own that later expressions would take for a factor, or for n."""
+    sections = {
+        "constants": declaration.constants,
+        "per_replicate": declaration.per_replicate,
+        "variables": declaration.variables,
+    }
+    defined: set[str] = set()
+    for section, expressions in sections.items():
+        for name, expression in expressions.items():
+            for clash in defined.intersection(expression.bound):
+                raise InputError(
+                    f'"{clash}" is both a name in the law and a factor; rename one', section, name
+                )
+            # A constant such as `b: $b` only makes a truth of the factor b.
+            is_factor = expression.text == name or (section == "constants" and name != "n")
+            if not is_factor:
+                defined.add(name)
 
 
 def _coded_variables(options: LawOptions) -> tuple[dict[str, Expression], dict[str, Labels]]:

@@ -1,4 +1,4 @@
-"""The `parametric` generator: its data sets, their missing values, and its parameters' truths."""
+"""A declared law's data sets, their missing values, and its truths."""
 
 from __future__ import annotations
 
@@ -15,16 +15,12 @@ from simstudy.interfaces import (
     FloatArray,
     InputError,
     LawTruth,
-    PrepareContext,
     ReplicateTruth,
-    Sampler,
     Schema,
     Streams,
     Truth,
     Value,
-    under,
 )
-from simstudy_plugins.causal.adjust import Adjustable
 from simstudy_plugins.causal.estimands import (
     CAUSAL_ESTIMANDS,
     CausalEstimand,
@@ -47,9 +43,7 @@ from simstudy_plugins.generators.parametric.columns import (
 from simstudy_plugins.generators.parametric.declaration import TIME, Declaration
 from simstudy_plugins.generators.parametric.draws import draw_variable
 from simstudy_plugins.generators.parametric.hidden_causes import INNER_POINTS, HiddenCauses
-from simstudy_plugins.generators.parametric.options import LawOptions
 from simstudy_plugins.generators.parametric.potential_outcomes import DeclaredOutcomes
-from simstudy_plugins.generators.parametric.reading import read_law
 from simstudy_plugins.generators.parametric.screening import screen
 from simstudy_plugins.numerics.integration import Integrator
 from simstudy_plugins.numerics.noise import Noise, TrialNoise
@@ -59,19 +53,6 @@ MAX_NUMBERS = 1_000_000_000
 #: drawn once a replicate need many replicates to show theirs.
 _TRIAL_SHAPE = (1, 512)
 _PER_REPLICATE_TRIAL_SHAPE = (32, 64)
-
-
-@attrs.frozen(kw_only=True, slots=False)
-class Parametric(LawOptions, Adjustable):
-    """Variables drawn in order from expressions.
-
-    Its truths come from intervening on the treatment, with the same noise in both arms.
-    """
-
-    def prepare(self, context: PrepareContext) -> Sampler:
-        """Evaluate the constants, and find the columns' types."""
-        with np.errstate(all="ignore"):
-            return ParametricSampler(read_law(self))
 
 
 class ParametricSampler(LawSampler):
@@ -85,10 +66,7 @@ class ParametricSampler(LawSampler):
 
     def __init__(self, declaration: Declaration) -> None:
         self.declaration = declaration
-        self.constants: dict[str, FloatArray] = {}
-        for name, expression in declaration.constants.items():
-            with under("constants", name):
-                self.constants[name] = expression.evaluate(Scope(self.constants.__getitem__))
+        self.constants = declaration.constant_values()
 
         trial = self._trial()
         self._widths = {name: len(values) for name, values in trial.items() if np.ndim(values) == 3}
@@ -178,18 +156,18 @@ class ParametricSampler(LawSampler):
                 values[name] = draw_variable("per_replicate", name, expression, values, noise)
         return values
 
-    def varies_by_replicate(self, names: Sequence[str]) -> bool:
-        """Whether these variables, or who is in the data, descend from a `per_replicate` value."""
+    def causes_of(self, names: Sequence[str]) -> set[str]:
+        """All that these variables, or who is in the data, descend from."""
         declaration = self.declaration
         if declaration.cluster:
             names = [*names, *declaration.cluster.size.names]
         if declaration.keep:
             names = [*names, *declaration.keep.names]
-        return any(
-            ancestor in declaration.per_replicate
-            for name in names
-            for ancestor in declaration.ancestors_in_any_world(name)
-        )
+        return set().union(*map(declaration.ancestors_in_any_world, names))
+
+    def varies_by_replicate(self, names: Sequence[str]) -> bool:
+        """Whether a `per_replicate` value is among their causes."""
+        return not self.causes_of(names).isdisjoint(self.declaration.per_replicate)
 
     @property
     def is_ragged(self) -> bool:
@@ -341,6 +319,8 @@ class ParametricSampler(LawSampler):
         if declaration.outcome and not declaration.is_censored:
             truths["mean"] = self.outcome_mean()
         for name in self.fixed_names():
+            if name in self.constants and self.constants[name].ndim > 3:
+                continue
             if name in self._widths:
                 for index in range(self._widths[name]):
                     element = partial(_element, name, index)
