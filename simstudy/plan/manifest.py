@@ -48,6 +48,7 @@ def study_manifest(
         study.level,
         study.alpha,
         study.reference,
+        bundled=[name for name in records[0].factors if name not in study.factors],
         aims=[without_paths(aim) for aim in aims if aim],
         own_metrics=_own_metrics(context.registry, metric_entries),
         timeout=study.timeout,

@@ -160,7 +160,8 @@ class ReportData:
             if all(case.labels[name] == value for name, value in self.where.items())
         ]
         for name in (*self.key_names, "estimand"):
-            if name != "n" and len({case.labels[name] for case in cases}) == 1:
+            is_constant = name != "n" and len({case.labels[name] for case in cases}) == 1
+            if is_constant or name in self.manifest.bundled:
                 for case in cases:
                     del case.labels[name]
         return cases

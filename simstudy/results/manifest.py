@@ -67,6 +67,7 @@ class Manifest:
         level: The confidence level of the intervals.
         alpha: The level at which tests reject.
         reference: The label of the estimator that relative metrics compare with.
+        bundled: The key columns that only spell out a bundle's level.
         aims: The study's aims, in its author's words.
         scores: The labels of its scores.
         own_metrics: The labels of the metrics that only the study's own code can compute.
@@ -114,6 +115,7 @@ class Manifest:
     data: dict[str, str] = attrs.field(factory=dict)
     criterion_keys: list[str] | None = None
     fitted: list[str] | None = None
+    bundled: list[str] = attrs.field(factory=list)
     _loaded_text: str | None = attrs.field(default=None, init=False, eq=False, repr=False)
 
     @property

@@ -27,8 +27,8 @@ class Point:
     """One level of a factor, or a point of the grid, which is one level of every factor.
 
     Attributes:
-        shown: Each factor's level as the results show it: a number, true or false, or text. A
-            point of the grid leaves out `n`, which has a column of its own.
+        shown: Each factor's level, and each value of a bundle, as the results show it: a number,
+            true or false, or text. A point of the grid leaves out `n`, which has its own column.
         values: What each name stands for in options and expressions, with `n` and with the names
             that a bundle sets.
     """
@@ -111,14 +111,25 @@ def _labelled_levels(factor: str, written: Mapping[str, Any]) -> list[Point]:
             levels.append(Point({factor: label}, _with_valid_n(values)))
     if any(level.values.keys() != levels[0].values.keys() for level in levels):
         raise InputError(f'every level of "{factor}" must set the same names')
-    return levels
+    # A bundle's values are columns of the results too, unless such a column is there already.
+    columns = {
+        name: _labels([_plain(level.values[name]) for level in levels])
+        for name in levels[0].values
+        if name != factor and name not in RESERVED
+    }
+    return [
+        Point({**level.shown, **{name: x[row] for name, x in columns.items()}}, level.values)
+        for row, level in enumerate(levels)
+    ]
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 
 def _listed_levels(factor: str, written: Sequence[Any]) -> list[Point]:
     """Levels written as a list, which are shown as themselves."""
-    values = [
-        value.tolist() if isinstance(value, np.generic | np.ndarray) else value for value in written
-    ]
+    values = [_plain(value) for value in written]
     labels = _labels(values)
     levels = [
         Point({factor: label}, _with_valid_n({factor: value}))

@@ -117,7 +117,9 @@ def test_bundles_and_exclusions():
     generator = law({"X": "mvnormal(p)", "A": "bernoulli(0.5)", "Y": "normal(A * p * b + n, 1)"})
     factors = {"setting": {"low": {"n": 40, "p": 2}, "high": {"n": 60, "p": 5}}, "b": [1, 2.5]}
     spec = study(generator, {"ols": "ols"}, [], 2, factors=factors, exclude=["p > 2 and b > 1"])
-    rows = run(spec).estimates.drop_duplicates(["setting", "b"])
+    results = run(spec)
+    assert set(zip(results.summary.setting, results.summary.p)) == {("low", 2), ("high", 5)}
+    rows = results.estimates.drop_duplicates(["setting", "b"])
     assert rows[["setting", "n", "b", "truth"]].to_numpy().tolist() == [
         ["low", 40, 1, 2],
         ["low", 40, 2.5, 5],

@@ -116,7 +116,7 @@ def _slope(
 ) -> FloatArray:
     """Along one unknown: over the shortest step, up or down, that makes a clear change."""
     slope = np.zeros_like(here.se)
-    length = _FIRST_STEP * max(abs(unknowns @ direction), _FIRST_STEP * _STEP_GROWTH)
+    length = _FIRST_STEP * max(abs(float(unknowns @ direction)), _FIRST_STEP * _STEP_GROWTH)
     for _ in range(_MOST_WIDENINGS + 1):
         for step in (length, -length):
             change = equations(unknowns + step * direction).difference - here.difference
