@@ -121,7 +121,7 @@ def _names_outside_summaries(node: Node) -> Iterator[str]:
 def _is_event(node: Node) -> bool:
     """Whether its form shows it to be 0 or 1."""
     if isinstance(node, Chain):
-        return node.operators[-1] in LOGIC
+        return node.operators[-1] in LOGIC if node.operators else _is_event(node.children[0])
     if isinstance(node, Call):
         return node.function == "not"
     return isinstance(node, Name) and node.name in _EVENT_COLUMNS

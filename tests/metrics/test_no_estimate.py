@@ -108,6 +108,7 @@ def test_expressions_agree_with_the_built_in_metrics_and_outlive_the_study(tmp_p
         "bias2": "mean(error)",
         "coverage2": "mean(lower <= truth and truth <= upper)",
         "rmse2": "sqrt(mean((estimate - truth) ** 2))",
+        "near": "mean(abs(estimate - truth) < 0.1)",
         "scaled": "mean(n * estimate) /mean(n)/ mean(truth)",
     }
     generator = law({"Y": "normal(2, 1)"}, estimands={"mean": 2})
@@ -116,6 +117,9 @@ def test_expressions_agree_with_the_built_in_metrics_and_outlive_the_study(tmp_p
         built_in, written = measure(results, name), measure(results, f"{name}2")
         assert written.value == pytest.approx(built_in.value)
         assert written.mcse == pytest.approx(built_in.mcse, rel=tolerance)
+    near = measure(results, "near")
+    assert near.value == ((results.estimates.estimate - 2).abs() < 0.1).mean()
+    assert near.mcse == pytest.approx(math.sqrt(near.value * (1 - near.value) / 300), rel=0.01)
     assert measure(results, "scaled").value == pytest.approx(results.estimates.estimate.mean() / 2)
     (tmp_path / "summary.csv").unlink()
     pd.testing.assert_frame_equal(simstudy.rebuild(tmp_path, report=False).summary, results.summary)
