@@ -12,8 +12,6 @@ factors:
     by_covariate: {chance: expit(2 * X)}
     by_outcome: {chance: expit(2 * Y)}
 
-plugins: [plugins/imputation.py]
-
 generators:
   law:
     use: parametric
@@ -28,7 +26,9 @@ generators:
 estimators:
   before_deletion: {use: regression, coefficients: {slope: X}, data: full}
   complete_cases: {use: regression, coefficients: {slope: X}, missing: drop}
-  imputation: {use: multiple_imputation, imputations: 20}
+  imputation:
+    use: multiple_imputation
+    analysis: {use: regression, coefficients: {slope: X}}
 
 reference: complete_cases
 metrics: [bias, empirical_se, relative_precision, model_se, coverage]

@@ -39,7 +39,9 @@ class Fitter:
     def request(self, cell: Cell, batch: Batch) -> Request:
         """What the cell's estimator is asked for on this block."""
         streams = batch.streams.child("estimator", cell.estimator.label)
-        return Request(cell.estimands.asked, self.settings.confidence, streams)
+        return Request(
+            cell.estimands.asked, self.settings.confidence, streams, self.generator.estimand
+        )
 
     def rows(self, cell: Cell, data: Batch | FailedDraw) -> list[Segment]:
         """The cell's rows on these data, in a segment for each estimand."""
@@ -87,7 +89,7 @@ class Fitter:
                 # Estimands may share one status, and a failure of one must spare the others.
                 estimates = attrs.evolve(estimates, status=estimates.status.copy())
                 if not self.is_simulated:
-                    check_rows_used(estimates, cell.estimator.plugin, batch)
+                    check_rows_used(estimates, cell.estimator, batch)
                 columns = self._columns(estimates, estimand, batch)
                 yield _segment(cell, estimand.name, batch, estimates, columns, seconds)
 

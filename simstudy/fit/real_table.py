@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from simstudy.data import Batch, Estimates
-from simstudy.interfaces import Estimator
+from simstudy.plan.scenario import ResolvedEstimator
+from simstudy.wrappers.missing_indicator import with_flags
 
 
-def check_rows_used(estimates: Estimates, estimator: Estimator, table: Batch) -> None:
+def check_rows_used(estimates: Estimates, estimator: ResolvedEstimator, table: Batch) -> None:
     """Add the diagnostic `rows_used`, and fail the fit if the outcome is constant on those rows."""
     is_used = np.ones(table.n, dtype=np.bool_)
     if estimates.rows_used is not None:
@@ -17,7 +18,10 @@ def check_rows_used(estimates: Estimates, estimator: Estimator, table: Batch) ->
     estimates.diagnostics = {"rows_used": np.array([float(count)]), **estimates.diagnostics}
 
     outcome = table.schema.roles.get("outcome")
-    needed = estimator.columns(table.schema) or table.schema.columns
+    schema = table.schema
+    if "indicator" in (estimator.options.missing or ()):
+        schema = with_flags(schema, estimator.plugin)
+    needed = estimator.plugin.columns(schema) or schema.columns
     if outcome not in needed:
         return
     values = table.outcome[0, is_used]

@@ -20,6 +20,8 @@ from simstudy.data import (
     Schema,
     cached_on_batch,
 )
+from simstudy.data.columns import ANY_ESTIMAND
+from simstudy.data.gather import gather
 from simstudy.data.resample import resample_clusters
 from simstudy.data.schema import find_label
 from simstudy.data.status import warning_text
@@ -47,6 +49,7 @@ from simstudy.random_state import seed_globals
 from simstudy.streams import Streams
 
 __all__ = [
+    "ANY_ESTIMAND",
     "AnyArray",
     "Batch",
     "Between",
@@ -100,6 +103,7 @@ __all__ = [
     "cached_on_batch",
     "core_count",
     "find_label",
+    "gather",
     "mean_of",
     "proportion_of",
     "read_fitted",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import attrs
@@ -22,11 +22,18 @@ class Request:
         estimands: Those that `Estimator.estimands` gave, or else the default one.
         confidence: The confidence level of intervals, such as 0.95.
         streams: This estimator's own random stream for each replicate of the block.
+        known: From any other name to its estimand, with the scale that the study gives it.
     """
 
     estimands: tuple[Estimand, ...]
     confidence: float = 0.95
     streams: Streams = attrs.field(factory=Streams)
+    known: Callable[[str], Estimand] = Estimand
+
+    def estimand(self, name: str) -> Estimand:
+        """The estimand of an answer of this name, whether or not it was asked for."""
+        asked = {estimand.name: estimand for estimand in self.estimands}
+        return asked.get(name) or self.known(name)
 
 
 class Estimator(ABC):
@@ -74,6 +81,10 @@ class Estimator(ABC):
     def columns(self, schema: Schema) -> tuple[str, ...] | None:
         """The columns that must be complete, or None if it deals with missing values itself."""
         return None
+
+    def responses(self, schema: Schema) -> tuple[str, ...]:
+        """What it models besides the outcome, which `missing: indicator` never fills."""
+        return ()
 
     def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
         """What it resolved for these data, for `run` to print. `InputError` refuses them."""
@@ -141,6 +152,10 @@ class EstimatorWrapper(Estimator):
     def columns(self, schema: Schema) -> tuple[str, ...] | None:
         """The columns that the inner estimator needs."""
         return self.estimator.columns(schema)
+
+    def responses(self, schema: Schema) -> tuple[str, ...]:
+        """The columns that the inner estimator models."""
+        return self.estimator.responses(schema)
 
     def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
         """What the inner estimator resolved."""

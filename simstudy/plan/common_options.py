@@ -10,7 +10,14 @@ from simstudy.errors import InputError
 from simstudy.expressions import Expression
 from simstudy.interfaces import Between, Count, Estimator
 from simstudy.interfaces.estimand import Scale
-from simstudy.wrappers import Bootstrap, CompleteCases, FullData, IgnoreClusters, RefuseIncomplete
+from simstudy.wrappers import (
+    Bootstrap,
+    CompleteCases,
+    FullData,
+    IgnoreClusters,
+    MissingIndicator,
+    RefuseIncomplete,
+)
 
 
 @attrs.frozen
@@ -22,14 +29,16 @@ class CommonOptions:
             against the truth `beta`.
         resamples: The number of bootstrap resamples, which then give the standard error and the
             interval.
-        missing: `drop` uses the complete rows. Without it, a built-in fails on a missing value.
+        missing: `drop` uses the complete rows. `indicator` fills each incomplete covariate X, and
+            adds the covariate `X_missing`. `[indicator, drop]` then drops the rows that lack
+            anything else. Without these, a built-in fails on a missing value.
         data: `full` uses the rows as they were before any value was deleted.
         clusters: `ignore` treats rows as independent.
     """
 
     estimand: tuple[str | dict[str, str], ...] | dict[str, str] = ()
     resamples: Annotated[int, Between(0, 100_000)] = 0
-    missing: Literal["drop"] | None = None
+    missing: tuple[Literal["drop", "indicator"], ...] | None = None
     data: Literal["observed", "full"] = "observed"
     clusters: Literal["ignore"] | None = None
 
@@ -49,12 +58,12 @@ class CommonOptions:
 
     def wrap(self, estimator: Estimator) -> Estimator:
         """The estimator inside the wrappers that these options call for."""
+        plugin, missing = estimator, self.missing or ()
         if self.resamples:
             estimator = Bootstrap(estimator, self.resamples)
-        if self.missing == "drop":
-            estimator = CompleteCases(estimator)
-        else:
-            estimator = RefuseIncomplete(estimator)
+        estimator = CompleteCases(estimator) if "drop" in missing else RefuseIncomplete(estimator)
+        if "indicator" in missing:
+            estimator = MissingIndicator(estimator, plugin)
         if self.clusters == "ignore":
             estimator = IgnoreClusters(estimator)
         if self.data == "full":

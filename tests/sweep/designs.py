@@ -34,6 +34,8 @@ class Holds(enum.Flag):
     NOT_NEGATIVE = enum.auto()
     #: The generator knows the true propensity and conditional means.
     ORACLE = enum.auto()
+    #: Values are missing at random, and main terms are the right model of each given the others.
+    IMPUTABLE = enum.auto()
 
 
 ADDITIVE = Holds.LINEAR | Holds.SAME_DIFFERENCE
@@ -202,6 +204,22 @@ DESIGNS = {
     ),
     "gaps": Design(
         law(COIN, SHIFTED, missing=GAPS), TRIAL | SHIFT, replicates=300, options={"missing": "drop"}
+    ),
+    "gaps at random": Design(
+        law(BY_W, SHIFTED, missing={"W": "0.5 * expit(Y - 2)", "A": "0.3 * expit(2 - Y)"}),
+        SHIFT | Holds.IMPUTABLE,
+        300,
+        200,
+        estimands=("ate", "risk_ratio"),
+        methods=("multiple_imputation", "predictive mean matching"),
+    ),
+    "flagged gaps": Design(
+        law(COIN, SHIFTED, missing={"W": "expit(W - 1)"}),
+        TRIAL | Holds.SAME_DIFFERENCE | Holds.SAME_EFFECT,
+        replicates=300,
+        options={"missing": "indicator"},
+        estimands=("ate", "risk_ratio"),
+        methods=("ols", "ipw", "aipw", "g_computation"),
     ),
     "before gaps": Design(
         law(BY_W, SHIFTED, missing={"W": "expit(Y - 3)"}),

@@ -46,6 +46,16 @@ def bayesian_model(design):
     return design.bayesian_model
 
 
+def imputed_analysis(design):
+    if Holds.IMPUTABLE not in design.holds:
+        return None
+    return {
+        "analysis": {"use": "g_computation", "pooled": True},
+        "imputations": 10,
+        "iterations": 5,
+    }
+
+
 def for_the_overlap_or(is_right):
     """A slope on the treatment's residual weighs each effect by g (1 - g)."""
     return lambda design, estimand: estimand == "ato" or is_right(design, estimand)
@@ -109,6 +119,10 @@ METHODS = {
     "mixed_model": Method({"use": "mixed_model"}, ONE_DIFFERENCE),
     "linear gee": Method({"use": "gee", "family": "linear"}, ONE_DIFFERENCE),
     "logistic gee": Method({"use": "gee", "family": "logistic", "terms": ["A"]}, UNCONFOUNDED),
+    "multiple_imputation": Method({"use": "multiple_imputation"}, models=imputed_analysis),
+    "predictive mean matching": Method(
+        {"use": "multiple_imputation", "method": "pmm"}, models=imputed_analysis
+    ),
     "modal": Method({"use": "modal"}, models=bayesian_model, has_interval=False),
     "laplace": Method({"use": "laplace"}, models=bayesian_model),
     "variational": Method({"use": "variational", "family": "full_rank"}, models=bayesian_model),

@@ -162,6 +162,10 @@ class CoefficientEstimator(Estimator):
         has_treatment = bool(self._model_terms(schema).of_treatment)
         return self.defaults_to_ate and is_of_outcome and is_linear and has_treatment
 
+    def responses(self, schema: Schema) -> tuple[str, ...]:
+        """The column that it models, if that is not left to be the outcome."""
+        return (self.response,) if self.response else ()
+
     def columns(self, schema: Schema) -> tuple[str, ...]:
         """The response, the columns that the terms read, and any cluster."""
         response = self.resolved_response(schema)

@@ -91,15 +91,17 @@ class MultinomialFit:
 
     Attributes:
         chances: Each row's chance g_k of each class, `(K, replicates, n)`.
+        coefficients: Each b_k of the design's standardised columns, end to end, `(replicates, m)`.
         status: The replicates that failed or warned, and why. A failed one's numbers mean nothing.
     """
 
     chances: FloatArray
+    coefficients: FloatArray
     status: FitStatus
     _likelihood: _Multinomial
 
     @cached_property
-    def _inverse_information(self) -> FloatArray:
+    def inverse_information(self) -> FloatArray:
         """That at the maximum. Newton's own is from a step earlier, and so has six digits."""
         _, information = self._likelihood.derivatives(self.chances[1:].swapaxes(0, 1))
         return inverted(information, self._likelihood.null)
@@ -118,7 +120,7 @@ class MultinomialFit:
                 weighted_slopes[k] = g[k] * slope
         in_predictors = weighted_slopes[1:] - g[1:] * weighted_slopes.sum(axis=0)
         gradient = likelihood.cross_products(in_predictors.swapaxes(0, 1))
-        direction = likelihood.linear_predictors(times(self._inverse_information, gradient))
+        direction = likelihood.linear_predictors(times(self.inverse_information, gradient))
         residuals = likelihood.weighted(likelihood.response - g[1:].swapaxes(0, 1))
         effect: FloatArray = (residuals * direction).sum(axis=1)
         return effect
@@ -159,7 +161,7 @@ def fit_multinomial(
     linear = likelihood.linear_predictors(solution.coefficients)
     with_reference = np.stack([np.zeros_like(linear[:, 0]), *linear.swapaxes(0, 1)])
     chances = np.exp(with_reference - _log_total(linear)[:, 0])
-    return MultinomialFit(chances, status, likelihood)
+    return MultinomialFit(chances, solution.coefficients, status, likelihood)
 
 
 def _intercepts_alone(totals: FloatArray, p: int) -> Iterate:
