@@ -1,7 +1,7 @@
 title: Variable selection
 aims: >
-  Three of p correlated covariates matter. Compare least squares, the lasso, and least squares
-  after the lasso, on one coefficient, on prediction, and on what they select.
+  Three of p correlated covariates matter. Compare selection by t-tests, the lasso, and least
+  squares after the lasso, on what they select and on prediction. None makes an estimate.
 
 seed: 1996
 replicates: 200
@@ -21,16 +21,15 @@ generators:
       X: mvnormal(p, ar1=0.5)
       Y: normal(dot(X, beta), 1)
     outcome: Y
-    estimands:
-      first: beta[0]
 
 estimators:
-  least_squares: {use: regression, coefficients: {first: "X[0]"}}
-  lasso: lasso_selection
-  refitted: {use: lasso_selection, refit: true}
+  significance: significance
+  lasso: lasso
+  refitted: {use: lasso, refit: true}
 
 scores:
   prediction_error: {use: prediction_error, test_size: 1000}
-  true_positives: true_positives
-  false_positives: false_positives
-metrics: [bias, rmse, coverage]
+  found: {use: true_positive_rate, effects: beta}
+  fdr: {use: false_discovery_proportion, effects: beta}
+metrics:
+  exact_model: mean(found == 1 and size == 3)

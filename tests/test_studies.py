@@ -64,6 +64,30 @@ def test_quadrature_is_calibrated_where_there_are_two_modes(tmp_path):
     assert measure(results, "coverage", estimator="reverse_kl").value < 0.7
 
 
+def test_imputing_predictions_misleads_as_van_buuren_found(tmp_path):
+    results = shortened("van_buuren_imputation", tmp_path, 500)
+    assert_near(measure(results, "bias", estimator="predictions"), 0.343)
+    assert_near(measure(results, "coverage", estimator="predictions"), 0.36)
+    assert_near(measure(results, "coverage", estimator="proper"), 0.95)
+
+
+def test_a_risk_model_is_overfitted_as_pavlou_found(tmp_path):
+    results = shortened("risk_model", tmp_path, 100)
+    for metric, published in {"slope": 0.837, "slope_is_near_1": 0.43, "auc": 0.836}.items():
+        assert_near(measure(results, metric), published)
+
+
+def test_the_false_discovery_rate_is_benjamini_and_hochbergs(tmp_path):
+    results = shortened("multiple_testing", tmp_path, 500, factors={"nulls": [0.75]})
+    assert_near(measure(results, "fdr", estimator="benjamini_hochberg"), 0.05 * 0.75)
+
+
+def test_five_looks_have_their_published_sizes(tmp_path):
+    results = shortened("five_looks", tmp_path, 2000, factors={"effect": [0]})
+    for estimator, size in {"unadjusted": 0.142, "pocock": 0.05, "obrien_fleming": 0.05}.items():
+        assert_near(measure(results, "rejection_rate", estimator=estimator), size)
+
+
 def test_a_learned_simulator_gives_the_true_laws_verdict(tmp_path):
     summary = shortened("verdict", tmp_path, 2000, criteria=[]).summary.query("metric == 'rmse'")
     rmse = summary.pivot(index="estimator", columns="generator", values="value")

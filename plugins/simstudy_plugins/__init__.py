@@ -24,6 +24,10 @@ _POSTERIOR = (
     "mean_error", "absolute_mean_error", "spread_error", "calibration_shift", "calibration_spread",
     "calibration_p_value",
 )  # fmt: skip
+_SCORES = (
+    "pehe", "prediction_error", "auc", "calibration_slope", "false_discovery_proportion",
+    "true_positive_rate",
+)  # fmt: skip
 _TARGETS: dict[Kind, dict[str, str]] = {
     "generator": {
         "parametric": "generators.parametric.generator:Parametric",
@@ -49,6 +53,7 @@ _TARGETS: dict[Kind, dict[str, str]] = {
         "regression": "estimators.regression:Regression",
         "mixed_model": "estimators.mixed_model:MixedModel",
         "gee": "estimators.gee:Gee",
+        "multiple_imputation": "imputation.estimator:MultipleImputation",
         "modal": "bayes.approximations:Modal",
         "laplace": "bayes.approximations:Laplace",
         "hmc": "bayes.hmc:Hmc",
@@ -70,7 +75,7 @@ _TARGETS: dict[Kind, dict[str, str]] = {
     },
     "metric": {name: f"metrics.performance:{name}" for name in _METRICS}
     | {name: f"metrics.posterior:{name}" for name in _POSTERIOR},
-    "score": {name: f"metrics.scores:{name}" for name in ("pehe", "prediction_error")},
+    "score": {name: f"metrics.scores:{name}" for name in _SCORES},
     "criterion": {
         "nearest_neighbor": "criteria.nearest_neighbor:NearestNeighbor",
         "marginals": "criteria.marginals:Marginals",

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import simstudy
 from simstudy import Estimate
@@ -156,3 +156,30 @@ def test_p_values_made_elsewhere_are_summarised():
     assert measure(results, "rejection_rate", estimator="exact").value == 0.05
     row = measure(results, "rejection_rate", estimator="liberal")
     assert (row.value, row.failed) == (10 / 99, 1)
+
+
+def test_scores_of_a_selection_among_a_vectors_elements():
+    def select(data):
+        return Estimate(extra={"selected": np.array([True, False, True, True, False])})
+
+    generator = law(
+        {"X": "mvnormal(5)", "Y": "normal(dot(X, b), 1)"}, constants={"b": [1, 2, 0, 0, 0]}
+    )
+    scores = {
+        name: {"use": name, "effects": "b"}
+        for name in ("false_discovery_proportion", "true_positive_rate")
+    }
+    results = run(study(generator, {"select": select}, replicates=2, scores=scores))
+    assert measure(results, "false_discovery_proportion").value == pytest.approx(2 / 3)
+    assert measure(results, "true_positive_rate").value == 0.5
+
+
+def test_scores_of_risks_that_are_twice_too_extreme():
+    def overfitted(data):
+        return Estimate(extra={"predict": lambda new: special.expit(2 * (new["X"] - 0.5))})
+
+    # With X | Y normal about Y, the logit is X - 1/2, and the AUC is Phi(1 / sqrt(2)).
+    generator = law({"Y": "bernoulli(0.5)", "X": "normal(Y, 1)"}, covariates=["X"])
+    results = run(study(generator, {"e": overfitted}, scores=["auc", "calibration_slope"]))
+    assert_near(measure(results, "calibration_slope"), 0.5)
+    assert_near(measure(results, "auc"), stats.norm.cdf(1 / math.sqrt(2)))
