@@ -29,5 +29,8 @@ def described_estimand(name: str, described: Mapping[str, Estimand]) -> Estimand
 
 
 def takes_arm(name: str, described: Mapping[str, Estimand]) -> bool:
-    """Whether this name may be followed by an arm, as `ate` may, and does not yet have one."""
-    return not _WITH_ARM.fullmatch(name) and bool(described_estimand(f"{name}[1]", described))
+    """Whether an arm after this name would change its meaning, as it does that of `ate`."""
+    estimand = described_estimand(name, described)
+    if estimand is None or _WITH_ARM.fullmatch(name):
+        return False
+    return estimand.of_arm("any") not in (None, estimand)

@@ -206,3 +206,11 @@ def test_numbered_arms_each_have_their_own_effect():
     assert dict(zip(rows.estimand, rows.truth)) == {"ate[1]": 1, "ate[2]": 5}
     for _, group in rows.groupby("estimand"):
         assert_mean(group.estimate - group.truth, 0)
+
+
+def test_the_controls_mean_has_one_row():
+    entry = {"use": "difference_in_means", "estimand": ["mean_control", "mean_treated"]}
+    rows = on_table(table(), {"means": entry}, control="placebo")
+    names = {"placebo": "mean_control", "low": "mean_treated[low]", "high": "mean_treated[high]"}
+    means = table().groupby("A").Y.mean().rename(names).to_dict()
+    assert dict(zip(rows.estimand, rows.estimate)) == pytest.approx(means)

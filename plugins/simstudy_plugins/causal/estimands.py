@@ -115,7 +115,9 @@ class CausalEstimand(Estimand):
     arm: str | None = None
 
     def of_arm(self, label: str) -> Estimand:
-        """The estimand of one arm against the control."""
+        """The estimand of one arm against the control. The control's own mean needs none."""
+        if self.contrast is Contrast.CONTROL_MEAN:
+            return self
         return attrs.evolve(self, arm=label)
 
 
