@@ -36,6 +36,8 @@ class Holds(enum.Flag):
     ORACLE = enum.auto()
     #: Values are missing at random, and main terms are the right model of each given the others.
     IMPUTABLE = enum.auto()
+    #: A time to an event follows a Weibull proportional hazards model.
+    WEIBULL = enum.auto()
 
 
 ADDITIVE = Holds.LINEAR | Holds.SAME_DIFFERENCE
@@ -84,6 +86,14 @@ def clustered(treatment, outcome, size, once=("U", "A")):
     before = {"U": "normal(0, 0.4)", "W": "normal(0, 1)"}
     cluster = {"id": "site", "size": size, "variables": list(once)}
     return law(treatment, outcome, before, cluster=cluster, hidden=["U"], covariates=["W"])
+
+
+def censored(treatment, time, before=None, truths=None, **options):
+    """A time to an event, whose follow-up is cut short at random and ends at 5."""
+    before = {"W": "normal(0, 1)", "C": "minimum(exponential(rate=0.15), 5)", **(before or {})}
+    options |= {"estimands": truths or HAZARD_RATIOS, "covariates": ["W"]}
+    generator = law(treatment, time, before, **options)
+    return lambda b: generator(b) | {"outcome": {"time": "Y", "censoring": "C"}}
 
 
 def plasmode(is_binary):
@@ -147,6 +157,18 @@ ONE_SLOPE = "bernoulli(expit(slope * A + W))"
 SOME_ESTIMANDS = ("ate", "att", "ato", "conditional_ate", "mean_control", "risk_ratio")
 OF_CLUSTERS = ("ate", "att", "ato", "cluster_ate", "mean")
 BAYESIAN = ("modal", "laplace", "variational", "hmc", "quadrature")
+SCALE = "3 * exp(-(0.5 * b * {} + 0.6 * W) / 1.5)"
+LIFETIME = f"weibull(1.5, scale={SCALE.format('A')})"
+LIFETIME_BY_ARM = f"weibull(1.5, scale={SCALE.format('(A == 2)')})"
+#: Each row's law is that of `LIFETIME`, but a cluster's rows share U.
+LIFETIME_WITH_U = f"{SCALE.format('A')} * (-log(normal_cdf(U + Z)))**(1 / 1.5)"
+SHARED_LUCK = {"U": "normal(0, 0.6)", "Z": "normal(0, 0.8)"}
+ODDS = "(1 + exp(W / 3) + exp(-W / 3))"
+THREE_ARMS_BY_W = f"categorical([1 / {ODDS}, exp(W / 3) / {ODDS}, exp(-W / 3) / {ODDS}])"
+RATIO_OF_ARM = {"hazard_ratio[2]": "exp(0.5 * b)"}
+OF_TIMES_BY_ARM = ("survival_difference(2)[2]", "rmst_difference(3)[1]", *RATIO_OF_ARM)
+OF_CURVES = ("survival_difference(2)", "rmst_difference(3)")
+OF_TIMES = (*OF_CURVES, *HAZARD_RATIOS, "equal_survival")
 
 DESIGNS = {
     "continuous trial": Design(law(COIN, SHIFTED), TRIAL | SHIFT),
@@ -264,6 +286,55 @@ DESIGNS = {
         effects=(0,),
         estimands=("ate", "mean"),
         methods=("difference_in_means", "ols", "mean"),
+    ),
+    "survival trial": Design(censored(COIN, LIFETIME), TRIAL | Holds.WEIBULL, replicates=500),
+    "survival": Design(
+        censored(BY_W, LIFETIME), Holds.ORACLE | Holds.WEIBULL, replicates=500, estimands=OF_TIMES
+    ),
+    "tied times": Design(
+        censored(COIN, f"ceil({LIFETIME})"), TRIAL, replicates=500, estimands=OF_TIMES
+    ),
+    "survival trial of three arms": Design(
+        censored("categorical([0.3, 0.3, 0.4])", LIFETIME_BY_ARM, truths=RATIO_OF_ARM),
+        TRIAL | Holds.WEIBULL,
+        replicates=300,
+        estimands=(*OF_TIMES_BY_ARM, "equal_survival"),
+    ),
+    "survival of three arms": Design(
+        censored(THREE_ARMS_BY_W, LIFETIME_BY_ARM, truths=RATIO_OF_ARM),
+        Holds.ORACLE | Holds.WEIBULL,
+        replicates=500,
+        estimands=OF_TIMES_BY_ARM,
+    ),
+    "survival in clusters": Design(
+        censored(
+            COIN,
+            LIFETIME_WITH_U,
+            SHARED_LUCK,
+            cluster={"id": "site", "size": 6, "variables": ["U", "A"]},
+            hidden=["U", "Z"],
+        ),
+        Holds.RANDOMISED | Holds.WEIBULL,
+        50,
+        300,
+        estimands=OF_TIMES,
+    ),
+    "survival with gaps": Design(
+        censored(COIN, LIFETIME, missing={"W": "0.2"}),
+        TRIAL | Holds.WEIBULL,
+        replicates=200,
+        options={"missing": "drop"},
+        estimands=OF_TIMES,
+    ),
+    "resamples of survival": Design(
+        censored(COIN, LIFETIME),
+        TRIAL | Holds.WEIBULL,
+        200,
+        100,
+        options={"resamples": 39},
+        effects=(1,),
+        estimands=("rmst_difference(3)", "hazard_ratio"),
+        methods=("kaplan_meier", "weighted kaplan_meier", "weibull"),
     ),
     "plasmode": Design(plasmode(is_binary=False), Holds.ORACLE | SHIFT, replicates=500),
     "binary plasmode": Design(plasmode(is_binary=True), Holds.ORACLE, replicates=500, effects=(1,)),

@@ -27,6 +27,7 @@ class Method:
         models: From a design to the options that are its right models. None leaves it out.
         is_conservative: Whether theory says that its error is too large.
         has_interval: False for one that gives only an estimate.
+        has_estimate: False for one that gives only a test, of which only the size is judged.
         replicate_fraction: A slow one gets this fraction of a design's replicates.
     """
 
@@ -35,6 +36,7 @@ class Method:
     models: Callable[[Design], dict | None] = lambda design: {}
     is_conservative: bool = False
     has_interval: bool = True
+    has_estimate: bool = True
     replicate_fraction: float = 1.0
 
 
@@ -73,6 +75,8 @@ ONE_RATIO = where(Holds.RANDOMISED | Holds.NOT_NEGATIVE, Holds.LOG_LINEAR)
 #: Weights that depend on a cluster's size need the effect not to, as it does not in a binary trial.
 ONE_DIFFERENCE = where(ADDITIVE, Holds.RANDOMISED | Holds.NOT_NEGATIVE)
 KNOWN = where(Holds.ORACLE)
+PROPORTIONAL = where(Holds.WEIBULL)
+WEIGHTED_CURVES = {"use": "kaplan_meier", "propensity_model": "glm"}
 ORACLES = {"propensity_model": "oracle", "outcome_model": "oracle"}
 SLOW = 0.3
 
@@ -123,6 +127,17 @@ METHODS = {
     "predictive mean matching": Method(
         {"use": "multiple_imputation", "method": "pmm"}, models=imputed_analysis
     ),
+    "kaplan_meier": Method({"use": "kaplan_meier"}, UNCONFOUNDED),
+    "weighted kaplan_meier": Method(WEIGHTED_CURVES),
+    "kaplan_meier, known propensity": Method(
+        WEIGHTED_CURVES | {"propensity_model": "oracle"}, KNOWN
+    ),
+    "log_rank": Method({"use": "log_rank"}, UNCONFOUNDED, has_estimate=False),
+    "cox": Method({"use": "cox"}, PROPORTIONAL),
+    "weighted cox": Method(
+        {"use": "cox", "terms": ["A", "W"], "propensity_model": "glm"}, PROPORTIONAL
+    ),
+    "weibull": Method({"use": "weibull"}, PROPORTIONAL),
     "modal": Method({"use": "modal"}, models=bayesian_model, has_interval=False),
     "laplace": Method({"use": "laplace"}, models=bayesian_model),
     "variational": Method({"use": "variational", "family": "full_rank"}, models=bayesian_model),

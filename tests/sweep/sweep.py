@@ -19,12 +19,13 @@ from simstudy import InputError
 from simstudy.fit.truths import law_truth
 from simstudy.interfaces import LawTruth
 from simstudy.monitor import Monitor
+from simstudy.plan.estimand_names import described_estimand
 from simstudy.plan.estimands import known_estimands
 from simstudy.plan.resolver import Resolver
 from simstudy.plugins.registry import Registry
 from simstudy.spec.load import load_study
 from tests.studies import run, study
-from tests.sweep.designs import DESIGNS, Holds
+from tests.sweep.designs import DESIGNS, OF_CURVES, Holds
 from tests.sweep.methods import METHODS
 
 FAMILY_ALPHA = 0.01
@@ -32,7 +33,9 @@ MOST_FAILED = 0.01
 ALPHA = 0.05
 
 _KNOWN = known_estimands(Registry())
-ESTIMANDS = [*_KNOWN, "mean"]
+_NEED_A_TIME = {"survival_difference", "rmst_difference"}
+ESTIMANDS = [*(name for name in _KNOWN if name not in _NEED_A_TIME), *OF_CURVES, "mean"]
+ESTIMANDS.append("equal_survival")
 #: Errors are for the population's effect. They are too large for a sample's, unless this holds.
 _EXACT_ONLY_IF = {"sample_ate": Holds.SAME_EFFECT, "conditional_ate": Holds.SAME_DIFFERENCE}
 
@@ -99,7 +102,8 @@ def sort_combinations(designs=DESIGNS, methods=METHODS):
             has_truth = _has_truth(generator, estimand)
             for method in entries:
                 combination = Combination(name, method, estimand)
-                if not has_truth or _is_refused(resolver, f"{method} for {estimand}", generator):
+                lacks_truth = METHODS[method].has_estimate and not has_truth
+                if lacks_truth or _is_refused(resolver, f"{method} for {estimand}", generator):
                     sweep.refused.append(combination)
                 elif METHODS[method].is_right(design, estimand):
                     sweep.judged.append(combination)
@@ -112,7 +116,7 @@ def _has_truth(generator, estimand):
     """False where a run is refused for want of one, as for the odds ratio of a count."""
     try:
         generator.require_truth(estimand)
-        if isinstance(generator.truths[estimand], LawTruth):
+        if isinstance(generator.truth(estimand), LawTruth):
             law_truth(generator, estimand, tolerance=math.inf)
     except InputError:
         return False
@@ -166,7 +170,10 @@ def judge(combination, effect, rows):
     if failed > MOST_FAILED:
         return [Check(combination, effect, "share failed", failed, 0.0)]
     rows = rows[rows.status == "ok"]
-    method, known = METHODS[combination.method], _KNOWN.get(combination.general_estimand)
+    method, known = METHODS[combination.method], described_estimand(combination.estimand, _KNOWN)
+    if not method.has_estimate:
+        size = _nominal_rate(~(rows.p_value > ALPHA), is_exact=True)
+        return [] if effect else [Check(combination, effect, "size", *size)]
     error, se, truth_se = rows.estimate - rows.truth, rows.se, rows.truth_se.fillna(0)
     if known and known.scale == "log":
         error = np.log(rows.estimate / rows.truth)

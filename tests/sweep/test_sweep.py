@@ -11,9 +11,7 @@ from tests.sweep.methods import METHODS
 from tests.sweep.sweep import ESTIMANDS, Combination, Sweep, judge, run_sweep, sort_combinations
 
 QUICK_DESIGNS = ["binary trial", "varying effect", "waiting time", "categories", "within clusters"]
-QUICK_DESIGNS += ["whole doses", "folds", "calibration"]
-#: No design has a censored outcome.
-OF_TIME_TO_EVENT = {"hazard_ratio", "log_hazard_ratio", "survival_difference", "rmst_difference"}
+QUICK_DESIGNS += ["whole doses", "folds", "calibration", "survival trial"]
 
 
 def test_every_estimator_and_estimand_is_judged_in_some_design():
@@ -27,8 +25,7 @@ def test_every_estimator_and_estimand_is_judged_in_some_design():
     assert {each.method for each in sweep.judged} == METHODS.keys()
     assert {each.design for each in sweep.judged} == DESIGNS.keys() - {"posterior in clusters"}
     assert not sweep.never_right
-    unjudged = set(ESTIMANDS) - {each.estimand for each in sweep.judged}
-    assert unjudged <= OF_TIME_TO_EVENT
+    assert set(ESTIMANDS) <= {each.estimand for each in sweep.judged}
 
 
 def test_a_slice_of_the_sweep():

@@ -43,11 +43,12 @@ class RowWeights:
 
 @attrs.frozen(kw_only=True)
 class WeightingOptions(OptionGroup):
-    """Weighting each row by one over its chance of its own arm, which needs a `propensity_model`.
+    """Inverse probability weighting, which is off until a `propensity_model` is given.
 
     Attributes:
-        propensity_model: The learner of that chance, such as `glm`. By default there is none.
-        covariates: The columns that it learns from, in place of the generator's.
+        propensity_model: The learner of each row's chance of its own arm, such as `glm`. Rows then
+            weigh one over that chance. By default they are not weighted.
+        covariates: The propensity model's columns, in place of the generator's.
         folds: The number of folds for cross-fitting it. The default is 1, which is none, for `glm`
             and `oracle`, and 5 with any other learner.
         clip: Keep the propensity between this and 1 minus this. The default is 0 for `glm` and
