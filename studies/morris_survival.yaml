@@ -1,15 +1,13 @@
 title: Morris, White and Crowther's survival example
 aims: >
   What is lost by assuming a constant hazard, and what by assuming nothing of it? The example of
-  Morris, White and Crowther (Statistics in Medicine, 2019), with its fits written as plugins.
+  Morris, White and Crowther (Statistics in Medicine, 2019).
 
 seed: 2019
 replicates: 1600
 sample_sizes: [300]
 factors:
   gamma: [1, 1.5]
-
-plugins: [plugins/survival.py]
 
 generators:
   trial:
@@ -18,12 +16,15 @@ generators:
       X: bernoulli(0.5)
       # The hazard is 0.1 gamma t^(gamma - 1) exp(-0.5 X), and follow-up ends at 5.
       T: weibull(gamma, scale=(0.1 * exp(-0.5 * X))**(-1 / gamma))
-      time: minimum(T, 5)
-      event: T <= 5
-    hidden: [T]
+      C: 5
+    treatment: X
+    outcome: {time: T, censoring: C}
     estimands:
       log_hazard_ratio: -0.5
 
-estimators: [exponential, weibull, cox]
+estimators:
+  exponential: {use: weibull, shape: 1}
+  weibull: weibull
+  cox: cox
 reference: weibull
 metrics: [bias, empirical_se, relative_precision, model_se, relative_se_error, coverage]

@@ -239,10 +239,19 @@ def test_kang_and_schafers_figures():
             assert_near(measure(results, metric, models=models, estimator=estimator), value)
 
 
+def test_zivichs_risk_differences():
+    results = published("confounded_survival", replicates=400)
+    for time, risk_difference in {10: 0.1319, 20: 0.1140, 30: 0.0560}.items():
+        where = {"estimator": "weighted", "estimand": f"survival_difference({time})"}
+        assert -measure(results, "bias", **where).truth == pytest.approx(risk_difference, abs=2e-4)
+        assert_near(measure(results, "bias", **where), 0)
+        assert_near(measure(results, "coverage", **where), 0.95)
+
+
 def test_morris_white_and_crowthers_figures():
     results = published(
         "morris_survival",
-        estimators=["exponential"],
+        estimators={"exponential": {"use": "weibull", "shape": 1}},
         reference="exponential",
         factors={"gamma": [1.5]},
     )
