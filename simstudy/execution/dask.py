@@ -15,12 +15,14 @@ import uuid
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Future
+from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from simstudy.errors import InputError
 from simstudy.execution.jobs import Job, is_final
 from simstudy.execution.payload import WorkerPayload
+from simstudy.monitor import Monitor
 from simstudy.plan.plan import Plan
 from simstudy.processes.process import WorkerProcess
 from simstudy.processes.watchdog import WorkerExit
@@ -34,6 +36,11 @@ _IDLE_SECONDS = 20
 #: The cluster's threads are counted again after this long.
 _RECOUNT_SECONDS = 2
 _CONNECT_SECONDS = 10
+#: A wait for workers is reported after this long, and again each time that it has grown by ...
+_FIRST_NOTICE_SECONDS = 5
+#: ... this factor, or by this many seconds if that comes sooner.
+_NOTICE_GROWTH = 4
+_LONGEST_SILENCE_SECONDS = 900
 _LOST = (
     "the Dask scheduler is gone, or has cancelled the work. "
     "Finished work is stored; the same command resumes."
@@ -70,6 +77,9 @@ class DaskPool:
             )
         self._slots = 1
         self._counted_at = -math.inf
+        self._unfinished: set[Future[Any]] = set()
+        self._closed = threading.Event()
+        threading.Thread(target=self._report_waits, daemon=True).start()
 
     @property
     def slots(self) -> int:
@@ -85,8 +95,28 @@ class DaskPool:
         with self._needing_scheduler():
             remote = self._executor.submit(_run_on_thread, self._run, self._payload, job)
         future: Future[Result | WorkerExit] = Future()
+        self._unfinished.add(future)
+        future.add_done_callback(self._unfinished.discard)
         remote.add_done_callback(partial(_pass_on, future))
         return future
+
+    def _report_waits(self) -> None:
+        """Say so while jobs wait and there is no worker. The run waits on, since one may join."""
+        idle_since = time.monotonic()
+        next_notice: float = _FIRST_NOTICE_SECONDS
+        # The jobs' own futures tell the run of a scheduler that is gone.
+        with contextlib.suppress(ConnectionError), self._needing_scheduler():
+            while not self._closed.wait(_RECOUNT_SECONDS):
+                waited = time.monotonic() - idle_since
+                if not self._unfinished or self._client.nthreads():
+                    idle_since = time.monotonic()
+                    next_notice = _FIRST_NOTICE_SECONDS
+                elif waited >= next_notice:
+                    Monitor().warn(
+                        f"the Dask cluster has no workers; waited {timedelta(seconds=int(waited))} "
+                        "for one so far. It is safe to stop the run: the same command resumes."
+                    )
+                    next_notice = min(_NOTICE_GROWTH * waited, waited + _LONGEST_SILENCE_SECONDS)
 
     @contextlib.contextmanager
     def _needing_scheduler(self) -> Iterator[None]:
@@ -100,6 +130,7 @@ class DaskPool:
 
     def close(self) -> None:
         """Stop at once, and leave no process behind."""
+        self._closed.set()
         with contextlib.suppress(Exception):  # The cluster may be gone, and the rows are stored.
             self._executor.shutdown(wait=False)
             self._payload.release()
@@ -108,12 +139,17 @@ class DaskPool:
             self._client.close()
 
 
-def _pass_on(future: Future[Result], remote: Future[Result]) -> None:
+def _pass_on(future: Future[Result | WorkerExit], remote: Future[Result | WorkerExit]) -> None:
     """Give `future` the outcome of Dask's, which is cancelled when the scheduler is lost."""
+    from distributed import KilledWorker
+
     try:
         future.set_result(remote.result())
     except CancelledError:
         future.set_exception(ConnectionError(_LOST))
+    except KilledWorker as error:
+        # Dask blames a job for the workers that ended under it, as many do at their walltime.
+        future.set_result(WorkerExit(code=1, activity=None, trace=str(error)))
     except BaseException as error:
         future.set_exception(error)
 

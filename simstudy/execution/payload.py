@@ -11,11 +11,10 @@ from pathlib import Path
 
 import attrs
 
-from simstudy.errors import InputError
 from simstudy.execution.jobs import WorkerState
+from simstudy.execution.versions import require_versions, versions_here
 from simstudy.plan.plan import Plan
 from simstudy.plugins import files
-from simstudy.plugins.content import LIBRARIES, environment
 from simstudy.plugins.keys.module_state import ModuleState
 from simstudy.plugins.own_modules import OwnModules
 from simstudy.processes.watchdog import Watchdog
@@ -30,14 +29,14 @@ class WorkerPayload:
         plan: The pickled plan, which can be read only once those modules can be imported.
         carried: For each option that is a path, the content of its files, by their paths from
             its parent. Only workers elsewhere are sent any.
-        environment: For a worker elsewhere, the key of the versions that it must have.
+        versions: The software that a worker elsewhere must have, by name. Empty for a local one.
         modules: The state of the user's modules that it imports for itself.
     """
 
     own_modules: OwnModules
     plan: bytes
     carried: Mapping[str, Mapping[str, bytes]]
-    environment: str | None
+    versions: Mapping[str, str]
     modules: ModuleState
 
     @classmethod
@@ -53,7 +52,7 @@ class WorkerPayload:
             OwnModules(sources),
             plan=_pickled(plan.for_workers(), carry),
             carried={str(path): _contents(path) for path in carry},
-            environment=environment() if is_remote else None,
+            versions=versions_here(plan.provenance.reach.libraries) if is_remote else {},
             modules=ModuleState.of(plan.provenance.reach),
         )
 
@@ -72,11 +71,8 @@ class WorkerPayload:
 
     def _unpack(self, folder: Path) -> Plan:
         """The plan, whose carried paths now lead to copies under `folder`."""
-        if self.environment and self.environment != environment():
-            raise InputError(
-                f"a worker has other versions of simstudy or of {', '.join(LIBRARIES)}; "
-                "install the same ones everywhere, since results are keyed by them"
-            )
+        if self.versions:
+            require_versions(self.versions)
         self.own_modules.install(folder)
         copies = self._write_carried(folder / "carried")
 
