@@ -1,6 +1,7 @@
 """Each command's arguments. The work is done in `simstudy.commands`."""
 
 import faulthandler
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -44,19 +45,26 @@ def run(
     no_report: NoReport = False,
     retry_failed: Annotated[bool, Option("--retry-failed", help="Fit failures again.")] = False,
     scheduler: Scheduler = None,
+    shard: Annotated[
+        str | None, Option(metavar="I/N", help="Compute only the I-th of N parts, from 1.")
+    ] = None,
 ) -> None:
     """Compute what the results folder lacks, and print the summary."""
     from simstudy.commands.run import run
 
-    results = run(
+    run_study = partial(
+        run,
         study,
         out,
         workers=workers,
         replicates=replicates,
-        report=not no_report,
         retry_failed=retry_failed,
         scheduler=scheduler,
     )
+    if shard is not None:
+        say(run_study(shard=shard))
+        return
+    results = run_study(report=not no_report)
     pointer = f"Results are in {results.folder}"
     if not no_report:
         pointer += "; open report.html"

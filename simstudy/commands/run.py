@@ -9,25 +9,22 @@ import shutil
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, overload
 
 import attrs
 
 from simstudy.commands.results import Results, report_writer, results_folder
-from simstudy.commands.running import announce, executor_for
+from simstudy.commands.run_shard import SHARD_LOGS, ShardResult, run_shard
+from simstudy.commands.running import announce, executor_for, plan_for_folder
 from simstudy.commands.stored_study import store_study
-from simstudy.errors import InputError
-from simstudy.execution.replays import confirm_stored_fits
 from simstudy.execution.run import Run
+from simstudy.execution.shard import Shard
 from simstudy.monitor import Monitor
 from simstudy.paths import TemporaryFolder
-from simstudy.plan.manifest import RecordingResolver
-from simstudy.plan.plan import Plan, make_plan
 from simstudy.plugins.isolation import in_this_process
 from simstudy.random_state import keeping_random_state
 from simstudy.results.derive import derive
 from simstudy.results.folder import PARTIAL, claimed, writing_tables
-from simstudy.results.index import pin_index
 from simstudy.results.metric_copies import guarded
 from simstudy.spec.context import StudyContext
 from simstudy.spec.load import StudyInput, load_study
@@ -41,6 +38,36 @@ LOG = "output.log"
 _UNFINISHED: dict[str, TemporaryFolder] = {}
 
 
+@overload
+def run(
+    study: StudyInput,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    workers: int | None = None,
+    replicates: int | None = None,
+    report: bool | None = None,
+    retry_failed: bool = False,
+    scheduler: str | Client | None = None,
+    shard: None = None,
+    quiet: bool = False,
+) -> Results: ...
+
+
+@overload
+def run(
+    study: StudyInput,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    workers: int | None = None,
+    replicates: int | None = None,
+    report: bool | None = None,
+    retry_failed: bool = False,
+    scheduler: str | Client | None = None,
+    shard: str | tuple[int, int],
+    quiet: bool = False,
+) -> ShardResult: ...
+
+
 @keeping_random_state()
 def run(
     study: StudyInput,
@@ -51,8 +78,9 @@ def run(
     report: bool | None = None,
     retry_failed: bool = False,
     scheduler: str | Client | None = None,
+    shard: str | tuple[int, int] | None = None,
     quiet: bool = False,
-) -> Results:
+) -> Results | ShardResult:
     """Run a study: draw its replicates, fit its estimators, and summarise them.
 
     Fits that the results folder already holds are reused, so the same call resumes a run that was
@@ -70,15 +98,27 @@ def run(
             written unless the folder is temporary.
         retry_failed: Whether to fit again the stored fits that failed.
         scheduler: A Dask scheduler's address, or a `Client`, to use in place of local workers.
+        shard: "3/10" or (3, 10), to compute only the third tenth and write no tables. Any number
+            of shards may run at once on one folder. The same call without `shard` gathers them.
         quiet: Whether to print warnings only.
 
     Returns:
-        The study's tables and figures.
+        The study's tables and figures, or for a shard an account of what it did.
 
     Raises:
         InputError: If the study is not valid, or the folder can't be used.
     """
     changes = {} if replicates is None else {"replicates": replicates}
+    if shard is not None:
+        return run_shard(
+            Shard.read(shard),
+            load_study(study, changes),
+            out,
+            workers=workers,
+            retry_failed=retry_failed,
+            scheduler=scheduler,
+            quiet=quiet,
+        )
     return run_study(
         load_study(study, changes),
         out,
@@ -108,13 +148,10 @@ def run_study(
         _folder_for(context, out) as (folder, scratch),
         claimed(folder),
     ):
-        pin_index(folder)
-        plan = _make_plan(context, folder, monitor)
         start_executor = partial(
             executor_for, context=context, workers=workers, scheduler=scheduler, log=folder / LOG
         )
-        if not confirm_stored_fits(plan, folder, monitor, start_executor):
-            plan = _make_plan(context, folder, monitor)
+        plan = plan_for_folder(context, folder, monitor, start_executor)
         metrics_key = context.fingerprints.key(plan.metrics)
         plan = attrs.evolve(plan, metrics=guarded(plan.metrics))
         announce(plan, monitor, registry)
@@ -126,6 +163,8 @@ def run_study(
             store_study(context, folder)
             work.compute(executor, retry_failed)
         _mention_log(folder / LOG, monitor)
+        if any((folder / SHARD_LOGS).glob("*.log")):
+            monitor.say(f"What the plugins printed in shards is in {folder / SHARD_LOGS}.")
 
         wants_report = scratch is None if report is None else report
         add_report = report_writer(plan.manifest) if wants_report else None
@@ -156,16 +195,6 @@ def _folder_for(
     except BaseException:
         _UNFINISHED[data_key] = scratch
         raise
-
-
-def _make_plan(context: StudyContext, folder: Path, monitor: Monitor) -> Plan:
-    resolver = RecordingResolver(context, folder, monitor)
-    plan = make_plan(resolver)
-    if not context.study.estimators and not plan.criterion_tasks:
-        raise InputError('the study has no "estimators:"', place=context.place)
-    plan.manifest.criterion_keys = [task.key for task in plan.criterion_tasks]
-    plan.manifest.fitted = sorted(resolver.checksums)
-    return plan
 
 
 def _mention_log(log: Path, monitor: Monitor) -> None:

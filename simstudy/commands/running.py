@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from simstudy.cores import core_count
 from simstudy.errors import InputError
 from simstudy.execution.executors import Executor, InProcess, LocalPool
+from simstudy.execution.replays import confirm_stored_fits
 from simstudy.interfaces import Metric
 from simstudy.monitor import Monitor
 from simstudy.plan.measures import build_one
-from simstudy.plan.plan import Plan
+from simstudy.plan.plan import Plan, make_plan
+from simstudy.plan.resolver import Resolver
 from simstudy.plugins.registry import Registry
+from simstudy.results.index import pin_index
 from simstudy.results.metric_copies import guarded
 from simstudy.spec.context import StudyContext
 
@@ -39,6 +42,30 @@ def executor_for(
     if workers == 0:
         return InProcess(plan)
     return LocalPool(plan, context, workers or core_count(), log)
+
+
+def plan_for_folder(
+    context: StudyContext,
+    folder: Path,
+    monitor: Monitor,
+    start_executor: Callable[[Plan], Executor],
+) -> Plan:
+    """The plan of a run, whose keys lead only to those of the folder's fits that still hold."""
+    pin_index(folder)
+    plan = _make_plan(context, folder, monitor)
+    if confirm_stored_fits(plan, folder, monitor, start_executor):
+        return plan
+    return _make_plan(context, folder, monitor)
+
+
+def _make_plan(context: StudyContext, folder: Path, monitor: Monitor) -> Plan:
+    resolver = Resolver(context, folder, monitor)
+    plan = make_plan(resolver)
+    if not context.study.estimators and not plan.criterion_tasks:
+        raise InputError('the study has no "estimators:"', place=context.place)
+    plan.manifest.criterion_keys = [task.key for task in plan.criterion_tasks]
+    plan.manifest.fitted = sorted(set(resolver.checksums))
+    return plan
 
 
 def announce(plan: Plan, monitor: Monitor, registry: Registry) -> None:

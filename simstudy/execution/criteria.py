@@ -11,6 +11,7 @@ import attrs
 
 from simstudy.execution.dispatcher import Dispatcher
 from simstudy.execution.jobs import WorkerState
+from simstudy.execution.shard import WHOLE, Shard
 from simstudy.fit.criteria import failed_result, run_criterion, synthetic_size
 from simstudy.monitor import Monitor
 from simstudy.plan.plan import Plan
@@ -47,14 +48,20 @@ class CriteriaKeeper:
         self._monitor = monitor
         self._results: dict[str, dict[str, Any]] = {}  # By the task's key.
 
-    def submit(self, dispatcher: Dispatcher, retry_failed: bool) -> None:
-        """Record the stored results, and submit a job for each of the others."""
+    def submit(self, dispatcher: Dispatcher, retry_failed: bool, shard: Shard = WHOLE) -> None:
+        """Record the stored results, and submit a job for each of the shard's others."""
         for position, task in enumerate(self._plan.criterion_tasks):
             if result := self._reusable(task, retry_failed):
                 self._record(task, result)
-            else:
+            elif shard.has_turn(position):
                 on_done, on_exit = partial(self._keep, task), partial(self._keep_failure, task)
                 dispatcher.submit(CriterionJob(position), on_done, on_exit)
+
+    def adopt_stored(self) -> None:
+        """Record the results that other shards have stored since."""
+        for task in self._plan.criterion_tasks:
+            if task.key not in self._results and (result := self._reusable(task, False)):
+                self._record(task, result)
 
     def _reusable(self, task: CriterionTask, retry_failed: bool) -> dict[str, Any] | None:
         """The task's stored result, unless it is a failure that is to be tried again."""

@@ -84,6 +84,11 @@ class Dispatcher:
         """
         self._submitted.append(_Submission(job, on_done, on_exit))
 
+    @property
+    def has_jobs(self) -> bool:
+        """Whether any submitted job is waiting for `run`."""
+        return bool(self._submitted)
+
     def run(self, tasks: Sequence[Task] = ()) -> None:
         """Run the submitted jobs and the fits of these tasks, until all are done."""
         self._refuse_repeated_data(tasks)

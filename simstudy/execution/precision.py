@@ -7,7 +7,7 @@ The estimate itself would stop early on the runs whose coverage happens to be hi
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -27,17 +27,17 @@ _JACKKNIFE_GROUPS = 20
 _GROWTH = 1.5
 
 
-def raise_replicates(plan: Plan, store: Store) -> bool:
-    """Ask for more replicates in each scenario that is short of its targets. True if any is."""
+def raise_replicates(plan: Plan, store: Store, scenarios: Sequence[ScenarioRecord]) -> bool:
+    """Ask for more replicates in each of these that is short of its targets. True if any is."""
     precision, manifest = plan.precision, plan.manifest
     if precision is None:
         return False
     metrics = {label: plan.metrics.get(label) or ColumnMean(label) for label in precision.mcse}
     with isolated(metrics, manifest) as metrics:
-        for scenario in manifest.scenarios:
+        for scenario in scenarios:
             if not scenario.settled:
                 _look(scenario, upper_limits(store, manifest, scenario, metrics), precision)
-    return not all(scenario.settled for scenario in manifest.scenarios)
+    return not all(scenario.settled for scenario in scenarios)
 
 
 def _look(
@@ -52,6 +52,16 @@ def _look(
 def next_look(count: int, precision: Precision) -> int:
     """The number of replicates at the look that follows one at `count`."""
     return min(math.ceil(_GROWTH * count), precision.max)
+
+
+def looks_up_to(count: int, precision: Precision | None) -> list[int]:
+    """The number of replicates at each look, to the one at `count`. Without targets, it alone."""
+    if precision is None:
+        return [count]
+    looks = [precision.min]
+    while looks[-1] < count:
+        looks.append(next_look(looks[-1], precision))
+    return looks
 
 
 def upper_limits(

@@ -35,7 +35,7 @@ class Run:
 
     Attributes:
         plan: What the study asks for. Its manifest gains the truths and the criteria's results.
-        folder: The results folder, which the caller has claimed.
+        folder: The results folder.
         monitor: Shows progress and warnings.
         store: The folder's fits.
     """
@@ -62,7 +62,6 @@ class Run:
             with contextlib.suppress(OSError):  # The cause may be a full disk.
                 self.store.flush()
             raise
-        self.plan.manifest.save(self.folder)
 
     def _set_aside_damaged_parts(self) -> None:
         for path in self.store.damaged:
@@ -86,11 +85,11 @@ class Run:
         for position, counts in _replicates_by_cell(self.plan).items():
             scenario = self.plan.scenarios[position]
             for cell, count in counts.items():
-                outcomes = self.store.outcomes(cell, count)
+                outcomes = self.store.outcomes(cell, count)[self._own_replicates(position, count)]
                 stored = np.count_nonzero(outcomes == OK if retry_failed else outcomes != MISSING)
                 reused += int(stored)
-                total += count
-                if stored < count:
+                total += len(outcomes)
+                if stored < len(outcomes):
                     generator = scenario.generator.label
                     incomplete |= {
                         Subject("estimator", scenario.cells[cell].estimator.label),
@@ -113,10 +112,15 @@ class Run:
             self._fit(dispatcher, self._lacking_tasks(retry_failed))
             truths.submit_lacking()  # The new rows may name estimands that nothing declared.
             dispatcher.run()
-            if not raise_replicates(self.plan, self.store):
+            if not raise_replicates(self.plan, self.store, self.plan.manifest.scenarios):
                 break
         truths.submit_refinements()
         dispatcher.run()
+        self.plan.manifest.save(self.folder)
+
+    def _own_replicates(self, scenario: int, count: int) -> BoolArray:
+        """Which of a scenario's replicates 1 to `count` this run answers for, of shape (count,)."""
+        return np.ones(count, dtype=np.bool_)
 
     def _fit(self, dispatcher: Dispatcher, tasks: Sequence[Task]) -> None:
         with self._progress.shown_for(tasks):
@@ -134,6 +138,7 @@ class Run:
             lacking = np.zeros((len(counts), max(counts.values())), dtype=bool)
             for row, (cell, count) in zip(lacking, counts.items()):
                 row[:count] = self._lacking(cell, count, retry_failed)
+                row[:count] &= self._own_replicates(scenario, count)
             tasks += _as_tasks(scenario, list(counts), lacking)
         return tasks
 

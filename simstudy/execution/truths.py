@@ -10,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from simstudy.execution.shard import WHOLE, Shard
 from simstudy.execution.truth_jobs import TruthJobs, Truths, WantedTruth
 from simstudy.interfaces.metric import mean_of
 from simstudy.plan.plan import Plan
+from simstudy.plugins.keys.hashes import digest
 from simstudy.results.cells import cell_segments, successful
 from simstudy.results.derive import rows_key
 from simstudy.results.folder import STORE
@@ -26,6 +28,8 @@ _PRECISION_RATIO = 10
 _ROUNDING = 1e-12
 #: The file's entry for the refinements: the key of the rows, and then what they call for.
 _REFINED = "refined"
+#: Shards would overwrite each other's entries in the one file, so each adds files of its own here.
+_FROM_SHARDS = STORE / "truths"
 
 
 class TruthKeeper:
@@ -38,23 +42,34 @@ class TruthKeeper:
         self._folder = folder
         self._jobs = jobs
         self._path = folder / STORE / "truths.json"
-        try:
-            self._stored: dict[str, list[Any]] = json.loads(self._path.read_bytes())
-        except (OSError, ValueError):
-            self._stored = {}
+        self._stored = _entries_in(self._path)
+        self._shards_files: set[Path] = set()
+        self._read_shards_files()
 
-    def submit_lacking(self) -> None:
+    def _read_shards_files(self) -> None:
+        for path in sorted(set((self._folder / _FROM_SHARDS).glob("*.json")) - self._shards_files):
+            self._stored = _entries_in(path) | self._stored
+            self._shards_files.add(path)
+
+    def submit_lacking(self, shard: Shard = WHOLE) -> None:
         """Get the truth of every estimand that is asked for, declared, or among the rows."""
+        self._submit(self._lacking(shard))
+
+    def _lacking(self, shard: Shard) -> Iterable[WantedTruth]:
+        """Those that the manifest lacks, of the laws that fall to this shard."""
         lacking = {}
+        law_positions: dict[str, int] = {}
         for position, scenario in enumerate(self._plan.scenarios):
             key = scenario.generator.truth_key
+            if not shard.has_turn(law_positions.setdefault(key, len(law_positions))):
+                continue
             in_rows = [
                 entry.estimand for cell in scenario.cells for entry in self._store.entries(cell)
             ]
             for estimand in scenario.law_truths(in_rows):
                 if estimand not in self._manifest.truths.get(key, {}):
                     lacking[key, estimand] = WantedTruth(position, estimand)
-        self._submit(lacking.values())
+        return lacking.values()
 
     def submit_refinements(self) -> None:
         """Get more precise values of the truths whose error is not small beside a bias's."""
@@ -105,8 +120,11 @@ class TruthKeeper:
         for wanted, value in truths.items():
             self._stored[self._entry(wanted)] = value
             self._adopt(wanted, value)
-        self._write()
+        self._store_new({self._entry(wanted): value for wanted, value in truths.items()})
         self._manifest.save(self._folder)
+
+    def _store_new(self, entries: dict[str, list[float]]) -> None:
+        self._write()
 
     def _adopt(self, wanted: WantedTruth, value: list[float]) -> None:
         self._manifest.truths.setdefault(self._truth_key(wanted), {})[wanted.estimand] = value
@@ -120,3 +138,30 @@ class TruthKeeper:
 
     def _write(self) -> None:
         write_whole(self._path, json.dumps(self._stored))
+        while self._shards_files:
+            self._shards_files.pop().unlink(missing_ok=True)
+
+
+class ShardTruthKeeper(TruthKeeper):
+    """A `TruthKeeper` that only adds files, for a plain run to gather."""
+
+    def adopt_stored(self) -> None:
+        """Fill in the truths that other shards have stored since."""
+        self._read_shards_files()
+        for wanted in self._lacking(WHOLE):
+            if value := self._stored.get(self._entry(wanted)):
+                self._adopt(wanted, value)
+
+    def _store_new(self, entries: dict[str, list[float]]) -> None:
+        text = json.dumps(entries)
+        write_whole(self._folder / _FROM_SHARDS / f"{digest(text)}.json", text)
+        self.adopt_stored()  # The manifest, which is saved next, replaces the other shards'.
+
+
+def _entries_in(path: Path) -> dict[str, list[Any]]:
+    """A file's truths by name. One that is gone or damaged has none, and they are computed."""
+    try:
+        entries: dict[str, list[Any]] = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return entries

@@ -2,35 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
-from simstudy.interfaces import Fitted
-from simstudy.monitor import Monitor
 from simstudy.plan.entries import split_use
 from simstudy.plan.resolver import Resolver
 from simstudy.plugins.content import LIBRARIES, version
 from simstudy.plugins.registry import Registry
 from simstudy.results.expression_metric import is_expression
 from simstudy.results.manifest import Manifest, ScenarioRecord
-from simstudy.results.pruning import fitted_checksum
 from simstudy.spec.context import StudyContext
 from simstudy.spec.sharing import shareable, without_paths
-
-
-class RecordingResolver(Resolver):
-    """Notes the `checksums` of the fitted generators in use, so that `prune` keeps them."""
-
-    def __init__(self, context: StudyContext, folder: Path, monitor: Monitor) -> None:
-        super().__init__(context, folder, monitor)
-        self.checksums: set[str] = set()
-
-    def fit(self, options: object, train: Callable[[Callable[[float], None]], Fitted]) -> Fitted:
-        """As `Resolver.fit`."""
-        fitted = super().fit(options, train)
-        self.checksums.add(fitted_checksum(fitted))
-        return fitted
 
 
 def study_manifest(

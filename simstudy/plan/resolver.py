@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import attrs
 
@@ -14,7 +15,7 @@ from simstudy.data.checks import check_schema
 from simstudy.errors import InputError, suggest, under
 from simstudy.expressions import Expression
 from simstudy.interfaces import Estimand, Fitted, Generator, Sampler
-from simstudy.interfaces.fitted import read_fitted, write_fitted
+from simstudy.interfaces.fitted import read_fitted
 from simstudy.monitor import Monitor
 from simstudy.plan.builder import Builder, TableSample
 from simstudy.plan.common_options import CommonOptions, Declaration, GeneratorOptions
@@ -28,6 +29,7 @@ from simstudy.plan.estimands import (
     known_estimands,
 )
 from simstudy.plan.provenance import Provenance, Subject
+from simstudy.plan.published import publish, withdraw
 from simstudy.plan.scenario import (
     CellEstimands,
     ResolvedEstimator,
@@ -37,7 +39,8 @@ from simstudy.plan.scenario import (
 from simstudy.plugins.content import digest
 from simstudy.plugins.isolation import Isolation
 from simstudy.plugins.lifting import FunctionGenerator, FunctionSampler
-from simstudy.results.folder import mark_ours
+from simstudy.results.folder import GENERATORS, mark_ours
+from simstudy.results.pruning import fitted_checksum
 from simstudy.spec.context import StudyContext
 from simstudy.streams import Streams
 from simstudy.tables import Table
@@ -71,11 +74,20 @@ class _Validated:
     plugin: Generator
     key: str
     levels: dict[str, Any]
+    #: The generators whose samples are its tables.
+    sources: list[_Validated]
     declared: dict[str, Expression | ResolvedEstimator | None] = attrs.field(factory=dict)
     #: The estimands that the study gives a scale or a null value.
     estimands: dict[str, Estimand] = attrs.field(factory=dict)
     #: By sample size for a function, whose columns and truths may depend on it, or else by None.
     prepared: dict[int | None, ResolvedGenerator] = attrs.field(factory=dict)
+
+
+class _Base(NamedTuple):
+    """A generator that has been prepared, before its adjustments, and the checksums of its fit."""
+
+    sampler: Sampler
+    checksums: list[str]
 
 
 class Resolver:
@@ -90,6 +102,7 @@ class Resolver:
         estimator_entries: The study's estimators as they were written, by label.
         known_estimands: The estimands that installed packages offer, by name.
         default_estimand: The estimand of an estimator that names none.
+        checksums: Those of the fitted generators in use, in the order of their first use.
     """
 
     def __init__(self, context: StudyContext, folder: Path | None, monitor: Monitor) -> None:
@@ -102,9 +115,11 @@ class Resolver:
         self.isolation = Isolation(context.sources, self.provenance.reach, context.study.timeout)
         self._generators = {label: _ByLevels[_Validated]() for label in context.study.generators}
         self._estimators = {k: _ByLevels[ResolvedEstimator]() for k in self.estimator_entries}
-        self._base_samplers: dict[str, Sampler] = {}
+        self.checksums: list[str] = []
+        self._bases: dict[str, _Base] = {}
         self._being_validated: list[str] = []
         self._being_prepared = ""
+        self._its_sources: list[str] = []
 
     def streams(self, *names: object) -> Streams:
         """Random numbers that depend on the study's seed and these names alone."""
@@ -113,18 +128,27 @@ class Resolver:
     def fit(self, options: object, train: Callable[[Callable[[float], None]], Fitted]) -> Fitted:
         """The result of `train`, stored under the content of `options` and reused from there."""
         key = self.provenance.key(Subject("generator", self._being_prepared), options)
-        if self.folder and (self.folder / "generators" / key).exists():
-            try:
-                return read_fitted(self.folder / "generators" / key)
-            except InputError as error:
-                self.monitor.warn(f"{error}; fitting it again")
-        with self.monitor.bar(f"fitting {self._being_prepared}") as report:
-            fitted = train(report)
-        if self.folder:
-            mark_ours(self.folder)
-            self.provenance.save()
-            write_fitted(self.folder / "generators" / key, fitted)
+        name = GENERATORS / digest(key, self._its_sources)
+        fitted = self._stored_fit(self.folder / name) if self.folder else None
+        if fitted is None:
+            with self.monitor.bar(f"fitting {self._being_prepared}") as report:
+                fitted = train(report)
+            if self.folder:
+                mark_ours(self.folder)
+                self.provenance.save()
+                fitted = publish(self.folder / name, fitted)
+        self.checksums.append(fitted_checksum(fitted))
         return fitted
+
+    def _stored_fit(self, folder: Path) -> Fitted | None:
+        if not folder.exists():
+            return None
+        try:
+            return read_fitted(folder)
+        except InputError as error:
+            self.monitor.warn(f"{error}; fitting it again")
+            withdraw(folder)
+            return None
 
     def estimator(self, label: str, levels: Levels) -> ResolvedEstimator:
         """One of the study's estimators, at these levels of the factors."""
@@ -175,7 +199,8 @@ class Resolver:
             return validated
         if label in self._being_validated:
             raise InputError(f'generator "{label}" takes its data from itself')
-        builder = Builder(self.context, levels, self._sampled_table)
+        sources: list[_Validated] = []
+        builder = Builder(self.context, levels, partial(self._sampled_table, sources))
         self._being_validated.append(label)
         with self.context.place.at("generators", label).blame(f'generator "{label}"'):
             use, options = split_use(self.context.study.generators[label], "generator")
@@ -183,7 +208,8 @@ class Resolver:
             plugin = builder.plugin("generator", use, options, common=list(common))
             # The factors that only the truths read, which come next, leave the data as they are.
             data_levels = dict(sorted(builder.reads.items()))
-            validated = _Validated(label, plugin, self._generator_key(label, plugin), data_levels)
+            key = self._generator_key(label, plugin)
+            validated = _Validated(label, plugin, key, data_levels, sources)
             for name, entry in (builder.read(common, GeneratorOptions).estimands or {}).items():
                 with under("estimands", name):
                     self._declare(validated, name, entry, builder)
@@ -220,13 +246,16 @@ class Resolver:
             key = self.provenance.key(Subject("truth", name), plugin)
             generator.declared[name] = ResolvedEstimator(entry.estimator, key, plugin)
 
-    def _sampled_table(self, sample: TableSample, builder: Builder) -> Table:
+    def _sampled_table(
+        self, sources: list[_Validated], sample: TableSample, builder: Builder
+    ) -> Table:
         labels = self.context.study.generators
         if sample.generator not in labels:
             near = suggest(sample.generator, labels)
             raise InputError(f'no generator is labelled "{sample.generator}"{near}', "generator")
         validated = self._validated(sample.generator, {**builder.levels, "n": sample.n})
         builder.reads.update({k: v for k, v in validated.levels.items() if k != "n"})
+        sources.append(validated)
 
         def draw(purpose: str) -> Batch:
             generator = self._prepared(validated, sample.n)
@@ -251,11 +280,27 @@ class Resolver:
         key = generator.key
         if base is not generator.plugin:
             key = self._generator_key(generator.label, base)
-        if key not in self._base_samplers:
+        sources = self._source_keys(generator)
+        if key not in self._bases:
             self._being_prepared = generator.label
+            self._its_sources = sources
+            first = len(self.checksums)
             with self.provenance.recording(), refusing_exit():
-                self._base_samplers[key] = base.prepare(self)
-        return key, self._base_samplers[key]
+                self._bases[key] = _Base(base.prepare(self), self.checksums[first:])
+        # The same options may give another fit, whose results must not be mixed with this one's.
+        return digest(key, sources, self._bases[key].checksums), self._bases[key].sampler
+
+    def _source_keys(self, generator: _Validated) -> list[str]:
+        """The keys of the generators that its tables are drawn from, which hold their fits."""
+        return [self._fit_key(source) for source in generator.sources]
+
+    def _fit_key(self, generator: _Validated) -> str:
+        """A key of the fits that a generator's data depend on. It is prepared, to know them."""
+        if isinstance(generator.plugin, FunctionGenerator):
+            return digest(self._source_keys(generator))
+        label = generator.label
+        with self.context.place.at("generators", label).blame(f'generator "{label}"'):
+            return self._base(generator)[0]
 
     def _prepared(self, generator: _Validated, n: int | None) -> ResolvedGenerator:
         is_function = isinstance(generator.plugin, FunctionGenerator)
@@ -265,6 +310,7 @@ class Resolver:
         label, stream_name = generator.label, self._stream_name(generator)
         place = self.context.place.at("generators", label)
         streams = self.streams("data", label, stream_name)
+        fit_key = self._fit_key(generator)
         with place.blame(f'generator "{label}"'), self.provenance.recording():
             if is_function:
                 sampler = generator.plugin.prepare(self)
@@ -274,7 +320,7 @@ class Resolver:
                 sampler = generator.plugin.adapt(self._base(generator)[1])
             if is_users_class(sampler):
                 check_schema(sampler.schema)
-        key = truth_key = digest(label, stream_name, generator.key)
+        key = truth_key = digest(label, stream_name, generator.key, fit_key)
         estimands = self.known_estimands
         if generator.estimands:
             # Intervals and p-values depend on these, so the fits' key must too.

@@ -1,7 +1,8 @@
 """The format of a part: one Parquet file of stored fits.
 
-A part's name holds its sequence number and checksum. Its footer lists its segments, so that
-what is missing can be told without decoding a row.
+A part's name holds its sequence number and checksum, so shards may take the same number and yet
+never the same name. Its footer lists its segments, so that what is missing can be told without
+decoding a row.
 """
 
 from __future__ import annotations

@@ -18,8 +18,8 @@ from simstudy.data import BoolArray, IntArray
 from simstudy.errors import InputError
 from simstudy.interfaces import Fitted
 from simstudy.interfaces.fitted import read_fitted
-from simstudy.results.folder import PARTS, STORE
-from simstudy.results.manifest import Manifest
+from simstudy.results.folder import GENERATORS, PARTS, STORE
+from simstudy.results.manifest import FILE, PENDING, Manifest
 from simstudy.results.parts import (
     DecodedPart,
     Entry,
@@ -32,7 +32,6 @@ from simstudy.tables.atomic import write_whole
 
 _TRUTHS = STORE / "truths.json"
 _CRITERIA = STORE / "criteria"
-_GENERATORS = "generators"
 #: The name of a folder that a run made there. One that the user saved there has another.
 _KEY = re.compile("[0-9a-f]{16,}")
 
@@ -135,8 +134,11 @@ def prune_generators(folder: Path, manifests: Sequence[Manifest]) -> int:
     checksums = _in_use([manifest.fitted for manifest in manifests])
     if checksums is None:
         return 0
-    fitted = [path for path in (folder / _GENERATORS).glob("*/") if _KEY.fullmatch(path.name)]
-    unused = [path for path in fitted if _stored_checksum(path) not in checksums]
+    fitted = [path for path in (folder / GENERATORS).glob("*/") if _KEY.fullmatch(path.name)]
+    # A later one may be that of shards which are still planning, and have no manifest yet.
+    planned_at = max(x.stat().st_mtime for x in (folder / FILE, folder / PENDING) if x.exists())
+    earlier = [path for path in fitted if path.stat().st_mtime <= planned_at]
+    unused = [path for path in earlier if _stored_checksum(path) not in checksums]
     for path in unused:
         shutil.rmtree(path)
     return len(unused)

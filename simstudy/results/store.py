@@ -28,6 +28,8 @@ MISSING = -1
 #: Rows are written once they have waited this long, or are this many.
 FLUSH_SECONDS = 2.0
 FLUSH_ROWS = 250_000
+#: Up to a store's `longest_wait`, rows may wait for this fraction of the time since it opened.
+_WAIT_FRACTION = 0.1
 _CACHED_ROWS = 600_000
 
 
@@ -39,6 +41,7 @@ class Store:
         timeout: The study's time limit for a fit, in seconds.
         parts: The sound parts, from the oldest to the newest.
         damaged: The parts that do not match their checksums. Their fits count as missing.
+        longest_wait: The seconds for which rows may come to wait, if longer than `FLUSH_SECONDS`.
     """
 
     def __init__(self, folder: Path, timeout: float | None = None) -> None:
@@ -46,20 +49,32 @@ class Store:
         self.timeout = timeout
         self.parts: list[Path] = []
         self.damaged: list[Path] = []
+        self.longest_wait = 0.0
+        self._footers: dict[Path, list[Entry] | None] = {}
         self._entries: dict[str, dict[Path, list[Entry]]] = {}  # By cell, then part.
         self._cache = _PartCache()
         self._unwritten: list[Segment] = []
         self._unwritten_rows = 0
-        self._flushed_at = time.monotonic()
+        self._opened_at = self._flushed_at = time.monotonic()
+        self._last_number = 0
+        self.refresh()
 
-        paths = part_files(folder)
-        self._last_number = max(map(sequence_number, paths), default=0)
+    def refresh(self) -> None:
+        """Take in the parts that other processes have written since it last looked."""
+        paths = part_files(self.folder)
+        new_paths = [path for path in paths if path not in self._footers]
         with ThreadPoolExecutor() as pool:  # Hashing frees the interpreter's lock.
-            for path, entries in zip(paths, pool.map(read_footer, paths)):
-                if entries is None:
-                    self.damaged.append(path)
-                else:
-                    self._register(path, entries)
+            self._footers.update(zip(new_paths, pool.map(read_footer, new_paths)))
+        self._last_number = max(map(sequence_number, paths), default=0)
+        self.parts = []
+        self.damaged = []
+        self._entries = {}
+        for path in paths:
+            entries = self._footers[path]
+            if entries is None:
+                self.damaged.append(path)
+            else:
+                self._register(path, entries)
 
     def _register(self, path: Path, entries: Iterable[Entry]) -> None:
         self.parts.append(path)
@@ -70,8 +85,9 @@ class Store:
         """Take in rows, and write what has gathered if it is time to."""
         self._unwritten += segments
         self._unwritten_rows += sum(map(len, segments))
-        waited = time.monotonic() - self._flushed_at
-        if self._unwritten_rows > FLUSH_ROWS or waited > FLUSH_SECONDS:
+        now = time.monotonic()
+        wait = max(FLUSH_SECONDS, min(_WAIT_FRACTION * (now - self._opened_at), self.longest_wait))
+        if self._unwritten_rows > FLUSH_ROWS or now - self._flushed_at > wait:
             self.flush()
 
     def flush(self) -> None:
@@ -81,6 +97,7 @@ class Store:
         self._last_number += 1
         segments = merge_alike(self._unwritten)
         path, entries = write_part(self.folder, self._last_number, segments, self.timeout)
+        self._footers[path] = entries
         self._register(path, entries)
         self._unwritten = []
         self._unwritten_rows = 0
