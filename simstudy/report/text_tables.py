@@ -115,8 +115,9 @@ def truths_table(data: ReportData, most: int) -> CaptionedTable:
         setting = scenario_text({"generator": case.scenario.generator, **case.scenario.factors})
         cases[case.estimand, setting, case.scenario.law] = case
     body = [
-        [estimand, setting, _truth_text(data, case)]
+        [estimand, setting, truth]
         for (estimand, setting, _), case in list(cases.items())[:most]
+        if (truth := _truth_text(data, case))
     ]
     caption = "Brackets hold the standard error of a truth that is computed."
     if len(cases) > most:
@@ -125,12 +126,15 @@ def truths_table(data: ReportData, most: int) -> CaptionedTable:
 
 
 def _truth_text(data: ReportData, case: Case) -> str:
+    """Empty for a case that has no truth and needs none, since nothing in it is an estimate."""
     if truth_and_se := data.truth(case):
         truth, standard_error = truth_and_se
         return rounded(truth, standard_error) if standard_error else f"{truth:.10g}"
     fits = data.fits(case, _REPLICATES_TO_SEE_TRUTHS)
     if any(np.isfinite(rows.truth).any() for rows in fits.values()):
         return "given with each replicate"
+    if fits and all(np.isnan(rows.estimate).all() for rows in fits.values()):
+        return ""
     return "not known"
 
 

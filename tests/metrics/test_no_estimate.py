@@ -62,6 +62,7 @@ def test_a_p_value_a_decision_and_diagnostics_are_whole_answers(tmp_path):
     assert header[-3:] == ["rejection_rate", "positive", "diagnostic_bias"]
     assert not results.warnings()
     assert not list(tmp_path.glob("figures/distribution*"))
+    assert "Estimands" not in (tmp_path / "report.html").read_text()
 
     again = simstudy.replay(tmp_path, study=study(NOISE, estimators, n=10, replicates=400))
     assert {"p_value", "reject", "positive"} <= set(estimates_text(again.table.to_pylist()).split())
