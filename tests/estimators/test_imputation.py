@@ -160,6 +160,22 @@ def test_terms_make_the_model_suit_an_effect_that_varies():
     assert measure(results, "bias", estimator="main").value < -0.5
 
 
+def test_a_covariate_of_a_censored_time():
+    variables = {"X": "normal(0, 1)", "A": "bernoulli(0.5)", "C": "uniform(0, 3)"}
+    variables["T"] = "exponential(rate=exp(0.5 * A + 0.4 * X))"
+    generator = law(variables, outcome={"time": "T", "censoring": "C"}, covariates=["X"])
+    generator |= {"missing": {"X": 0.5}, "estimands": {"b": 0.4}}
+    cox = {"use": "cox", "coefficients": {"b": "X"}}
+    estimators = {"right": imputing(cox, imputations=5)}
+    estimators["without"] = imputing(cox, imputations=5, variables=["X", "A"])
+    results = run(study(generator, estimators, 300, 100))
+    assert_near(measure(results, "bias", estimator="right"), 0)
+    assert_near(measure(results, "coverage", estimator="right"), 0.95)
+    assert measure(results, "bias", estimator="without").value < -0.15
+    with pytest.raises(InputError, match="pool estimates"):
+        run(study(generator, {"test": imputing("log_rank")}))
+
+
 def test_two_analyses_share_their_imputations_and_a_function_agrees_with_a_built_in():
     def by_hand(data):
         assert not np.isnan(data.outcome).any()

@@ -24,7 +24,8 @@ MODEL = {
     "estimand": "ate",
 }
 OPTIONS = dict.fromkeys(["modal", "laplace", "variational", "quadrature", "hmc"], MODEL) | {
-    "regression": {"estimand": "ate"}
+    "regression": {"estimand": "ate"},
+    "multiple_imputation": {"analysis": "aipw"},
 }
 
 

@@ -97,6 +97,10 @@ class MultipleImputation(Estimator):
         return self.analysis.takes_censoring
 
     @property
+    def needs_truth(self) -> bool:
+        return self.analysis.needs_truth
+
+    @property
     def block_seconds(self) -> float:
         return self.analysis.block_seconds
 
