@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import simstudy
+from simstudy_plugins.numerics.clusters import satterthwaite_df
 from tests.studies import assert_near, assert_same_rows, law, measure, on_table, run, study
 
 SIZE = "2 + negative_binomial(23, shape=1.5)"
@@ -164,3 +165,15 @@ def test_resampled_clusters_keep_their_fixed_effects():
     }
     rows = on_table(frame, entries, cluster="site", covariates=["W", "within"])
     assert rows.se["W"] == pytest.approx(rows.se["within"])
+
+
+def test_a_leverage_near_one_leaves_the_degrees_of_freedom_their_digits():
+    x = np.random.default_rng(0).normal(size=(8, 2))
+    x[1:, 0] *= 1e-4
+    basis = np.linalg.qr(x).Q
+    residual_maker = np.eye(8) - basis @ basis.T
+    scale = residual_maker.diagonal() ** -0.5
+    covariance = scale[:, None] * residual_maker * scale
+    factor = (scale[:, None] * basis)[None]
+    df = satterthwaite_df(scale[None] ** 2, factor, factor)
+    assert df == pytest.approx(64 / (covariance**2).sum(), rel=1e-6)

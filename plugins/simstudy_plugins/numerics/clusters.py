@@ -12,6 +12,8 @@ from simstudy.interfaces import Batch, BoolArray, FloatArray, IntArray, cached_o
 
 #: Clusters are stacked with others up to this many times their size, to be worked on together.
 _SIZE_RATIO = 3
+#: A sum this many times smaller than its terms has lost too many digits.
+_MOST_CANCELLATION = 1e4
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -120,10 +122,26 @@ def satterthwaite_df(diagonal: FloatArray, left: FloatArray, right: FloatArray) 
         diagonal: `(replicates, G)`.
         left, right: `(replicates, G, k)`.
     """
-    explained = np.vecdot(left, right)
-    inner = right.mT @ left
-    trace = (diagonal - explained).sum(axis=1)
-    trace_of_square = np.vecdot(diagonal, diagonal - 2 * explained)
-    trace_of_square += (inner * inner.mT).sum(axis=(1, 2))
+    trace = (diagonal - np.vecdot(left, right)).sum(axis=1)
+    trace_of_square = _trace_of_square(diagonal, left, right)
+    has_cancelled = np.vecdot(diagonal, diagonal) > _MOST_CANCELLATION * trace_of_square
+    for r in np.flatnonzero(has_cancelled):
+        trace_of_square[r] = _careful_trace_of_square(diagonal[r], left[r], right[r])
     df: FloatArray = np.fmax(trace**2 / trace_of_square, 1)
     return df
+
+
+def _trace_of_square(diagonal: FloatArray, left: FloatArray, right: FloatArray) -> FloatArray:
+    inner = right.mT @ left
+    trace: FloatArray = np.vecdot(diagonal, diagonal - 2 * np.vecdot(left, right))
+    trace += (inner * inner.mT).sum(axis=(-2, -1))
+    return trace
+
+
+def _careful_trace_of_square(diagonal: FloatArray, left: FloatArray, right: FloatArray) -> float:
+    """That of one replicate, with the rows of P written out for its clusters of high leverage."""
+    is_high = np.vecdot(left, right) > diagonal / 2
+    rows = -left[is_high] @ right.T
+    among_high = rows[:, is_high] + np.diag(diagonal[is_high])
+    among_others = _trace_of_square(diagonal[~is_high], left[~is_high], right[~is_high])
+    return float((among_high**2).sum() + 2 * (rows[:, ~is_high] ** 2).sum() + among_others)
