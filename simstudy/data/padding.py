@@ -9,7 +9,7 @@ import numpy as np
 from simstudy.data.arrays import AnyArray, BoolArray, IntArray
 from simstudy.data.batch import Batch, cached_on_batch
 
-#: No replicate is padded to more than this many times its length.
+#: Padding makes a block at most this many times the size of its data.
 MOST_PADDING = 4
 
 #: Some replicates' positions in a block, and their data.
@@ -25,6 +25,8 @@ def unpadded(batch: Batch) -> list[BlockPart]:
 
 def kept_rows(batch: Batch, is_kept: BoolArray) -> Batch:
     """The rows where `is_kept`, `(replicates, n)`, as a padded block. Each replicate keeps some."""
+    if batch.present is not None:
+        is_kept = is_kept & (batch.present > 0)
     sizes = is_kept.sum(axis=1)
     starts = np.cumsum(sizes) - sizes
     kept = np.nonzero(is_kept)[1]

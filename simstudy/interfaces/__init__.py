@@ -22,6 +22,7 @@ from simstudy.data import (
 )
 from simstudy.data.columns import ANY_ESTIMAND
 from simstudy.data.gather import gather
+from simstudy.data.padding import MOST_PADDING, kept_rows, padded_positions
 from simstudy.data.resample import resample_clusters
 from simstudy.data.schema import find_label
 from simstudy.data.status import warning_text
@@ -50,6 +51,7 @@ from simstudy.streams import Streams
 
 __all__ = [
     "ANY_ESTIMAND",
+    "MOST_PADDING",
     "AnyArray",
     "Batch",
     "Between",
@@ -104,7 +106,9 @@ __all__ = [
     "core_count",
     "find_label",
     "gather",
+    "kept_rows",
     "mean_of",
+    "padded_positions",
     "proportion_of",
     "read_fitted",
     "resample_clusters",

@@ -123,6 +123,55 @@ def test_a_padded_block_gives_what_its_replicates_give_alone(name):
     check()
 
 
+EVERY_KIND_OF_DRAW = {
+    "U": "normal(shift, 0.5)",
+    "X": "normal(0, 1, size=2)",
+    "G": "gamma(2, rate=exp(U))",
+    "K": "poisson(exp(X[0]), size=2)",
+    "M": "cluster_mean(X[1]) + cumsum(G) + lag(X[0], U) + position + cluster_size",
+    "S": "randomize([1, 2, 1], strata=X[0] > 0, block=4)",
+    "A": "randomize(0.5)",
+    "Y": "normal(A + M + U + S, 1)",
+}
+RAGGED = law(
+    EVERY_KIND_OF_DRAW, cluster=CLUSTERS, per_replicate={"shift": "normal()"}, covariates=["M"]
+)
+SITES = pd.DataFrame({"site": np.repeat(range(5), [1, 4, 2, 7, 3]), "Y": np.arange(17.0)})
+
+
+@pytest.mark.parametrize(
+    "generator",
+    [
+        RAGGED,
+        RAGGED | {"missing": {"Y": "expit(lag(Y, 0) - 20)", "X": "0.2"}, "keep": "G > 0.5"},
+        law(VARIABLES, cluster=CLUSTERS | {"size": 4}, keep="W > 2.5", **OPTIONS),
+        law(VARIABLES, cluster=CLUSTERS | {"size": "1 + 500 * bernoulli(0.02)"}, **OPTIONS),
+        law(VARIABLES, cluster=CLUSTERS, adjust={"effect": 3}, **OPTIONS),
+        {"use": "bootstrap", "data": SITES, "cluster": "site", "outcome": "Y"},
+    ],
+)
+def test_a_padded_block_holds_the_data_of_the_same_seed(generator):
+    scenario = _plan(generator, 6, estimators={"m": {"use": "mean", "estimand": "mean"}}).scenarios[
+        0
+    ]
+    blocks = list(scenario.draw(range(1, 21), padded=True))
+    assert len(blocks) <= 2
+    assert sum(map(len, blocks)) == 20
+    for block in blocks:
+        for position, number in enumerate(block.streams.replicates):
+            (single,) = scenario.draw([number])
+            rows = np.minimum(np.arange(block.n), single.n - 1)
+            assert block.sizes[position] == single.n
+            for name in single.columns:
+                np.testing.assert_array_equal(
+                    block[name][..., position, :], single[name][..., 0, rows]
+                )
+            for name in single.schema.latent:
+                np.testing.assert_array_equal(
+                    block.reveal(name)[..., position, :], single.reveal(name)[..., 0, rows]
+                )
+
+
 def block_of(length, replicate):
     values = np.arange(length, dtype=float)[None] + 100 * replicate
     schema = Schema({"X": Column(), "V": Column(width=2)}, latent=frozenset({"H"}))

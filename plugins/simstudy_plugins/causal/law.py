@@ -6,6 +6,7 @@ points give the expectations that the truths are.
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import math
 from abc import abstractmethod
@@ -47,7 +48,7 @@ from simstudy_plugins.causal.potential_outcomes import (
 from simstudy_plugins.causal.truths import LawIndividuals, replicate_truth
 from simstudy_plugins.numerics.averages import Averager
 from simstudy_plugins.numerics.integration import Integrator, without_rounding_error
-from simstudy_plugins.numerics.noise import Noise, PopulationNoise, TrialNoise
+from simstudy_plugins.numerics.noise import Noise, PopulationNoise, TooUnequalError, TrialNoise
 
 #: All that a causal law with two arms may offer in `schema.latent`.
 COUNTERFACTUALS = counterfactual_names(2)
@@ -185,6 +186,13 @@ class LawSampler(Sampler):
             return [self._draw_block(n, streams, purpose)]
         return [self._draw_block(n, replicate, purpose) for replicate in _one_by_one(streams)]
 
+    def draw_padded(self, n: int, streams: Streams) -> Sequence[Batch]:
+        """Ragged data sets are drawn together too, unless their lengths differ too much."""
+        if self.is_ragged:
+            with contextlib.suppress(TooUnequalError):
+                return [self._draw_block(n, streams, "data")]
+        return super().draw_padded(n, streams)
+
     def _draw_block(self, n: int, streams: Streams, purpose: str) -> Batch:
         noise = Noise(streams.child(purpose).generators(), n)
         return self.batch(self.sampled_units(noise, self.fixed_values(streams)), streams)
@@ -204,7 +212,8 @@ class LawSampler(Sampler):
                 return _in_every_row(units.observed[name], shape)
 
         columns = {name: _in_every_row(units.observed[name], shape) for name in self.schema.columns}
-        return Batch(self.schema, columns, streams, latent)
+        batch = Batch(self.schema, columns, streams, latent)
+        return batch if units.noise.lengths is None else batch.padded_after(units.noise.lengths)
 
     # Truths.
 

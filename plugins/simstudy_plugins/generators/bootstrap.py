@@ -71,9 +71,14 @@ class _BootstrapSampler(Sampler):
         noise = Noise(streams.child(purpose).generators(), n)
         return [self.table.rows(noise.rows(self.table.n), streams)]
 
-    def _draw_clusters(self, n: int, replicate: Streams, purpose: str) -> Batch:
-        resample = resample_clusters(self.table, n, replicate.child(purpose))
-        return attrs.evolve(resample, streams=replicate)
+    def draw_padded(self, n: int, streams: Streams) -> Sequence[Batch]:
+        if self.is_clustered:
+            return [self._draw_clusters(n, streams, "data")]
+        return self.draw(n, streams)
+
+    def _draw_clusters(self, n: int, streams: Streams, purpose: str) -> Batch:
+        resamples = resample_clusters(self.table, n, streams.child(purpose))
+        return attrs.evolve(resamples, streams=streams)
 
     def declare(self, expression: Expression) -> Truth:
         """The expression's value on the rows that are drawn from, which are the population."""

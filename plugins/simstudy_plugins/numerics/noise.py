@@ -15,7 +15,7 @@ from typing import Literal
 import numpy as np
 
 from simstudy.expressions import normal_quantile
-from simstudy.interfaces import FloatArray, IntArray
+from simstudy.interfaces import BoolArray, FloatArray, IntArray
 
 Kind = Literal["normal", "uniform"]
 
@@ -23,6 +23,10 @@ Kind = Literal["normal", "uniform"]
 _MOST_CACHED_NUMBERS = 2**21
 #: Sobol's points are multiples of 2**-30. Half of that keeps them off 0, whose quantile is -inf.
 _HALF_SOBOL_STEP = 2.0**-31
+
+
+class TooUnequalError(Exception):
+    """The lengths that were drawn for some replicates differ too much for one padded block."""
 
 
 class Noise:
@@ -33,6 +37,8 @@ class Noise:
     Attributes:
         generators: One for each replicate.
         shape: `(replicates, n)`.
+        lengths: For a padded block, each replicate's own number of rows. It draws only those, and
+            its last is repeated.
         by_name: The noise that has been asked for so far.
     """
 
@@ -41,8 +47,11 @@ class Noise:
     #: Whether it reaches far beyond any sample, to where a law need not be defined.
     is_extreme = False
 
-    def __init__(self, generators: list[np.random.Generator], n: int) -> None:
+    def __init__(
+        self, generators: list[np.random.Generator], n: int, lengths: IntArray | None = None
+    ) -> None:
         self.generators = generators
+        self.lengths = lengths
         self.shape = (len(generators), n)
         self.by_name: dict[Hashable, FloatArray] = {}
 
@@ -69,9 +78,28 @@ class Noise:
         """Noise that is independent of all before it, `(width, *shape)`."""
         replicates, n = self.shape
         values = np.empty((replicates, width, n))
-        for generator, replicate in zip(self.generators, values):
-            _fill(replicate, kind, generator)
-        return values.transpose(1, 0, 2)
+        if self.lengths is None:
+            for generator, replicate in zip(self.generators, values):
+                _fill(replicate, kind, generator)
+            return values.transpose(1, 0, 2)
+        for generator, replicate, length in zip(self.generators, values, self.lengths.tolist()):
+            for element in replicate:
+                _fill(element[:length], kind, generator)
+        return self.padded(values.transpose(1, 0, 2))
+
+    @cached_property
+    def is_padding(self) -> BoolArray:
+        """Which rows lie beyond their replicate's length, of `shape`."""
+        if self.lengths is None:
+            return np.zeros(self.shape, dtype=bool)
+        return np.arange(self.shape[1]) >= self.lengths[:, None]
+
+    def padded(self, values: FloatArray) -> FloatArray:
+        """The values, `(..., *shape)`, with each replicate's last repeated in any padding."""
+        if self.lengths is None:
+            return values
+        last = values[..., np.arange(self.shape[0]), self.lengths - 1]
+        return np.where(self.is_padding, last[..., None], values)
 
 
 def _fill(values: FloatArray, kind: Kind, generator: np.random.Generator) -> None:

@@ -30,7 +30,7 @@ def allocate(
         raise InputError("randomize() needs one share for everyone in a stratum")
 
     # From here on, a position is one in the order of the strata.
-    stratum = np.broadcast_to(0.0 if strata is None else strata, noise.shape)
+    stratum = np.where(noise.is_padding, np.inf, 0.0 if strata is None else strata)
     unit_at = np.argsort(stratum, axis=1, kind="stable")
     block_start = _block_starts(np.take_along_axis(stratum, unit_at, axis=1), block)
     place_in_block = np.arange(noise.shape[1]) - block_start
@@ -43,7 +43,7 @@ def allocate(
     def by_unit(by_position: FloatArray) -> FloatArray:
         reordered = np.empty(noise.shape)
         np.put_along_axis(reordered, unit_at, by_position, axis=1)
-        return reordered
+        return noise.padded(reordered)
 
     if p.ndim < 3 and values is None:
         # The units lie end to end, each of length p. Those that cover a whole number are treated.

@@ -135,19 +135,20 @@ def _sample_directly(
 ) -> FloatArray:
     """A draw by NumPy's own method, from each replicate's generator in turn."""
     values = np.empty(noise.shape if width is None else (width, *noise.shape))
-    size = values[..., 0, :].shape
     for replicate, generator in enumerate(noise.generators):
-        its_parameters = {key: of_replicate(x, replicate) for key, x in parameters.items()}
-        values[..., replicate, :] = sample(generator, size, **its_parameters)
-    return values
+        rows = slice(None if noise.lengths is None else noise.lengths[replicate])
+        its_values = values[..., replicate, rows]
+        its_parameters = {key: of_replicate(x, replicate, rows) for key, x in parameters.items()}
+        its_values[:] = sample(generator, its_values.shape, **its_parameters)
+    return noise.padded(values)
 
 
-def of_replicate(value: FloatArray, replicate: int) -> FloatArray:
+def of_replicate(value: FloatArray, replicate: int, rows: slice = slice(None)) -> FloatArray:
     """A value in one replicate: without the axis of the replicates, if it has one."""
     if value.ndim == 0:
         return value
     is_common = value.shape[-2] == 1
-    return value[..., 0 if is_common else replicate, :]
+    return value[..., 0 if is_common else replicate, rows]
 
 
 def conditional_mean(

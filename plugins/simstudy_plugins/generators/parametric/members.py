@@ -11,8 +11,8 @@ from functools import cached_property
 
 import numpy as np
 
-from simstudy.interfaces import FloatArray, InputError, IntArray
-from simstudy_plugins.numerics.noise import Kind, Noise, PopulationNoise
+from simstudy.interfaces import MOST_PADDING, FloatArray, InputError, IntArray, padded_positions
+from simstudy_plugins.numerics.noise import Kind, Noise, PopulationNoise, TooUnequalError
 
 MAX_ROWS = 100_000_000
 
@@ -80,6 +80,41 @@ class ClusterRows(Members):
             rows = self._starts[self._sizes > place] + place
             sums[..., rows] += sums[..., rows - 1]
         return sums
+
+
+class UnequalClusters(Members):
+    """Clusters of these `sizes`, `(replicates, clusters)`, in a padded block.
+
+    Attributes:
+        position: Each row's place in its cluster, from 0, `(replicates, n)`.
+    """
+
+    def __init__(self, generators: list[np.random.Generator], sizes: FloatArray) -> None:
+        totals = sizes.sum(axis=1)
+        if totals.min() == 0 or totals.max() > MOST_PADDING * totals.mean():
+            raise TooUnequalError
+        self._shape = sizes.shape
+        self._end_to_end = ClusterRows(generators[:1], sizes.ravel())  # It draws nothing.
+        lengths = totals.astype(np.intp)
+        self._rows = padded_positions(np.cumsum(lengths) - lengths, lengths)
+        self._cluster = self._end_to_end._cluster[self._rows]
+        self.position: FloatArray = self._end_to_end.position[0, self._rows]
+        super().__init__(Noise(generators, self._rows.shape[1], lengths))
+
+    def spread(self, values: FloatArray) -> FloatArray:
+        """Each cluster's value, repeated for its members."""
+        if np.ndim(values) == 0 or values.shape[-1] == 1:
+            return values
+        by_cluster = np.broadcast_to(values, (*values.shape[:-2], *self._shape))
+        return by_cluster.reshape(*values.shape[:-2], -1).take(self._cluster, axis=-1)
+
+    def within_cluster(self, function: str, arguments: list[FloatArray]) -> FloatArray:
+        """As for `ClusterRows`, on the replicates' own rows laid end to end."""
+        end_to_end = []
+        for argument in arguments:
+            in_rows = np.broadcast_to(argument, (*argument.shape[:-2], *self.noise.shape))
+            end_to_end.append(in_rows[..., ~self.noise.is_padding][..., None, :])
+        return self._end_to_end.within_cluster(function, end_to_end)[..., 0, self._rows]
 
 
 class WholeClusters(ClusterRows):

@@ -20,6 +20,7 @@ from simstudy.interfaces import (
     Streams,
     Truth,
     Value,
+    kept_rows,
 )
 from simstudy_plugins.causal.estimands import (
     CAUSAL_ESTIMANDS,
@@ -203,9 +204,9 @@ class ParametricSampler(LawSampler):
         if not self._drops_members:
             return batch
         assert units.weights is not None
-        if not units.weights.any():
+        if not units.weights.any(axis=1).all():
             raise InputError('"keep" holds for none of the rows', "keep")
-        return batch.rows(np.flatnonzero(units.weights)[None])
+        return kept_rows(batch, units.weights > 0)
 
     def _with_deletions(
         self, name: str, values: FloatArray, units: PotentialOutcomes

@@ -20,7 +20,12 @@ from simstudy_plugins.generators.parametric.draws import (
     draw_variable,
     has_mean,
 )
-from simstudy_plugins.generators.parametric.members import ClusterRows, Members, WholeClusters
+from simstudy_plugins.generators.parametric.members import (
+    ClusterRows,
+    Members,
+    UnequalClusters,
+    WholeClusters,
+)
 from simstudy_plugins.generators.parametric.options import Cluster
 from simstudy_plugins.numerics.noise import Noise, PopulationNoise
 
@@ -121,7 +126,9 @@ class World:
     @property
     def within_cluster(self) -> WithinCluster | None:
         """What computes `lag` and its like, if the rows hold whole clusters."""
-        return self.members.within_cluster if isinstance(self.members, ClusterRows) else None
+        if isinstance(self.members, ClusterRows | UnequalClusters):
+            return self.members.within_cluster
+        return None
 
     def complete(self, names: Iterable[str]) -> None:
         """Compute, in order, those of the variables that it lacks."""
@@ -210,8 +217,10 @@ class World:
         """Choose the rows of the clusters' members, and return their positions."""
         declaration = self.declaration
         if not isinstance(self.noise, PopulationNoise):
-            # The replicates of one block have the same sizes: see `is_ragged`.
-            self.members = ClusterRows(self.noise.generators, sizes[0])
+            if (sizes == sizes[0]).all():
+                self.members = ClusterRows(self.noise.generators, sizes[0])
+            else:
+                self.members = UnequalClusters(self.noise.generators, sizes)
             return self.members.position
         # Noise that nothing reads would only make the integration less precise.
         if not declaration.reads_position:
