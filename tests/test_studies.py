@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 
 from simstudy.spec.yaml_file import read_yaml
@@ -92,3 +93,19 @@ def test_a_learned_simulator_gives_the_true_laws_verdict(tmp_path):
     summary = shortened("verdict", tmp_path, 2000, criteria=[]).summary.query("metric == 'rmse'")
     rmse = summary.pivot(index="estimator", columns="generator", values="value")
     assert rmse.div(rmse.law, axis=0).to_numpy() == pytest.approx(1, abs=0.15)
+
+
+def test_a_stepped_wedge_has_hussey_and_hughes_variance(tmp_path):
+    results = shortened("stepped_wedge", tmp_path, 600, sample_sizes=[24])
+    # The variance by generalised least squares on the means of 24 sites in 5 periods.
+    treated = np.arange(5) >= np.repeat([1, 2, 3, 4], 6)[:, None]
+    precision = np.linalg.inv(np.eye(5) / 10 + 0.3**2)
+    contrasts = treated - treated.mean(axis=0)
+    se = np.trace(contrasts @ precision @ contrasts.T) ** -0.5
+    steady = {"estimator": "mixed_model", "period_sd": 0}
+    assert_near(measure(results, "empirical_se", **steady), se)
+    assert measure(results, "model_se", **steady).value == pytest.approx(se, rel=0.01)
+    assert_near(measure(results, "coverage", **steady), 0.95)
+    assert measure(results, "coverage", estimator="mixed_model", period_sd=0.3).value < 0.91
+    assert_near(measure(results, "coverage", estimator="gee", period_sd=0.3), 0.95)
+    assert measure(results, "bias", estimator="without_periods", period_sd=0).value > 0.15
