@@ -48,6 +48,10 @@ class MissingIndicator(EstimatorWrapper):
                 )
         return [f"missing: indicator for {', '.join(names) or 'no covariate'}", *facts]
 
+    @property
+    def takes_padding(self) -> bool:
+        return self.estimator.takes_padding
+
 
 def with_flags(schema: Schema, estimator: Estimator) -> Schema:
     """The columns that an estimator sees under `missing: indicator`."""
@@ -86,14 +90,15 @@ def _with_indicators(batch: Batch, names: tuple[str, ...]) -> Batch:
     schema, columns = _flagged_schema(batch.schema, names), dict(batch.columns)
     for name in names:
         is_missing = np.isnan(batch[name])
-        filling = _observed_mean(batch[name]) if schema.columns[name].kind == "real" else 0.0
+        filling = _observed_mean(batch, name) if schema.columns[name].kind == "real" else 0.0
         columns[name] = np.where(is_missing, filling, batch[name])
         columns[_flag(name)] = is_missing.astype(float)
     return attrs.evolve(batch, schema=schema, columns=columns)
 
 
-def _observed_mean(values: FloatArray) -> FloatArray:
-    """From `(..., n)` to `(..., 1)`. It is 0 where nothing is observed."""
-    count = np.count_nonzero(~np.isnan(values), axis=-1, keepdims=True)
-    mean: FloatArray = np.nansum(values, axis=-1, keepdims=True) / np.maximum(count, 1)
+def _observed_mean(batch: Batch, name: str) -> FloatArray:
+    """That of a column, `(..., replicates, 1)`. It is 0 where nothing is observed."""
+    is_observed = batch.without_padding(np.where(np.isnan(batch[name]), 0.0, 1.0))
+    total = np.nansum(is_observed * batch[name], axis=-1, keepdims=True)
+    mean: FloatArray = total / np.maximum(is_observed.sum(axis=-1, keepdims=True), 1)
     return mean

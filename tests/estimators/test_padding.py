@@ -61,6 +61,7 @@ ANYWHERE = [
     {"use": "regression", "estimand": "sample_ate"},
     *({"use": use, "estimand": ["ate", "att", "mean_treated"]} for use in OF_ARMS),
     *({"use": use, "clusters": "ignore"} for use in ("difference_in_means", "ols", "tmle")),
+    {"use": "regression", "coefficients": {"b": "intercept"}, "missing": ["indicator", "drop"]},
     "overlap_weights",
     "partially_linear",
     {"use": "ipw", "normalize": False, "clip": 0.4},
@@ -86,7 +87,7 @@ def scenario_and_fitter(name):
     generator, n = LAWS[name]
     entries = ANYWHERE + IN_CLUSTERS if "cluster" in generator else ANYWHERE
     entries = [{"use": entry} if isinstance(entry, str) else entry for entry in entries]
-    estimators = {f"e{i}": {**entry, "missing": "drop"} for i, entry in enumerate(entries)}
+    estimators = {f"e{i}": {"missing": "drop", **entry} for i, entry in enumerate(entries)}
     plan = _plan(generator, n, estimators=estimators)
     return plan.scenarios[0], Fitter(plan.settings, plan.scenarios[0].generator)
 
@@ -96,8 +97,10 @@ def test_a_padded_block_gives_what_its_replicates_give_alone(name):
     scenario, fitter = scenario_and_fitter(name)
 
     def rows(cell, batches):
-        segments = merge_alike([row for batch in batches for row in fitter.rows(cell, batch)])
-        return {segment.estimand: segment for segment in segments}
+        segments = [segment for batch in batches for segment in fitter.rows(cell, batch)]
+        # A block that raised would be fitted one by one, and agree for that reason alone.
+        assert min(map(len, segments)) == len(batches[0])
+        return {segment.estimand: segment for segment in merge_alike(segments)}
 
     @settings(max_examples=2, phases=[Phase.generate])
     @given(st.sets(st.integers(1, 10_000), min_size=6, max_size=9).map(sorted))

@@ -12,6 +12,7 @@ from simstudy_plugins.numerics.glm import Family, GlmFit, fit_glm, inverse_link,
 from simstudy_plugins.numerics.influence import (
     StandardError,
     WorkingModel,
+    mean_weights,
     row_mean,
     standard_error,
 )
@@ -32,6 +33,7 @@ __all__ = [
     "design_of",
     "fit_glm",
     "inverse_link",
+    "mean_weights",
     "row_mean",
     "standard_error",
     "variance_function",
