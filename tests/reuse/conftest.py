@@ -1,6 +1,6 @@
 import pytest
 
-from simstudy.commands import run
+from simstudy.commands import running
 from tests.reuse.projects import Project
 
 
@@ -12,4 +12,4 @@ def project(tmp_path):
 @pytest.fixture
 def without_replays(monkeypatch):
     """Leaves the keys to notice a change by themselves."""
-    monkeypatch.setattr(run, "confirm_stored_fits", lambda *arguments: True)
+    monkeypatch.setattr(running, "confirm_stored_fits", lambda *arguments: True)
