@@ -165,3 +165,16 @@ def test_each_of_several_arms_has_its_coefficient(entry):
     assert sorted(wide.index) == ["ate[high]", "ate[low]"]
     assert list(wide.effects) == list(wide.terms)
     assert wide.effects.nunique() == 2
+
+
+def test_a_logistic_gee_that_runs_away_fails():
+    """Strong clustering leaves a few of these with no solution, in geepack too."""
+    variables = {"U": "normal()", "W": "normal()", "A": "randomize(0.5)"}
+    variables["Y"] = "bernoulli(expit(U + W - 1))"
+    cluster = CLUSTER_TRIAL["cluster"] | {"variables": ["U", "A"]}
+    generator = law(variables, hidden=["U"], cluster=cluster, estimands={"b": 0})
+    entry = {"use": "gee", "coefficients": {"b": "A"}}
+    rows = run(study(generator, {"b": entry}, 10, 1000, metrics=["bias"])).estimates
+    assert set(rows.message[rows.status != "ok"]) == {"the fit did not converge"}
+    assert (rows.status != "ok").mean() < 0.03
+    assert rows.estimate.abs().max() < 5

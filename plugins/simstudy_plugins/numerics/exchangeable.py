@@ -24,7 +24,11 @@ from simstudy_plugins.numerics.families import Family, inverse_link, variance_fu
 from simstudy_plugins.numerics.glm import GlmFit, fit_glm
 from simstudy_plugins.numerics.rounding import predictor_rounding
 
-_MOST_STEPS = 100
+_MOST_STEPS = 200
+#: A fit that has not ended after this many steps is most often oscillating, so it takes half steps.
+_FULL_STEPS = 25
+#: The longest step in a logit or a logarithm, as a root mean square. Longer ones can run away.
+_LONGEST_STEP = 0.5
 #: A fit ends when a step moves the linear predictor by less than this many times its rounding.
 _CONVERGED = 10
 #: A working correlation with an eigenvalue under this is not positive definite.
@@ -109,8 +113,8 @@ class _Equations:
     def residuals(self, coefficients: FloatArray) -> _Residuals:
         mean = inverse_link(self.family, self.design.linear_predictor(coefficients))
         sd = np.sqrt(variance_function(self.family, mean))
-        # Where a mean has rounded to the response's bound, the residual is 0 and not 0 / 0.
-        pearson = np.divide(self.y - mean, sd, out=np.zeros_like(mean), where=sd > 0)
+        # Where a mean has rounded to the response itself, the residual is 0 and not 0 / 0.
+        pearson = np.divide(self.y - mean, sd, out=np.zeros_like(mean), where=self.y != mean)
         if self.design.present is not None:
             pearson *= self.design.present
         return _Residuals(sd, pearson, self.clusters.totals(pearson), np.vecdot(pearson, pearson))
@@ -142,10 +146,9 @@ class _Equations:
         score = times(z, residuals.pearson) - times(weighted_totals, residuals.totals)
         return times(inverted(information, self.design.null), score)
 
-    def is_short(self, step: FloatArray) -> BoolArray:
-        """Whether a step leaves the linear predictor as it was, but for rounding."""
-        mean_square = quadratic(self.design.gram, step) / self.design.sizes
-        return mean_square <= (_CONVERGED * self.rounding) ** 2
+    def length(self, step: FloatArray) -> FloatArray:
+        """The root mean square change that a step makes in the linear predictor."""
+        return np.sqrt(np.abs(quadratic(self.design.gram, step)) / self.design.sizes)
 
     def whitened(self, residuals: _Residuals, alpha: FloatArray) -> tuple[Design, FloatArray]:
         """Z and e, times the root of I - c 11'. That takes away a part of each cluster's mean."""
@@ -178,7 +181,7 @@ def _solve(equations: _Equations, start: FloatArray, is_wanted: BoolArray) -> _S
     """Estimate alpha and take a step, in turn. A replicate leaves the block when it is done."""
     solution = _Solution(start.copy(), np.zeros_like(is_wanted), np.zeros_like(is_wanted))
     running, stays = np.arange(len(start)), is_wanted
-    for _ in range(_MOST_STEPS):
+    for steps_taken in range(_MOST_STEPS):
         if not stays.any():
             break
         if not stays.all():
@@ -187,9 +190,12 @@ def _solve(equations: _Equations, start: FloatArray, is_wanted: BoolArray) -> _S
         alpha = equations.correlation(residuals)
         is_impossible = equations.is_impossible(alpha)
         step = equations.step(residuals, np.where(is_impossible, 0, alpha))
-        is_converged = equations.is_short(step) & ~is_impossible
+        length = equations.length(step)
+        is_converged = (length <= _CONVERGED * equations.rounding) & ~is_impossible
 
-        solution.coefficients[running] += step
+        if equations.family != "linear":
+            step /= np.maximum(length / _LONGEST_STEP, 1)[:, None]
+        solution.coefficients[running] += step if steps_taken < _FULL_STEPS else step / 2
         solution.is_converged[running] = is_converged
         solution.is_impossible[running] = is_impossible
         stays = ~is_converged & ~is_impossible & np.isfinite(step).all(axis=1)
