@@ -147,6 +147,13 @@ def test_a_ratio_is_refused_by_the_mixed_model():
         run(study(CLUSTER_TRIAL, {"e": {"use": "mixed_model", "estimand": "risk_ratio"}}, 8))
 
 
+@pytest.mark.parametrize("use", ["mixed_model", "gee", "regression"])
+def test_a_lone_term_is_no_survival_difference(use):
+    entry = {"use": use, "terms": ["A"], "estimand": "survival_difference(2)"}
+    with pytest.raises(simstudy.InputError, match="no coefficient estimates"):
+        on_table(table(0, [5] * 6), {"e": entry}, **ROLES)
+
+
 def test_ten_unequal_clusters_are_covered():
     results = run(study(CLUSTER_TRIAL, ["mixed_model", "gee"], 10, 1000, metrics=["coverage"]))
     for name in ("mixed_model", "gee"):

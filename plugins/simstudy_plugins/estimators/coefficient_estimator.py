@@ -188,6 +188,10 @@ class CoefficientEstimator(Estimator):
         """Refuse an estimand that this coefficient does not estimate."""
         family, name = self.resolved_family(schema), estimand.name
         declare = 'declare a conditional truth under "estimands:", as in b: {truth: 2, scale: log}'
+        # A subclass has a meaning of its own. `coefficients` is the study's word for what is meant.
+        has_other_meaning = type(estimand) is not Estimand and not isinstance(estimand, Effect)
+        if has_other_meaning and not self.coefficients:
+            raise InputError(f'no coefficient estimates "{name}"; {scoring_advice(estimand, term)}')
         if isinstance(estimand, Effect) and "treatment" in schema.roles:
             self._check_is_effect(estimand, term, schema)
         if isinstance(estimand, CausalEstimand):
