@@ -1,11 +1,15 @@
 """Named worlds, against closed forms and sums over every history."""
 
+import itertools
+
 import numpy as np
 import pytest
 from scipy import special, stats
 
 import simstudy
+from simstudy.spec.yaml_file import read_yaml
 from tests.generators.laws import assert_truth, drawn, normal_mean, resolved
+from tests.studies import ROOT, assert_near, measure, run
 
 MEDIATION = {
     "W": "normal()",
@@ -61,6 +65,34 @@ def test_a_later_rule_sees_what_an_earlier_treatment_changed():
         "Y": "bernoulli(0.2 + 0.6 * L - 0.1 * A1)",
     }
     assert_truths(variables, {"rule": {"A0": 1, "A1": "L"}}, {"mean(rule.Y)": 0.2 + 0.5 * 0.3})
+
+
+def test_a_rule_may_know_both_potential_outcomes():
+    variables = {"A": "bernoulli(0.5)", "Y": "bernoulli(0.2 + 0.4 * A)"}
+    worlds = {"always": {"A": 1}, "never": {"A": 0}, "best": {"A": "always.Y > never.Y"}}
+    assert_truths(variables, worlds, {"mean(best.Y)": 0.6, "mean(best.A)": 0.4})
+
+
+def test_the_published_risks_of_a_time_varying_treatment():
+    """Zivich et al. (2024) give these to within 0.0002."""
+    (generator,) = read_yaml(ROOT / "studies/time_varying_treatment.yaml")[0]["generators"].values()
+    del generator["use"]
+    law = resolved(**generator)
+    for name, treated, published in [("risk_if_always", 1, 0.44277), ("risk_if_never", 0, 0.13569)]:
+        risk = 0
+        for w0, w1, w2 in itertools.product((0, 1), repeat=3):
+            p1 = special.expit(-1 + w0 - treated)
+            p2 = special.expit(-1 + w1 + 0.5 * w0 - 1.2 * treated)
+            chance = 0.5 * stats.bernoulli.pmf(w1, p1) * stats.bernoulli.pmf(w2, p2)
+            risk += chance * special.expit(-1.2 + 1.3 * treated - 0.5 * w1 - 2 * w2)
+        assert_truth(law, name, risk)
+        assert risk == pytest.approx(published, abs=2e-4)
+
+
+def test_iterated_expectations_mend_what_regression_gets_wrong(tmp_path):
+    results = run(ROOT / "studies/time_varying_treatment.yaml", tmp_path, replicates=60)
+    assert_near(measure(results, "bias", estimator="iterated", n=2000), 0)
+    assert measure(results, "bias", estimator="adjusted", n=2000).value < -0.03
 
 
 def test_a_category_is_set_by_its_label():

@@ -119,6 +119,19 @@ def test_a_stepped_wedge():
     assert_truth(generator, "att", (2 * 1 + 3 * 2 + 4 * 3) / 6)
 
 
+def test_a_truth_that_follows_the_clusters_number_is_refused():
+    options = {"cluster": {"size": 20, "variables": ["step", "U"]}, "covariates": ["period"]}
+    by_number = resolved(
+        WEDGE | {"step": "1 + cluster // 4"}, estimands={"a": "mean(A)"}, **options
+    )
+    assert_truth(by_number, "ate", 2.5)
+    for name in ("att", "mean", "a"):
+        with pytest.raises(simstudy.InputError, match="depends on n"):
+            assert_truth(by_number, name, 0)
+    in_turn = resolved(WEDGE | {"step": "1 + cluster % 2"}, **options)
+    assert_truth(in_turn, "att", (2 * 1 + 3 * 2 + 4 * 2) / 5, largest_se=0.005)
+
+
 def test_dropout_may_follow_the_last_outcome():
     generator = law({"Y": "normal()"}, cluster={"size": 2}, missing={"Y": "lag(Y, 0) > 0"})
     first, second = simstudy.sample(study(generator), 30).Y.to_numpy().reshape(-1, 2).T

@@ -202,13 +202,28 @@ class Declaration:
             if f"{world}.{name}" not in self.ancestors
         }
 
-    def ancestors_in_any_world(self, name: str) -> frozenset[str]:
+    @cached_property
+    def causes_across_worlds(self) -> list[str]:
+        """The variables that some rule reads in another world, with those behind them."""
+        names = {name for expression in self.expressions for name in expression.names}
+        references = names.intersection(self.world_variables)
+        return self.variables_behind(self.world_variables[name][1] for name in references)
+
+    def causes_of(self, names: Iterable[str]) -> set[str]:
+        """All that these variables, in any world, or who is in the data, descend from."""
+        if self.cluster:
+            names = [*names, *self.cluster.size.names]
+        if self.keep:
+            names = [*names, *self.keep.names]
+        return set().union(*map(self._ancestors_in_any_world, names))
+
+    def _ancestors_in_any_world(self, name: str) -> frozenset[str]:
         """As `ancestors`, for `never.M` too. Those of a variable that is set stay among them."""
         if name not in self.world_variables:
             return self.ancestors.get(name, frozenset())
         world, variable = self.world_variables[name]
         rules = self.interventions[world].values()
-        read_by_rules = [self.ancestors_in_any_world(x) for rule in rules for x in rule.names]
+        read_by_rules = [self._ancestors_in_any_world(x) for rule in rules for x in rule.names]
         return self.ancestors[variable].union(*read_by_rules)
 
     @cached_property
@@ -236,8 +251,11 @@ class Declaration:
     @cached_property
     def reads_position(self) -> bool:
         """Whether a unit's place in its cluster has any part in the law."""
-        is_named = any(self.position_name in expression.names for expression in self.expressions)
-        return is_named or self.reads_other_members
+        return self.is_read(self.position_name) or self.reads_other_members
+
+    def is_read(self, name: str) -> bool:
+        """Whether any of its `expressions` reads a name."""
+        return any(name in expression.names for expression in self.expressions)
 
     @cached_property
     def has_interference(self) -> bool:

@@ -31,6 +31,7 @@ from simstudy_plugins.causal.estimands import (
 from simstudy_plugins.causal.law import LawSampler
 from simstudy_plugins.causal.linearity import averaged_among
 from simstudy_plugins.causal.potential_outcomes import PotentialOutcomes
+from simstudy_plugins.generators.parametric import obstacles
 from simstudy_plugins.generators.parametric.algebra import Algebra
 from simstudy_plugins.generators.parametric.columns import (
     check_role_types,
@@ -80,7 +81,7 @@ class ParametricSampler(LawSampler):
         }
         self.sizes_follow_treatment = declaration.sizes_follow_treatment
         self.is_selected = declaration.is_selected
-        self.obstacle_to_adjusting = _obstacle_to_adjusting(declaration)
+        self.obstacle_to_adjusting = obstacles.to_adjusting(declaration)
         self._is_bounded_dose = is_bounded_dose(declaration, ranges, self.arms)
         self._complete_schema = complete_schema(
             declaration, self.constants, ranges, self.arms, self.hidden_names()
@@ -157,18 +158,9 @@ class ParametricSampler(LawSampler):
                 values[name] = draw_variable("per_replicate", name, expression, values, noise)
         return values
 
-    def causes_of(self, names: Sequence[str]) -> set[str]:
-        """All that these variables, or who is in the data, descend from."""
-        declaration = self.declaration
-        if declaration.cluster:
-            names = [*names, *declaration.cluster.size.names]
-        if declaration.keep:
-            names = [*names, *declaration.keep.names]
-        return set().union(*map(declaration.ancestors_in_any_world, names))
-
     def varies_by_replicate(self, names: Sequence[str]) -> bool:
         """Whether a `per_replicate` value is among their causes."""
-        return not self.causes_of(names).isdisjoint(self.declaration.per_replicate)
+        return not self.declaration.causes_of(names).isdisjoint(self.declaration.per_replicate)
 
     @property
     def is_ragged(self) -> bool:
@@ -226,7 +218,7 @@ class ParametricSampler(LawSampler):
 
     def truths(self) -> Mapping[str, Truth]:
         """As for any law. One that cannot be computed says why, if it is asked for."""
-        obstacle = self._obstacle_to_causal_truths()
+        obstacle = obstacles.to_causal_truths(self.declaration, self._is_bounded_dose)
         if obstacle is None:
             return super().truths()
         refusal = LawTruth(partial(_refuse, obstacle))
@@ -234,29 +226,6 @@ class ParametricSampler(LawSampler):
         if len(self.arm_labels) > 2:
             names = [f"{name}[{label}]" for name in names for label in self.arm_labels[1:]]
         return dict.fromkeys(names, refusal)
-
-    def _obstacle_to_causal_truths(self) -> str | None:
-        declaration = self.declaration
-        if not (declaration.treatment and declaration.outcome):
-            return None
-        if self._is_bounded_dose:
-            return (
-                f'the treatment "{declaration.treatment}" has three or more values, so no one '
-                'effect is defined; make them arms with "control:", or declare the truth under '
-                '"estimands:"'
-            )
-        reads_size = declaration.size_name in declaration.ancestors[declaration.outcome]
-        if self.sizes_follow_treatment and reads_size:
-            return (
-                f'the treatment changes "{declaration.size_name}", which the outcome uses; write '
-                'its formula in its place, or declare the truth under "estimands:"'
-            )
-        if self.sizes_follow_treatment and (declaration.keep or declaration.reads_other_members):
-            return (
-                "the treatment changes the clusters' sizes, and so who their members are; "
-                'declare the truth under "estimands:"'
-            )
-        return None
 
     def defines(self, estimand: CausalEstimand) -> bool:
         """As for any law, except that the number of members that `keep` leaves is not known."""
@@ -295,21 +264,21 @@ class ParametricSampler(LawSampler):
 
     def integrator_for(self, population: Population) -> Integrator:
         """The overlap's weights take an inner integral if the treatment has hidden causes."""
-        self._refuse_numbered_clusters()
+        obstacle = obstacles.to_integrating_outcome(self.declaration)
+        if obstacle is None and population in (Population.TREATED, Population.OVERLAP):
+            obstacle = obstacles.to_integrating(self.declaration, [self.schema.role("treatment")])
+        if obstacle is not None:
+            raise InputError(obstacle)
         if population is Population.OVERLAP and HiddenCauses.of(self.declaration).redrawn:
             return attrs.evolve(self.integrator, cost=2 * INNER_POINTS)
         return self.integrator
 
-    def _refuse_numbered_clusters(self) -> None:
-        """Refuse to integrate an outcome that uses a cluster's number, which has no one law."""
-        cluster, outcome = self.declaration.cluster, self.declaration.outcome
-        if cluster is None or outcome is None:
-            return
-        if cluster.id in self.declaration.causes_besides(outcome, self.declaration.roles.values()):
-            raise InputError(
-                f'the outcome uses "{cluster.id}", so this truth depends on n; draw a variable for '
-                'each cluster in its place, or declare the truth under "estimands:"'
-            )
+    def outcome_mean(self) -> Truth:
+        """As for any law, unless it depends on n."""
+        obstacle = obstacles.to_integrating(self.declaration, [self.schema.role("outcome")])
+        if obstacle is not None:
+            return LawTruth(partial(_refuse, obstacle))
+        return super().outcome_mean()
 
     # Truths other than the causal ones.
 
@@ -333,6 +302,9 @@ class ParametricSampler(LawSampler):
     def declare(self, expression: Expression) -> Truth:
         """The truth of an expression. One of constants and per-replicate values alone is exact."""
         names = expression.reads([*self.variable_names(), *self.counterfactuals])
+        obstacle = obstacles.to_integrating(self.declaration, names)
+        if obstacle is not None:
+            return LawTruth(partial(_refuse, obstacle))
         if not set(names).issubset(self.fixed_names()):
             return super().declare(expression)
         return self._fixed_truth(lambda fixed: expression.evaluate(Scope(fixed.__getitem__)), names)
@@ -354,8 +326,11 @@ class ParametricSampler(LawSampler):
             _, variable = declaration.world_variables.get(name, (None, name))
             # The mean is for everyone, and not for those whom its own draw puts in the data.
             selects = variable in (*declaration.causes_of_keeping, *declaration.causes_of_size)
+            # Nor may its own noise reach it from another world, as with `A: always.Y > never.Y`.
+            is_copied = variable in declaration.causes_across_worlds
             is_number = variable not in declaration.text_labels
-            return self._has_finite_mean.get(variable, False) and is_number and not selects
+            has_mean = self._has_finite_mean.get(variable, False) and is_number
+            return has_mean and not selects and not is_copied
 
         return averaged_among(expression, set(filter(has_mean_for_all, names)))
 
@@ -397,16 +372,6 @@ class ParametricSampler(LawSampler):
         if any(name in self.declaration.per_replicate for name in names):
             return ReplicateTruth(lambda batch: Value(by_replicate(batch.streams)))
         return LawTruth(lambda _: Value(by_replicate(Streams())[0]))
-
-
-def _obstacle_to_adjusting(declaration: Declaration) -> str | None:
-    if declaration.keep:
-        return '"keep"'
-    if declaration.interventions:
-        return '"interventions"'
-    if declaration.reads_other_members:
-        return "cluster_mean(), cumsum() or lag()"
-    return None
 
 
 def _element(name: str, index: int, fixed: Mapping[str, FloatArray]) -> FloatArray:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ import numpy as np
 from simstudy.expressions import Chain, Expression
 from simstudy.interfaces import FloatArray, InputError, Streams, under
 from simstudy_plugins.causal.law import Achieved, Statistic
+from simstudy_plugins.generators.parametric import obstacles
 from simstudy_plugins.generators.parametric.declaration import Declaration
 from simstudy_plugins.generators.parametric.options import Solved
 from simstudy_plugins.generators.parametric.sampler import ParametricSampler
@@ -26,6 +28,8 @@ from simstudy_plugins.numerics.roots import Sides, polish, search, slopes
 _STARTS = (0.5, -2.0, 0.01, 5.0, 100.0)
 #: The most work, in numbers of noise, for one evaluation on the many points.
 _MOST_WORK = 2**23
+#: More points are taken until each target is known to within this fraction of itself.
+_PRECISE_ENOUGH = 1e-4
 #: A target is not met if it is known only to within this fraction of itself.
 _LARGEST_RELATIVE_ERROR = 0.02
 
@@ -88,9 +92,12 @@ class _System:
         names = sampler.variables_read(equation)
         if sampler.varies_by_replicate(names):
             raise InputError('a target cannot depend on "per_replicate" values')
+        obstacle = obstacles.to_integrating(sampler.declaration, equation.names)
+        if obstacle is not None:
+            raise InputError(obstacle)
         averaged = sampler.averaged_names(equation) | sampler.averaged_variables(equation, names)
         self._statistics += [sampler.statistic_of(side, averaged) for side in sides]
-        return sampler.causes_of(names)
+        return sampler.declaration.causes_of(names)
 
     def solve(self, start: FloatArray) -> _Attempt:
         integrator = self._sampler.integrator
@@ -106,13 +113,15 @@ class _System:
         if not roughly(values).hold:
             return _Attempt(values, roughly(values))
 
-        many_points = list(integrator.noise(integrator.finest_within(_MOST_WORK)))
-        polished = polish(
-            lambda values: self._sides_if_possible(values, many_points),
-            values,
-            slopes(roughly, values),
-        )
-        return _Attempt(*polished)
+        jacobian = slopes(roughly, values)
+        attempt = _Attempt(values, roughly(values))
+        for refinement in range(integrator.finest_within(_MOST_WORK) + 1):
+            pieces = list(integrator.noise(refinement)) if refinement else few_points
+            equations = partial(self._sides_if_possible, pieces=pieces)
+            attempt = _Attempt(*polish(equations, attempt.values, jacobian))
+            if (attempt.sides.se <= _PRECISE_ENOUGH * np.abs(attempt.sides.right)).all():
+                break
+        return attempt
 
     def _sides_if_possible(self, values: FloatArray, pieces: Sequence[PopulationNoise]) -> Sides:
         try:

@@ -186,7 +186,11 @@ class World:
     def draw_clusters(self, cluster: Cluster, names: list[str]) -> None:
         """Draw these of the clusters' own variables and their sizes, and give them members."""
         declaration, shape = self.declaration, self.noise.shape
-        self.by_cluster[cluster.id] = np.broadcast_to(np.arange(shape[1], dtype=float), shape)
+        numbers = np.broadcast_to(np.arange(shape[1], dtype=float), shape)
+        if isinstance(self.noise, PopulationNoise) and declaration.is_read(cluster.id):
+            # A point's place in Sobol's sequence says much about its noise.
+            numbers = np.random.default_rng([4, self.noise.seeds.start]).permuted(numbers, axis=1)
+        self.by_cluster[cluster.id] = numbers
 
         # The size may use some of the variables, and others may use the size.
         after_size = [x for x in names if declaration.size_name in declaration.ancestors[x]]
