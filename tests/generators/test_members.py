@@ -36,6 +36,18 @@ def test_n_counts_the_rows_kept_and_truths_are_for_them():
     check_generator(law(ADULTS, keep="age >= 60"))
 
 
+def test_a_law_need_not_be_defined_for_the_rows_that_are_not_kept():
+    generator = resolved(ADULTS | {"Y": "normal(A * sqrt(age - 81))"}, keep="age >= 81")
+    assert_truth(generator, "ate", 2)
+    assert np.isfinite(drawn(generator, 20)[0].outcome).all()
+
+
+@pytest.mark.parametrize("cut", [0.1, 0.3, 0.45, 0.7, 0.9])
+def test_the_error_allows_for_the_edge_of_what_is_kept(cut):
+    variables = {"U": "uniform()", "Y": f"sqrt(abs(U - {cut}) / {1 - cut})"}
+    assert_truth(resolved(variables, keep=f"U > {cut}"), "mean", 2 / 3)
+
+
 def test_a_filter_on_the_outcome_changes_whom_the_effect_is_for():
     variables = {"A": "bernoulli(0.5)", "Y": "bernoulli(0.2 + 0.4 * A)"}
     generator = resolved(variables, keep="Y == 1")

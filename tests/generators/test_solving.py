@@ -50,6 +50,18 @@ def test_an_end_of_follow_up_far_from_the_start():
     assert end == pytest.approx(1000 * math.log(2) ** 0.25, rel=1e-4)
 
 
+def test_a_rare_event_that_has_no_conditional_mean():
+    (shift,) = solutions({"Y": "normal() + b > 0"}, {"b": "mean(Y) == 0.001"})
+    assert shift == pytest.approx(stats.norm.ppf(0.001), abs=2e-3)
+
+
+def test_the_published_coefficients_of_a_risk_model():
+    """Pavlou et al. (2024). The c-statistic compares two people, with risks p and q."""
+    risks = dict.fromkeys("pq", "expit(intercept + sd * normal())")
+    targets = {"intercept": "mean(p) == 0.2", "sd": "mean(p * (1 - q) * (p > q)) / 0.16 == 0.85"}
+    assert solutions(risks, targets) == pytest.approx([-2.0744, 1.7603], abs=2e-3)
+
+
 def test_constants_are_solved_together_and_others_follow_them():
     variables = {"W": "normal()", "A": "randomize()", "Y": "bernoulli(normal_cdf(a + c * A + W))"}
     constants = {

@@ -25,6 +25,8 @@ _OVERFLOWING = 1e100
 _ROUNDING = 1e-12
 #: An integrand is sparse if its effective number of points is under this fraction of them.
 _LEAST_EFFECTIVE_FRACTION = 0.02
+#: An integrand is partly flat if at least this fraction of its values are tied, and as many not.
+_LEAST_PART = 0.01
 #: An integrand's tail starts at this quantile of its influence under the law.
 _TAIL_QUANTILE = 0.98
 #: No more than this fraction of an integral may come from the outermost points.
@@ -135,14 +137,25 @@ class Integrand:
         It is that of two points on the wrong side of its largest step, and of what may lie beyond
         the outermost points and beyond the largest term.
         """
-        largest_step = float(np.diff(self._terms).max())
-        error = 2 * largest_step / self._terms.size + self._outermost_mass
+        error = 2 * self._largest_step() / self._terms.size + self._outermost_mass
         shape = min(self._pareto_shape, _LARGEST_SHAPE)
         if shape > _HEAVY_SHAPE:
             rank = int(self._terms.size * _SHAPE_FRACTIONS[1])
             largest_expected = self._descending_terms[rank] * rank**shape
             error += largest_expected * shape / (1 - shape) / self._terms.size
         return error
+
+    def _largest_step(self) -> float:
+        """The widest gap among its sorted terms, unless a step could hide among them.
+
+        Where it is flat in part and varies elsewhere, as it is among the rows that are kept, it may
+        jump from the flat part to any of its other values.
+        """
+        gaps = np.diff(self._terms)
+        if _LEAST_PART < np.mean(gaps == 0) < 1 - _LEAST_PART:
+            flat_values = self._terms[1:][gaps == 0]
+            return float(max(self._terms[-1] - flat_values[0], flat_values[-1] - self._terms[0]))
+        return float(gaps.max())
 
     def require_finite_mean(self) -> None:
         """Raise `InputError` if its integral does not settle as the points go further out."""

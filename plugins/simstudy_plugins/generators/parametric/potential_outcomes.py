@@ -46,6 +46,8 @@ class DeclaredOutcomes(PotentialOutcomes):
         if declaration.cluster:
             cluster_level = [name for name in names if declaration.is_cluster_level(name)]
             self.factual.draw_clusters(declaration.cluster, cluster_level)
+        elif noise.is_population and declaration.keep and not declaration.is_selected:
+            self.weights = self.factual.screened(declaration.keep).astype(float)
         self.factual.complete(names)
 
         self.noise = noise if noise.is_population else self.factual.members.noise

@@ -95,6 +95,10 @@ class ParametricSampler(LawSampler):
             members = float(np.mean(trial[declaration.size_name]))
             self.cost = int(max(members, 1) * self._numbers_per_row)
 
+        if self.arms and (len(self.arms) > 2 or declaration.treatment in declaration.text_labels):
+            control = self._complete_schema.columns[declaration.roles["treatment"]].labels[0]
+            self.notes = [f"control: {control}"]
+
         columns = dict(self._complete_schema.columns)
         if declaration.outcome:
             outcome = declaration.outcome

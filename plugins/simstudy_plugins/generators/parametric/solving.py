@@ -16,6 +16,7 @@ import numpy as np
 from simstudy.expressions import Chain, Expression
 from simstudy.interfaces import FloatArray, InputError, Streams, under
 from simstudy_plugins.causal.law import Achieved, Statistic
+from simstudy_plugins.causal.potential_outcomes import PotentialOutcomes
 from simstudy_plugins.generators.parametric import obstacles
 from simstudy_plugins.generators.parametric.declaration import Declaration
 from simstudy_plugins.generators.parametric.options import Solved
@@ -119,6 +120,13 @@ class _System:
             pieces = list(integrator.noise(refinement)) if refinement else few_points
             equations = partial(self._sides_if_possible, pieces=pieces)
             attempt = _Attempt(*polish(equations, attempt.values, jacobian))
+            if not attempt.sides.hold and attempt.sides.miss < math.inf:
+                # Fewer points gave too rough a slope, as they do for a rare event.
+                values = search(equations, attempt.values)
+                attempt = _Attempt(values, equations(values))
+                jacobian = slopes(equations, values)
+            if not attempt.sides.hold:
+                break
             if (attempt.sides.se <= _PRECISE_ENOUGH * np.abs(attempt.sides.right)).all():
                 break
         return attempt
@@ -138,19 +146,24 @@ class _System:
         by_piece = []
         for noise in pieces:
             units = sampler.potential_outcomes(noise, fixed)
-            average = Averager(noise).weighted_by(units.weights)
-            shape = (noise.shape[0], 1)
-            with under("constants"):
-                sides = [statistic(units, average) for statistic in self._statistics]
-            by_piece.append(np.hstack([np.broadcast_to(side, shape) for side in sides]))
+            by_piece.append(self._differences_and_targets(units, Averager(noise)))
+        difference, right = np.concatenate(by_piece, axis=1)
+        se = difference.std(axis=0, ddof=1) / math.sqrt(len(difference))
 
-        by_scrambling = np.concatenate(by_piece)
-        left, right = by_scrambling[:, 0::2], by_scrambling[:, 1::2]
-        se = (left - right).std(axis=0, ddof=1) / math.sqrt(len(left))
         # The scramblings may all agree, and still the sides move only a point at a time.
-        points = sum(math.prod(noise.shape) for noise in pieces)
-        stair = np.abs(right.mean(axis=0)) / points if average.integrands else 0.0
-        return Sides(left.mean(axis=0), right.mean(axis=0), se + stair)
+        last_difference = by_piece[-1][0]
+        magnification = len(last_difference)
+        nudged, _ = self._differences_and_targets(units, Averager(noise, nudge=magnification))
+        stair = np.abs(nudged - last_difference).mean(axis=0) / magnification / len(pieces)
+        return Sides((difference + right).mean(axis=0), right.mean(axis=0), se + stair)
+
+    def _differences_and_targets(self, units: PotentialOutcomes, average: Averager) -> FloatArray:
+        """Each left side less its right, and each right side: `(2, scramblings, equations)`."""
+        average, shape = average.weighted_by(units.weights), (units.noise.shape[0], 1)
+        with under("constants"):
+            sides = np.hstack([np.broadcast_to(x(units, average), shape) for x in self._statistics])
+        left, right = sides[:, 0::2], sides[:, 1::2]
+        return np.stack([left - right, right])
 
 
 def _sides_of(equation: Expression) -> list[Expression]:

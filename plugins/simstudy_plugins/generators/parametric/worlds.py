@@ -121,6 +121,24 @@ class World:
         is_kept: BoolArray = np.abs(value) > 0
         return is_kept
 
+    def screened(self, keep: Expression) -> BoolArray:
+        """As `is_kept`. The other points then take the values of one that is kept.
+
+        They have no weight, but the law need not be defined for them: think of log(age - 17).
+        """
+        is_kept = self.is_kept(keep)
+        if is_kept.any():
+            # A scrambling with none of its own borrows the first that any has.
+            points = is_kept.shape[1]
+            own = is_kept.argmax(axis=1) + points * np.arange(len(is_kept))
+            donor = np.where(is_kept.any(axis=1), own, is_kept.argmax())[:, None]
+            source = np.where(is_kept, np.arange(is_kept.size).reshape(is_kept.shape), donor)
+            for name in self.declaration.causes_of_keeping:
+                width = self.by_row[name].shape[:-2]
+                values = np.broadcast_to(self.by_row[name], (*width, *is_kept.shape))
+                self.by_row[name] = values.reshape(*width, -1)[..., source]
+        return is_kept
+
     # Computing it.
 
     @property
