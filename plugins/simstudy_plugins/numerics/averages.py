@@ -152,7 +152,8 @@ class Integrand:
         jump from the flat part to any of its other values.
         """
         gaps = np.diff(self._terms)
-        if _LEAST_PART < np.mean(gaps == 0) < 1 - _LEAST_PART:
+        is_untied = (gaps[:-1] > 0) & (gaps[1:] > 0)
+        if np.mean(gaps == 0) > _LEAST_PART and is_untied.mean() > _LEAST_PART:
             flat_values = self._terms[1:][gaps == 0]
             return float(max(self._terms[-1] - flat_values[0], flat_values[-1] - self._terms[0]))
         return float(gaps.max())
