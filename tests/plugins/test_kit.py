@@ -25,8 +25,14 @@ MODEL = {
 }
 OPTIONS = dict.fromkeys(["modal", "laplace", "variational", "quadrature", "hmc"], MODEL) | {
     "regression": {"estimand": "ate"},
+    "kaplan_meier": {"estimand": "survival_difference(1)"},
     "multiple_imputation": {"analysis": "aipw"},
 }
+TRIAL = {"A": "randomize(0.5)", "Y": "exponential(rate=exp(A))"}
+IN_CLUSTERS = law(TRIAL, cluster={"size": "1 + poisson(4)", "variables": ["A"]})
+CENSORED = law(TRIAL, outcome={"time": "Y", "censoring": 2}, estimands={"log_hazard_ratio": 1})
+GENERATORS = dict.fromkeys(["mixed_model", "gee"], IN_CLUSTERS)
+GENERATORS |= dict.fromkeys(["kaplan_meier", "log_rank", "cox", "weibull"], CENSORED)
 
 
 def built_in(kind):
@@ -35,7 +41,7 @@ def built_in(kind):
 
 @pytest.mark.parametrize("name", built_in("estimator"))
 def test_every_built_in_estimator(name):
-    check_estimator({"use": name, **OPTIONS.get(name, {})})
+    check_estimator({"use": name, **OPTIONS.get(name, {})}, GENERATORS.get(name))
 
 
 @pytest.mark.parametrize("name", built_in("metric"))
