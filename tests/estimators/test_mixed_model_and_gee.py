@@ -122,6 +122,8 @@ def test_an_impossible_correlation_gives_independence_and_a_warning():
     [
         ({"use": "gee", "terms": ["W"]}, [9], {}, "only one cluster"),
         ({"use": "mixed_model", "terms": ["W"]}, [9], {}, "only one cluster"),
+        ("gee", [5, 8, 6], {}, "the treated arm has one cluster"),
+        ({"use": "regression", "estimand": "ate"}, [5, 8, 6], {}, "arm has one cluster"),
         ("mixed_model", [1] * 9, {}, "every cluster has one row"),
         ("mixed_model", [5, 8], {}, "the terms determine the clusters"),
         ("mixed_model", [5, 8, 4, 4], {"Y": lambda d: d.A + d.W}, "fit the response exactly"),

@@ -24,9 +24,10 @@ from simstudy.interfaces import (
     Schema,
     under,
 )
-from simstudy_plugins.causal import ATE, CausalEstimand, Contrast, Population
+from simstudy_plugins.causal import ATE, CausalEstimand, Contrast, Population, Target
 from simstudy_plugins.causal.arms import names_by_arm
 from simstudy_plugins.causal.estimands import ModelRatio
+from simstudy_plugins.causal.estimator import check_clusters
 from simstudy_plugins.estimators.model_terms import (
     INTERCEPT,
     Effect,
@@ -102,8 +103,12 @@ class CoefficientEstimator(Estimator):
         )
         if batch.weights is None:  # Only the values of resamples are read.
             estimates.se, estimates.df = model.error(coefficient, status)
+            self._check_error(estimand, batch, status)
         estimates = without_noise(estimates, model.rounding_error(coefficient))
         return on_its_scale(estimates, estimand)
+
+    def _check_error(self, estimand: Estimand, batch: Batch, status: FitStatus) -> None:
+        """Fail the replicates in which the error cannot be right. A model's own always can."""
 
     def resolved_response(self, schema: Schema) -> str:
         """`response`, or its default."""
@@ -254,6 +259,12 @@ class GlmEstimator(CoefficientEstimator):
         """`family`, or its default."""
         is_binary = schema.columns[self.resolved_response(schema)].is_binary
         return self.family or ("logistic" if is_binary else "linear")
+
+    def _check_error(self, estimand: Estimand, batch: Batch, status: FitStatus) -> None:
+        """A sandwich sees no variation in an arm that lies in one cluster."""
+        roles = batch.schema.roles
+        if isinstance(estimand, CausalEstimand) and "cluster" in roles and "treatment" in roles:
+            check_clusters(Target(batch, estimand, status=status))
 
     def _family_advice(self, family: Family) -> str:
         return f'"family: {family}"'
