@@ -13,11 +13,12 @@ STUDIES = sorted(path.stem for path in ROOT.glob("studies/*.yaml"))
 
 
 def shortened(name, folder, replicates, **changes):
-    """With few tries, since the benchmarks time the full ones."""
+    """With few tries and refits, since the benchmarks time the full ones."""
     spec = read_yaml(ROOT / f"studies/{name}.yaml")[0]
     shutil.copytree(ROOT / "studies/plugins", folder / "plugins")
     for entry in spec["generators"].values():
         entry.update({"tries": 2} if "tries" in entry else {})
+        entry.update({"refits": 1} if entry["use"] in ("autoregressive", "causal_vae") else {})
     return run(spec | changes, replicates=replicates)
 
 

@@ -8,7 +8,7 @@ FIT = ("replicate", "status", "seconds", *NUMBERS)
 SUMMARY = ("estimator", "estimand", "metric", "value", "mcse", "used", "failed")
 RESERVED = frozenset(
     ("generator", "n", *FIT, *TEXTS, *SUMMARY, "versus", "partial", "asked", "achieved", "property")
-)
+) | {"refit_sd"}
 
 #: 1 or 0 for a fit whose interval decides the test, since it gave no p-value.
 REJECTED_BY_INTERVAL = "rejected_by_interval"

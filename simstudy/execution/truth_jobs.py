@@ -13,6 +13,7 @@ from simstudy.execution.dispatcher import Dispatcher
 from simstudy.execution.jobs import WorkerState
 from simstudy.fit.truths import law_truth
 from simstudy.monitor import Monitor
+from simstudy.plan.plan import Plan
 from simstudy.plan.scenario import ResolvedEstimator, ResolvedGenerator
 from simstudy.plugins.origin import is_built_in
 from simstudy.processes.watchdog import WorkerExit
@@ -28,11 +29,17 @@ class WantedTruth(NamedTuple):
         scenario: The position in the plan of a scenario that has the law.
         estimand: The estimand's name.
         tolerance: The standard error to get under. Infinity takes the generator's default.
+        simulator: Which of the generator's simulators, from 0.
     """
 
     scenario: int
     estimand: str
     tolerance: float = math.inf
+    simulator: int = 0
+
+    def generator(self, plan: Plan) -> ResolvedGenerator:
+        """The simulator whose truth it is."""
+        return plan.scenarios[self.scenario].generator.simulators[self.simulator]
 
 
 #: `[truth, standard error]` for each truth that could be computed.
@@ -49,7 +56,7 @@ class TruthJob:
         """The truths that could be computed, and the cause for each of the others."""
         truths, failures = {}, {}
         for wanted in self.wanted:
-            generator = state.plan.scenarios[wanted.scenario].generator
+            generator = wanted.generator(state.plan)
             state.watchdog.mark(wanted)
             timeout = None if _is_built_in(generator, wanted) else state.plan.settings.timeout
             try:
@@ -117,7 +124,7 @@ class TruthJobs:
 
     def _give_up(self, truth: WantedTruth, cause: str) -> None:
         self._failed.add(truth)
-        label = self._dispatcher.plan.scenarios[truth.scenario].generator.label
+        label = truth.generator(self._dispatcher.plan).label
         outcome = "is unknown" if truth.tolerance == math.inf else "could not be made more precise"
         self._monitor.warn(
             f'the truth of "{truth.estimand}" under generator "{label}" {outcome}: {cause}'

@@ -67,8 +67,11 @@ class TruthKeeper:
                 entry.estimand for cell in scenario.cells for entry in self._store.entries(cell)
             ]
             for estimand in scenario.law_truths(in_rows):
-                if estimand not in self._manifest.truths.get(key, {}):
-                    lacking[key, estimand] = WantedTruth(position, estimand)
+                for simulator in range(len(scenario.generator.simulators)):
+                    wanted = WantedTruth(position, estimand, simulator=simulator)
+                    law = self._truth_key(wanted)
+                    if estimand not in self._manifest.truths.get(law, {}):
+                        lacking[law, estimand] = wanted
         return lacking.values()
 
     def submit_refinements(self) -> None:
@@ -85,15 +88,19 @@ class TruthKeeper:
         strictest: dict[tuple[str, str], WantedTruth] = {}
         for position, record in zip(self._plan.scenario_of, self._manifest.scenarios):
             for estimand, tolerance in self._tolerances(record):
-                key = record.law, estimand
-                if key not in strictest or tolerance < strictest[key].tolerance:
-                    strictest[key] = WantedTruth(position, estimand, tolerance)
+                for simulator, law in enumerate(record.laws):
+                    key = law, estimand
+                    if key not in strictest or tolerance < strictest[key].tolerance:
+                        strictest[key] = WantedTruth(position, estimand, tolerance, simulator)
         return strictest.values()
 
     def _tolerances(self, record: ScenarioRecord) -> Iterator[tuple[str, float]]:
         """Each estimand whose truth is too rough for an estimator here, and the error it needs."""
-        truths = self._manifest.truths.get(record.law, {})
-        truth_se = {estimand: se for estimand, (_, se) in truths.items() if se > 0}
+        truth_se: dict[str, float] = {}
+        for law in record.laws:
+            for estimand, (_, se) in self._manifest.truths.get(law, {}).items():
+                if se > truth_se.get(estimand, 0):
+                    truth_se[estimand] = se
         if not truth_se:
             return
         for estimator in record.cells:
@@ -130,7 +137,7 @@ class TruthKeeper:
         self._manifest.truths.setdefault(self._truth_key(wanted), {})[wanted.estimand] = value
 
     def _truth_key(self, wanted: WantedTruth) -> str:
-        return self._plan.scenarios[wanted.scenario].generator.truth_key
+        return wanted.generator(self._plan).truth_key
 
     def _entry(self, wanted: WantedTruth) -> str:
         """The name under which the file holds a truth."""

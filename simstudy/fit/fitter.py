@@ -110,12 +110,16 @@ class Fitter:
         if estimates.rank and (truth := self._truth(estimand.name, batch)):
             columns["rank"] = estimates.rank(truth["truth"])
         if settings.scores and estimates.extra:
-            columns |= score_columns(settings, self.generator.sampler, estimates, batch)
+            columns |= score_columns(settings, self._simulator(batch).sampler, estimates, batch)
         return columns
+
+    def _simulator(self, batch: Batch) -> ResolvedGenerator:
+        """The simulator that drew a block."""
+        return self.generator.simulator_of(batch.streams.replicates[0])
 
     def _truth(self, name: str, batch: Batch) -> dict[str, FloatArray]:
         """The columns of a truth that differs by replicate. Any other truth is added later."""
-        truth = self.generator.truth(name)
+        truth = self._simulator(batch).truth(name)
         if not isinstance(truth, ReplicateTruth):
             return {}
         computed = _computed_truths(batch)

@@ -136,6 +136,11 @@ class Sampler(ABC):
         """The truth that an expression under `estimands` stands for."""
         raise InputError("this generator takes only numbers and {estimator: ...} as truths")
 
+    @property
+    def is_learned(self) -> bool:
+        """Whether its law was learned from a real table, so that its advice may be too kind."""
+        return self.fitted is not None
+
     def describe(self) -> list[str]:
         """What was resolved, beyond the roles, for `run` to print."""
         return []
@@ -167,6 +172,13 @@ class Generator(ABC):
     @abstractmethod
     def prepare(self, context: PrepareContext) -> Sampler:
         """Do whatever is slow and independent of the sample size. It runs once, before workers."""
+
+    def refit(self, context: PrepareContext) -> Sequence[Sampler]:
+        """Further simulators, learned as `prepare`'s was but with other random numbers.
+
+        A study shares its replicates among them all, and reports each figure's spread.
+        """
+        return ()
 
     def base(self) -> Generator:
         """These options without those that `adapt` applies. Only the base is prepared."""

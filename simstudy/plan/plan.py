@@ -136,7 +136,7 @@ class _Planner:
 
     def add(self, label: str, point: Point, estimators: Sequence[ResolvedEstimator]) -> None:
         """Add one generator at one point of the grid."""
-        generator = self.resolver.generator(label, point.values)
+        generator = self.resolver.with_refits(label, point.values)
         self.generators.setdefault(generator, (label, point.values))
         n = point.values.get("n", generator.sampler.size)
         with generator.blame():
@@ -160,6 +160,8 @@ class _Planner:
                 {k: [] if x.estimands.is_open else x.estimands.names for k, x in cells.items()},
                 replicates,
                 settled=not isinstance(self.study.replicates, Precision),
+                refit_laws=[refit.truth_key for refit in generator.refits],
+                is_learned=self.resolver.base_sampler(label, point.values)[1].is_learned,
             )
         )
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -117,6 +117,8 @@ class Resolver:
         self._estimators = {k: _ByLevels[ResolvedEstimator]() for k in self.estimator_entries}
         self.checksums: list[str] = []
         self._bases: dict[str, _Base] = {}
+        self._base_refits: dict[str, tuple[str, Sequence[Sampler]]] = {}
+        self._with_refits: dict[ResolvedGenerator, ResolvedGenerator] = {}
         self._being_validated: list[str] = []
         self._being_prepared = ""
         self._its_sources: list[str] = []
@@ -172,6 +174,31 @@ class Resolver:
     def base_sampler(self, label: str, levels: Levels) -> tuple[str, Sampler]:
         """A generator's key and sampler before its adjustments, which share one fit."""
         return self._base(self._validated(label, levels))
+
+    def with_refits(self, label: str, levels: Levels) -> ResolvedGenerator:
+        """`generator`, with the further simulators that share a study's replicates."""
+        first = self.generator(label, levels)
+        if first not in self._with_refits:
+            fit_key, bases = self.base_refits(label, levels)
+            plugin = self._validated(label, levels).plugin
+            with first.blame(), self.provenance.recording():
+                samplers = [plugin.adapt(base) for base in bases]
+            self._with_refits[first] = first.with_refits(fit_key, samplers)
+        return self._with_refits[first]
+
+    def base_refits(self, label: str, levels: Levels) -> tuple[str, Sequence[Sampler]]:
+        """A key of all a generator's fits, and the samplers after the first, before adjustments."""
+        generator = self._validated(label, levels)
+        key, _ = self._base(generator)
+        if key not in self._base_refits:
+            self._its_sources = self._source_keys(generator)
+            self._being_prepared = label
+            first = len(self.checksums)
+            place = self.context.place.at("generators", label)
+            with place.blame(f'generator "{label}"'), self.provenance.recording(), refusing_exit():
+                samplers = generator.plugin.base().refit(self)
+            self._base_refits[key] = digest(key, self.checksums[first:]), samplers
+        return self._base_refits[key]
 
     def match(
         self, estimator: ResolvedEstimator, generator: ResolvedGenerator

@@ -17,9 +17,11 @@ from simstudy.expressions import Expression
 from simstudy.interfaces import Criterion, Estimand, Estimator, LawTruth, Sampler, Score, Truth
 from simstudy.plan.common_options import CommonOptions
 from simstudy.plan.estimand_names import described_estimand
+from simstudy.plugins.content import digest
 from simstudy.plugins.lifting import FunctionSampler, MixedTypesError
 from simstudy.plugins.origin import is_built_in
 from simstudy.processes.watchdog import renew_time_limit
+from simstudy.results.refits import simulator_of
 from simstudy.spec.study import Test
 from simstudy.streams import Streams
 
@@ -66,6 +68,7 @@ class ResolvedGenerator:
         estimands: The estimands whose meaning, scale or null value is known, by name.
         place: Where it stands in the study.
         levels: The factors that its data depend on, with their levels.
+        refits: The further simulators that it learned, each with its own sampler and `truth_key`.
     """
 
     label: str
@@ -77,10 +80,31 @@ class ResolvedGenerator:
     estimands: Mapping[str, Estimand]
     place: Place
     levels: Mapping[str, Any]
+    refits: tuple[ResolvedGenerator, ...] = ()
 
     def __getstate__(self) -> dict[str, Any]:
         # The cached truths are closures, which a worker makes for itself.
         return attrs.asdict(self, recurse=False)
+
+    def with_refits(self, fit_key: str, samplers: Sequence[Sampler]) -> ResolvedGenerator:
+        """This generator and further simulators. `fit_key` names their fits by their content."""
+        if not samplers:
+            return self
+        key, truth_key = digest(self.key, fit_key), digest(self.truth_key, fit_key)
+        refits = tuple(
+            attrs.evolve(self, key=key, truth_key=digest(truth_key, position), sampler=sampler)
+            for position, sampler in enumerate(samplers)
+        )
+        return attrs.evolve(self, key=key, truth_key=truth_key, refits=refits)
+
+    @property
+    def simulators(self) -> tuple[ResolvedGenerator, ...]:
+        """Itself and its refits, which take turns at the replicates."""
+        return self, *self.refits
+
+    def simulator_of(self, replicate: int) -> ResolvedGenerator:
+        """The simulator that draws a replicate, and knows its truths."""
+        return self.simulators[simulator_of(replicate, len(self.simulators))]
 
     def blame(self) -> AbstractContextManager[None]:
         """Place any `InputError` raised inside at this generator."""
@@ -141,10 +165,20 @@ class ResolvedGenerator:
             for role, names in self.sampler.schema.roles.items()
             if names
         ]
-        return [*roles, *self.sampler.describe()]
+        refits = [f"{len(self.simulators)} refits"] if self.refits else []
+        return [*roles, *self.sampler.describe(), *refits]
 
     def draw(self, n: int, streams: Streams, padded: bool = False) -> Iterator[Batch | FailedDraw]:
-        """Blocks of data. If the sampler raises, the block is halved until it is clear where.
+        """Blocks of data, each from one simulator."""
+        if not self.refits:
+            yield from self._own_draw(n, streams, padded)
+            return
+        for simulator in self.simulators:
+            if turns := [r for r in streams.replicates if self.simulator_of(r) is simulator]:
+                yield from simulator._own_draw(n, streams.over(turns), padded)
+
+    def _own_draw(self, n: int, streams: Streams, padded: bool) -> Iterator[Batch | FailedDraw]:
+        """Its sampler's blocks. If that raises, the block is halved until it is clear where.
 
         A draw that is impossible, such as one with a probability above 1, fails its replicate.
         If most are impossible, the fault is the law's, and `InputError` is raised.
@@ -162,8 +196,8 @@ class ResolvedGenerator:
             yield FailedDraw(streams, status)
             return
         middle = len(streams) // 2
-        yield from self.draw(n, streams.over(streams.replicates[:middle]), padded)
-        yield from self.draw(n, streams.over(streams.replicates[middle:]), padded)
+        yield from self._own_draw(n, streams.over(streams.replicates[:middle]), padded)
+        yield from self._own_draw(n, streams.over(streams.replicates[middle:]), padded)
 
     def _attempt(
         self, n: int, streams: Streams, padded: bool = False

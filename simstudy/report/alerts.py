@@ -10,6 +10,10 @@ from simstudy.results.criteria import differs
 from simstudy.results.display import scenario_text
 from simstudy.results.failures import FailureGroup
 
+LOWER_BOUND = (
+    "Bias under a learned simulator is a lower bound: it keeps only the confounding that it "
+    "could learn from the table."
+)
 _MOST_FAILURE_LINES = 8
 _MOST_NAMES = 6
 

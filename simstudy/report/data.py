@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
+from statistics import mean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
@@ -14,7 +15,7 @@ from simstudy.errors import InputError, suggest
 from simstudy.interfaces import Rows
 from simstudy.results.cells import successful
 from simstudy.results.criteria import CriterionRecord, criterion_records
-from simstudy.results.display import Row, scenario_text
+from simstudy.results.display import Row, refit_sd_of, scenario_text
 from simstudy.results.expression_metric import is_expression
 from simstudy.results.index import DerivedIndex
 from simstudy.results.manifest import Manifest, ScenarioRecord
@@ -31,18 +32,22 @@ _FEW_METRICS = 8
 
 
 class Performance(NamedTuple):
-    """A metric's value and Monte Carlo error, each NaN if unknown, from `used` fits."""
+    """A metric's value and Monte Carlo error, each NaN if unknown, from `used` fits.
+
+    `refit_sd` is its spread over the refits, or 0 if there are none.
+    """
 
     value: float = math.nan
     mcse: float = math.nan
     used: int = 0
+    refit_sd: float = 0.0
 
     @classmethod
     def from_row(cls, row: Row) -> Performance:
         """From a row of the summary."""
         value = math.nan if row["value"] is None else row["value"]
         mcse = math.nan if row["mcse"] is None else row["mcse"]
-        return cls(value, mcse, row["used"])
+        return cls(value, mcse, row["used"], refit_sd_of(row))
 
 
 @attrs.frozen(eq=False)
@@ -185,8 +190,9 @@ class ReportData:
         return [case for case in self.cases if case.known(metric)]
 
     def truth(self, case: Case) -> list[float] | None:
-        """The truth and its standard error, if the case has one truth for all its replicates."""
-        return self.manifest.truths.get(case.scenario.law, {}).get(case.estimand)
+        """The truth and its standard error, if the law has one. With refits, their means."""
+        truths = self.manifest.law_truths(case.scenario, case.estimand)
+        return [mean(values) for values in zip(*truths)] or None
 
     def fits(self, case: Case, most: int = 5000) -> dict[str, Rows]:
         """Each estimator's successful rows, among the first `most` replicates, if it has any."""

@@ -1,4 +1,8 @@
-"""What was found, in sentences. A difference is called only beyond its Monte Carlo error."""
+"""What was found, in sentences. A difference is called only beyond its errors.
+
+Those are the Monte Carlo error and, with refits, the whole of the SD over them. It is not divided
+by the root of their number, since they all learn from one table, and a few give it only roughly.
+"""
 
 from __future__ import annotations
 
@@ -11,10 +15,10 @@ from typing import Any
 import attrs
 
 from simstudy.interfaces import Finding
-from simstudy.report.alerts import listed
+from simstudy.report.alerts import LOWER_BOUND, listed
 from simstudy.report.data import Case, Performance, ReportData
 from simstudy.results.criteria import differs
-from simstudy.results.display import rounded
+from simstudy.results.display import refit_sd_of, rounded
 
 #: The chance of calling any difference in a family of comparisons where there is none.
 _FAMILYWISE_ALPHA = 0.05
@@ -47,6 +51,8 @@ def findings(data: ReportData) -> list[str]:
     for ideal, cases in judged:
         if ideal.metric not in data.index.diagnostics:  # One of that name may mean anything.
             sentences += _departures(ideal, cases)
+    if any(case.scenario.is_learned and case.known("bias") for case in data.cases):
+        sentences.append(LOWER_BOUND)
     return [*sentences, *_realism(data)]
 
 
@@ -68,11 +74,11 @@ class _Ideal:
     def distance(self, performance: Performance) -> float:
         return abs(performance.value - self.value)
 
-    def is_missed(self, performance: Performance, critical_z: float) -> bool:
-        standard_error = performance.mcse
+    def is_missed(self, performance: Performance, critical_z: float, refit_sd: float) -> bool:
+        mcse = performance.mcse
         if self.is_proportion:  # As in a score test: the observed error is 0 at 0% and at 100%.
-            standard_error = math.sqrt(self.value * (1 - self.value) / performance.used)
-        return self.distance(performance) > critical_z * standard_error + _TOLERANCE
+            mcse = math.sqrt(self.value * (1 - self.value) / performance.used)
+        return self.distance(performance) > critical_z * math.hypot(mcse, refit_sd) + _TOLERANCE
 
 
 def _null_is_true(data: ReportData, case: Case) -> bool:
@@ -92,15 +98,18 @@ def _departures(ideal: _Ideal, cases: Sequence[Case]) -> Iterator[str]:
                 by_estimator[estimator][case] = performance
     critical_z = critical_value(sum(map(len, by_estimator.values())))
 
-    sound = []
+    sound, unsettled = [], []
     for estimator, by_case in by_estimator.items():
         distances = {
             case: ideal.distance(performance)
             for case, performance in by_case.items()
-            if ideal.is_missed(performance, critical_z)
+            if ideal.is_missed(performance, critical_z, performance.refit_sd)
         }
         if not distances:
-            sound.append(estimator)
+            if any(ideal.is_missed(x, critical_z, refit_sd=0) for x in by_case.values()):
+                unsettled.append(estimator)
+            else:
+                sound.append(estimator)
             continue
         worst = max(distances, key=lambda case: distances[case])
         example = rounded(by_case[worst].value, by_case[worst].mcse)
@@ -109,6 +118,8 @@ def _departures(ideal: _Ideal, cases: Sequence[Case]) -> Iterator[str]:
         if worst.title():
             example = f"{example} at {worst.title()}"
         yield f"{estimator} {ideal.missed}{_how_often(len(distances), len(by_case))}: {example}."
+    for estimator in unsettled:
+        yield f"Whether {estimator} {ideal.missed} depends on which simulator is learned."
     if sound:
         yield f"{ideal.met} for {listed(sound)}."
 
@@ -140,11 +151,11 @@ def _lowest_mse(data: ReportData) -> Iterator[str]:
 
 
 def _mse_z_scores(data: ReportData) -> dict[tuple[Any, ...], dict[tuple[str, str], float]]:
-    """MSE(first) - MSE(second) in Monte Carlo errors, by case and then by `(first, second)`."""
+    """MSE(first) - MSE(second) in standard errors, by case and then by `(first, second)`."""
     z_scores: dict[tuple[Any, ...], dict[tuple[str, str], float]] = defaultdict(dict)
     for row in data.rows("comparisons"):
         if row["metric"] == "mse":
-            z = row["value"] / row["mcse"] if row["mcse"] else 0.0
+            z = row["value"] / math.hypot(row["mcse"], refit_sd_of(row)) if row["mcse"] else 0.0
             z_of_pair = z_scores[tuple(row[name] for name in (*data.key_names, "estimand"))]
             z_of_pair[row["estimator"], row["versus"]] = z
             z_of_pair[row["versus"], row["estimator"]] = -z

@@ -57,6 +57,7 @@ def page_html(data: ReportData, figures: Sequence[PageFigure]) -> str:
         replicates=_replicates_text(manifest),
         alerts=page_alerts(data),
         findings=findings(data),
+        has_refits=data.manifest.has_refits,
         factor_values=_factor_values(data),
         generators=_declarations(manifest, study, "generators"),
         estimators=estimators,

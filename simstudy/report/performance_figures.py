@@ -63,7 +63,10 @@ def ideal_value(data: ReportData, metric: str) -> float | None:
 def metric_values(
     data: ReportData, cases: Sequence[Case], metric: str
 ) -> tuple[FloatArray, FloatArray]:
-    """A metric's values and Monte Carlo errors, each (estimators, cases), and NaN if not finite."""
+    """A metric's values and errors, each (estimators, cases), and NaN if not finite.
+
+    An error is the Monte Carlo one, combined with any SD over the refits.
+    """
     unknown = Performance()
     performance = np.array(
         [
@@ -72,8 +75,12 @@ def metric_values(
         ]
     )
     performance[~np.isfinite(performance)] = np.nan
-    values, mcses, _ = np.moveaxis(performance, -1, 0)
-    return values, mcses
+    values, mcses, _, refit_sds = np.moveaxis(performance, -1, 0)
+    return values, np.hypot(mcses, refit_sds)
+
+
+def _refits_note(data: ReportData) -> str:
+    return " They allow for the SD over the refits too." if data.manifest.has_refits else ""
 
 
 def curves(data: ReportData) -> dict[str, list[Case]]:
@@ -116,7 +123,7 @@ def against_n(data: ReportData, metrics: Sequence[str]) -> Drawing | None:
             axes.set_ylabel(safe_label(panel.metric))
 
     subject = metrics[0] if is_one_metric else "Each metric"
-    caption = f"{subject} against n, with 95% Monte Carlo intervals."
+    caption = f"{subject} against n, with 95% Monte Carlo intervals.{_refits_note(data)}"
     return Drawing(figure, caption + how_many_shown(len(shown), len(wanted), "panels"))
 
 
@@ -128,8 +135,8 @@ def _columns_for(panels: int) -> int:
 def _draw_curves(axes: Axes, data: ReportData, metric: str, cases: Sequence[Case]) -> None:
     sizes = np.array([case.scenario.n for case in cases], dtype=float)
     log_n = np.log(sizes)
-    values, mcses = metric_values(data, cases, metric)
-    lower, upper = values - _Z_95 * mcses, values + _Z_95 * mcses
+    values, errors = metric_values(data, cases, metric)
+    lower, upper = values - _Z_95 * errors, values + _Z_95 * errors
     if metric in _PROPORTIONS:
         lower, upper = lower.clip(0, 1), upper.clip(0, 1)
 
@@ -168,16 +175,16 @@ def lollipop(data: ReportData) -> Drawing | None:
     figure, grid = panel_grid(titles, columns=len(metrics), row_labels=data.estimators)
     for axes, (case, metric) in zip(grid, panels):
         _draw_lollipops(axes, data, metric, case)
-    caption = "Lollipops, with ticks at the 95% Monte Carlo limits."
+    caption = f"Lollipops, with ticks at the 95% Monte Carlo limits.{_refits_note(data)}"
     return Drawing(figure, caption + how_many_shown(len(cases), len(data.cases)))
 
 
 def _draw_lollipops(axes: Axes, data: ReportData, metric: str, case: Case) -> None:
     origin = ideal_value(data, metric) or 0
     axes.axvline(origin, **GUIDE_LINE)
-    values, mcses = metric_values(data, [case], metric)
-    for row, (value, mcse) in enumerate(zip(values[:, 0], mcses[:, 0])):
+    values, errors = metric_values(data, [case], metric)
+    for row, (value, error) in enumerate(zip(values[:, 0], errors[:, 0])):
         style: LineStyle = series_style(row) | {"linestyle": "-", "markevery": [1]}
         axes.plot([origin, value], [row, row], **style)
-        limits = [value - _Z_95 * mcse, value + _Z_95 * mcse]
+        limits = [value - _Z_95 * error, value + _Z_95 * error]
         axes.plot(limits, [row, row], "|", color=style["color"], markersize=7)

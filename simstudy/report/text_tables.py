@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from simstudy.report.alerts import LOWER_BOUND
 from simstudy.report.data import Case, ReportData
 from simstudy.results.criteria import CRITERION_ALPHA, differs
 from simstudy.results.display import (
@@ -17,6 +18,7 @@ from simstudy.results.display import (
     rounded,
     scenario_text,
     significant,
+    with_errors,
 )
 
 #: Enough replicates to see whether they come with truths.
@@ -46,6 +48,13 @@ def summary_table(data: ReportData, name: str, most: int) -> CaptionedTable:
     for row in rows:
         lines[tuple(row[name] for name in names)].append(row)
     caption = "Monte Carlo errors are in brackets."
+    if data.manifest.has_refits:
+        caption += (
+            " Square brackets hold the SD over the refits, which is the error from learning."
+            " Trust a difference only beyond both."
+        )
+    if any(scenario.is_learned for scenario in data.manifest.scenarios):
+        caption += f" {LOWER_BOUND}"
     if len(lines) > most:
         caption += f" These are the first {most} rows; {name}.csv has them all."
     unshown = [label for label in data.manifest.metrics if label not in data.headline_metrics]
@@ -76,7 +85,7 @@ def _pivoted(rows: Sequence[Row], labels: Sequence[str], metrics: Sequence[str])
         line = lines[tuple(row[name] for name in labels)]
         line["failed"] = str(row["failed"]) if row["failed"] else ""
         if row["metric"] in metrics:
-            line[row["metric"]] = rounded(row["value"], row["mcse"])
+            line[row["metric"]] = with_errors(row["value"], row["mcse"], row.get("refit_sd"))
     numbers = [name for name in (*metrics, "failed") if any(x.get(name) for x in lines.values())]
     body = [
         [*map(label_text, key), *(line.get(name, "") for name in numbers)]
@@ -120,6 +129,8 @@ def truths_table(data: ReportData, most: int) -> CaptionedTable:
         if (truth := _truth_text(data, case))
     ]
     caption = "Brackets hold the standard error of a truth that is computed."
+    if data.manifest.has_refits:
+        caption += " Each refit has its own truth, and this is their mean."
     if len(cases) > most:
         caption += f" These are the first {most}; estimates.parquet has them all."
     return CaptionedTable(TextTable(["estimand", "law", "truth"], body, 2), caption)
@@ -155,11 +166,12 @@ def convergence_table(data: ReportData, most: int) -> TextTable:
 
 def _with_mcse(rows: Sequence[Row], column: str, heading: str) -> TextTable:
     """The rows' labels, and then `column` with its Monte Carlo error in brackets."""
-    numbers = (column, "mcse", "used", "sizes")
+    numbers = (column, "mcse", "used", "sizes", "refit_sd")
     shown = []
     for row in rows:
         labels = {name: value for name, value in row.items() if name not in numbers}
-        shown.append({**labels, heading: rounded(row[column], row["mcse"])})
+        text = with_errors(row[column], row["mcse"], row.get("refit_sd"))
+        shown.append({**labels, heading: text})
     return _as_text(shown, number_columns=1)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from simstudy.data.columns import ANY_ESTIMAND, OK
 from simstudy.interfaces import Metric, Rows
 from simstudy.results.manifest import Manifest, ScenarioRecord
+from simstudy.results.refits import simulator_of
 from simstudy.results.segment import Segment, merge
 from simstudy.results.store import Store
 
@@ -52,10 +53,14 @@ def _relabelled(failed: Segment, estimand: str, keep_truth: bool) -> Segment:
 
 
 def with_truth(segment: Segment, manifest: Manifest, scenario: ScenarioRecord) -> Segment:
-    """Fill in the truth and its standard error, in place, if the law has one for all replicates."""
-    truth_and_se = manifest.truths.get(scenario.law, {}).get(segment.estimand, ())
-    for column, value in zip(_TRUTH_COLUMNS, truth_and_se):
-        segment.numbers[column] = np.broadcast_to(value, len(segment))
+    """Fill in the truth and its standard error, in place, where each simulator's law has one."""
+    truths = manifest.law_truths(scenario, segment.estimand)
+    for column, by_simulator in zip(_TRUTH_COLUMNS, zip(*truths)):
+        if scenario.refit_laws:
+            simulators = simulator_of(segment.replicate, len(truths))
+            segment.numbers[column] = np.array(by_simulator)[simulators]
+        else:
+            segment.numbers[column] = np.broadcast_to(by_simulator[0], len(segment))
     return segment
 
 

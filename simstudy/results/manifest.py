@@ -38,6 +38,8 @@ class ScenarioRecord:
         replicates: How many replicates the results cover.
         settled: False while more replicates may be needed.
         imprecise: Whether the last look fell short of a precision target.
+        refit_laws: The keys of the further simulators' laws, if the generator has refits.
+        is_learned: Whether the law was learned from a real table.
     """
 
     generator: str
@@ -49,6 +51,13 @@ class ScenarioRecord:
     replicates: int
     settled: bool = True
     imprecise: bool = False
+    refit_laws: list[str] = attrs.field(factory=list)
+    is_learned: bool = False
+
+    @property
+    def laws(self) -> list[str]:
+        """The key of each simulator's law, in the order in which they take turns."""
+        return [self.law, *self.refit_laws]
 
     @property
     def keys(self) -> dict[str, Any]:
@@ -132,6 +141,16 @@ class Manifest:
     def installed_metrics(self) -> dict[str, Any]:
         """The entries of the metrics that need none of the study's own code."""
         return {k: entry for k, entry in self.metrics.items() if k not in self.own_metrics}
+
+    @property
+    def has_refits(self) -> bool:
+        """Whether any scenario's replicates are shared among several simulators."""
+        return any(scenario.refit_laws for scenario in self.scenarios)
+
+    def law_truths(self, scenario: ScenarioRecord, estimand: str) -> list[list[float]]:
+        """`[truth, standard error]` under each of a scenario's laws. Empty unless all have one."""
+        truths = [self.truths.get(law, {}).get(estimand, []) for law in scenario.laws]
+        return truths if all(truths) else []
 
     def null_value(self, scenario: ScenarioRecord, estimand: str) -> float:
         """The value that an estimand's tests are against."""

@@ -108,7 +108,7 @@ def prune_truths(folder: Path, manifests: Sequence[Manifest]) -> int:
         stored = json.loads((folder / _TRUTHS).read_bytes())
     except (OSError, ValueError):
         return 0
-    laws = {scenario.law for manifest in manifests for scenario in manifest.scenarios}
+    laws = {law for manifest in manifests for x in manifest.scenarios for law in x.laws}
     # A truth's name is its law's key, a space, and more. A name with no space is no truth's.
     unused = [name for name in stored if " " in name and name.partition(" ")[0] not in laws]
     for name in unused:

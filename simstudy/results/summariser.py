@@ -26,9 +26,10 @@ from simstudy.results.criteria import criterion_records
 from simstudy.results.empty_metrics import EmptyMetrics
 from simstudy.results.failures import FailureCounter
 from simstudy.results.manifest import Manifest, ScenarioRecord
+from simstudy.results.refits import difference_refit_sds, metric_refit_sds
 from simstudy.results.segment import Segment
 from simstudy.results.store import MISSING, Store
-from simstudy.results.summary import ColumnMean, measure_all
+from simstudy.results.summary import ColumnMean, MetricRow, measure_all
 from simstudy.results.table import DerivedTables
 from simstudy.tables.atomic import replacing
 
@@ -65,6 +66,7 @@ class Summariser:
         self.fits_done = 0
         self._manifest = manifest
         self._store = store
+        self._has_refits = manifest.has_refits
         self._diagnostics = _stored_diagnostics(manifest, store)
         self._metrics = _metrics_to_show(manifest, metrics, self._diagnostics)
         self.diagnostic_labels = _diagnostic_labels(manifest, self._diagnostics)
@@ -74,7 +76,9 @@ class Summariser:
         if manifest.scenarios:
             self._example_keys = manifest.scenarios[0].keys
         has_failed_criteria = any(result.failure for result in criterion_records(manifest))
-        self._tables = DerivedTables.empty(list(self._example_keys), has_failed_criteria)
+        self._tables = DerivedTables.empty(
+            list(self._example_keys), has_failed_criteria, self._has_refits
+        )
         self._curves: dict[_Curve, list[LogRmse]] = defaultdict(list)
 
     def run(self, estimates_path: Path) -> DerivedTables:
@@ -105,12 +109,12 @@ class Summariser:
                 rows = successful(segment, self._manifest.alpha)
                 rows = with_factors(rows, keys, self._metrics.values())
                 reference = references.get(estimand)
-                self._add_metrics(keys, estimator, segment, rows, reference, all_succeeded)
+                self._add_metrics(scenario, estimator, segment, rows, reference, all_succeeded)
                 if "truth" in rows.columns:
                     loss = replicate_losses(rows, scenario.replicates)
                     losses[estimand][estimator] = loss
                     self._extend_curve(scenario, estimator, estimand, loss)
-        self._add_comparisons(keys, losses)
+        self._add_comparisons(scenario, losses)
         self._add_adjustments(scenario)
 
     def _count_fits(self, scenario: ScenarioRecord) -> BoolArray:
@@ -134,7 +138,7 @@ class Summariser:
 
     def _add_metrics(
         self,
-        keys: Mapping[str, Any],
+        scenario: ScenarioRecord,
         estimator: str,
         segment: Segment,
         rows: Rows,
@@ -144,20 +148,30 @@ class Summariser:
         """Summarise the rows, and then those of the replicates where every estimator succeeded."""
         metrics = self._metrics | self._diagnostic_means(rows)
         estimand, truth = segment.estimand, mean_truth(segment)
+        simulators = len(scenario.laws)
+
+        def summarised(measured: list[MetricRow], rows: Rows) -> list[tuple[Any, ...]]:
+            summary = [(estimator, estimand, *row, truth) for row in measured]
+            if not self._has_refits:
+                return summary
+            refit_sds = metric_refit_sds(metrics, rows, reference, simulators)
+            return [(*row, sd) for row, sd in zip(summary, refit_sds)]
+
         measured = measure_all(metrics, rows, reference, self.metric_warnings)
         self.empty_metrics.add(estimator, measured, rows, reference)
-        summary = [(estimator, estimand, *row, truth) for row in measured]
-        self._tables.summary.add(keys, summary)
+        summary = summarised(measured, rows)
+        self._tables.summary.add(scenario.keys, summary)
 
         if not all_succeeded.all():
             common_rows = rows.take(all_succeeded[rows.replicate - 1])
-            on_common = measure_all(metrics, common_rows, reference, self.metric_warnings)
-            summary = []
-            for metric, whole, common in zip(metrics.values(), measured, on_common):
-                # A metric that needs no column, such as the failure rate, is about every fit.
-                row = common if metric.needs else whole
-                summary.append((estimator, estimand, *row, truth))
-        self._tables.summary_common.add(keys, summary)
+            measured = measure_all(metrics, common_rows, reference, self.metric_warnings)
+            on_common = summarised(measured, common_rows)
+            # A metric that needs no column, such as the failure rate, is about every fit.
+            summary = [
+                common if metric.needs else whole
+                for metric, whole, common in zip(metrics.values(), summary, on_common)
+            ]
+        self._tables.summary_common.add(scenario.keys, summary)
 
     def _diagnostic_means(self, rows: Rows) -> dict[str, Metric]:
         """The mean of each diagnostic that these rows have, by its label."""
@@ -181,12 +195,17 @@ class Summariser:
             self._curves[_Curve(keys_but_n, estimator, estimand)].append(point)
 
     def _add_comparisons(
-        self, keys: Mapping[str, Any], losses: Mapping[str, Mapping[str, Losses]]
+        self, scenario: ScenarioRecord, losses: Mapping[str, Mapping[str, Losses]]
     ) -> None:
         for estimand, by_estimator in losses.items():
-            if len(by_estimator) > 1:
-                rows = [(estimand, *row) for row in paired_differences(by_estimator)]
-                self._tables.comparisons.add(keys, rows)
+            if len(by_estimator) < 2:
+                continue
+            differences = list(paired_differences(by_estimator))
+            rows: list[tuple[Any, ...]] = [(estimand, *row) for row in differences]
+            if self._has_refits:
+                refit_sds = difference_refit_sds(by_estimator, differences, len(scenario.laws))
+                rows = [(*row, sd) for row, sd in zip(rows, refit_sds)]
+            self._tables.comparisons.add(scenario.keys, rows)
 
     def _add_adjustments(self, scenario: ScenarioRecord) -> None:
         rows = []

@@ -86,9 +86,9 @@ class DerivedTable:
         with pq.ParquetFile(self.parquet_file(folder).absolute()) as file:
             earlier_rows = file.read(use_threads=False).to_pylist()
         truths = {
-            (*keys.values(), estimator, estimand): truth
+            (*keys.values(), *row[:2]): row[_SUMMARY.index("truth")]
             for keys, group in zip(self._keys, self._groups)
-            for estimator, estimand, *_, truth in group
+            for row in group
         }
         for row in earlier_rows:
             if row["metric"] in metrics:
@@ -113,7 +113,8 @@ class DerivedTable:
         import pyarrow.csv
 
         types = dict.fromkeys(["generator", "failure", *self._columns], pa.string())
-        types |= dict.fromkeys(_REAL_COLUMNS.intersection(self._columns), pa.float64())
+        real_columns = ["refit_sd", *_REAL_COLUMNS.intersection(self._columns)]
+        types |= dict.fromkeys(real_columns, pa.float64())
         types |= dict.fromkeys(["n", *_WHOLE_COLUMNS.intersection(self._columns)], pa.int64())
         types |= {name: key_types[name] for name in key_types if name in self._key_names}
         table = pyarrow.csv.read_csv(
@@ -158,14 +159,17 @@ class DerivedTables(NamedTuple):
     criteria: DerivedTable
 
     @classmethod
-    def empty(cls, key_names: Sequence[str], has_failed_criteria: bool = False) -> DerivedTables:
+    def empty(
+        cls, key_names: Sequence[str], has_failed_criteria: bool = False, has_refits: bool = False
+    ) -> DerivedTables:
         """Tables with no rows, for scenarios that are named by these columns."""
         keys_but_n = [name for name in key_names if name != "n"]
         criteria_columns = (*_CRITERIA, "failure") if has_failed_criteria else _CRITERIA
+        spread = ("refit_sd",) if has_refits else ()
         return cls(
-            DerivedTable("summary", key_names, _SUMMARY),
-            DerivedTable("summary_common", key_names, _SUMMARY),
-            DerivedTable("comparisons", key_names, _COMPARISONS),
+            DerivedTable("summary", key_names, (*_SUMMARY, *spread)),
+            DerivedTable("summary_common", key_names, (*_SUMMARY, *spread)),
+            DerivedTable("comparisons", key_names, (*_COMPARISONS, *spread)),
             DerivedTable("convergence", keys_but_n, _CONVERGENCE),
             DerivedTable("adjustments", key_names, _ADJUSTMENTS),
             DerivedTable("criteria", ["generator"], criteria_columns),

@@ -278,7 +278,13 @@ def test_a_metric_that_crashes_does_not_end_a_run_with_a_precision_target(tmp_pa
 
 def test_a_criterion_that_fails_is_recorded_as_such_and_retried(tmp_path):
     simstudy.sample(study(), 100).to_csv(tmp_path / "data.csv", index=False)
-    generator = {"use": "autoregressive", "data": "data.csv", "outcome": "Y", "steps": 2}
+    generator = {
+        "use": "autoregressive",
+        "refits": 1,
+        "data": "data.csv",
+        "outcome": "Y",
+        "steps": 2,
+    }
     criteria = {fault: {"use": "shaky", "fault": fault} for fault in [*FAULTS, "none"]}
     path = written(tmp_path, generator, ["mean"], replicates=2, criteria=criteria, timeout=1)
     results = run(path, workers=1)

@@ -302,6 +302,7 @@ def test_dask_workers_need_no_files_and_one_may_die(tmp_path):
     spec = yaml.safe_load(path.read_text()) | {"criteria": ["marginals"]}
     learned = {
         "use": "autoregressive",
+        "refits": 1,
         "data": "data.csv",
         "treatment": "A",
         "outcome": "Y",

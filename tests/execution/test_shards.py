@@ -228,7 +228,7 @@ def stalling(data):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it kills with SIGKILL")
 def test_shards_at_once_with_one_killed_and_one_missing(tmp_path):
-    learned = {"use": "autoregressive", "steps": 10, **table(tmp_path)}
+    learned = {"use": "autoregressive", "steps": 10, "refits": 2, **table(tmp_path)}
     spec = study(learned, {"s": "stalling"}, replicates=400, plugins=["mine.py"], criteria=[])
     path, out = written(tmp_path, spec, mine_py=STALLING), tmp_path / "out"
 
@@ -256,7 +256,7 @@ def test_shards_at_once_with_one_killed_and_one_missing(tmp_path):
     assert 100 < len(stored) < 200
     gathered = run(path, out).estimates
     assert gathered.seconds[: len(stored)].equals(stored.seconds)
-    assert len(list((out / "generators").iterdir())) == 1
+    assert len(list((out / "generators").iterdir())) == 2  # The first fit, and the refits.
     assert_same_rows(gathered, run(path, tmp_path / "alone").estimates)
 
 

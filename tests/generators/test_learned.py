@@ -50,7 +50,8 @@ def messy(n=1200):
 
 def learned(use, frame, **options):
     """A generator that trains on every row of `frame`."""
-    return {"use": use, "data": frame, "treatment": "A", "outcome": "Y", "holdout": 0, **options}
+    roles = {"treatment": "A", "outcome": "Y"}
+    return {"use": use, "data": frame, **roles, "holdout": 0, "refits": 1, **options}
 
 
 @pytest.fixture(scope="module", params=MODELS)
@@ -194,7 +195,7 @@ def test_a_forcing_rule_is_found_only_where_there_is_one():
 @pytest.mark.parametrize("roles", [{}, {"treatment": "A"}, {"outcome": "Y"}], ids=str)
 def test_a_table_needs_neither_a_treatment_nor_an_outcome(roles):
     frame = messy(200)[["age", "A", "Y"]]
-    generator = {"use": "autoregressive", "data": frame, "steps": 10, **roles}
+    generator = {"use": "autoregressive", "refits": 1, "data": frame, "steps": 10, **roles}
     rows = simstudy.sample(study(generator), 100)
     assert rows.dtypes.equals(frame.dtypes)
     assert rows.notna().all(axis=None)

@@ -104,7 +104,7 @@ def test_it_keeps_the_later_of_two_tries(tmp_path):
 def test_it_deletes_unused_generators_and_criteria(tmp_path):
     def learned(steps):
         roles = {"treatment": "A", "outcome": "Y"}
-        generator = {"use": "autoregressive", "data": frame, "steps": steps, **roles}
+        generator = {"use": "autoregressive", "refits": 1, "data": frame, "steps": steps, **roles}
         return study(generator, ["ols"], replicates=2, criteria=["copies"])
 
     frame = simstudy.sample(study(), 100)

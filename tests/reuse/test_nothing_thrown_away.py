@@ -191,7 +191,7 @@ def test_a_fitted_generator_depends_on_the_library_that_fitted_it(project, monke
     rows = "".join(f"{row**0.5},{row % 7 + row / 9}\n" for row in range(60))
     project.write("study/rows.csv", "X,Y\n" + rows)
     project.write("study/mine.py", "")
-    learned = {"use": "autoregressive", "data": "rows.csv", "outcome": "Y", "steps": 2}
+    learned = {"use": "autoregressive", "refits": 1, "data": "rows.csv", "outcome": "Y", "steps": 2}
     project.study(["mean"], learned, criteria=[])
     project.run()
     fitted = set((project.root / "out/generators").iterdir())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated
 
@@ -13,6 +14,7 @@ from simstudy.interfaces import (
     Between,
     Fitted,
     Generator,
+    Genuine,
     InputError,
     PrepareContext,
     Sampler,
@@ -21,8 +23,9 @@ from simstudy.interfaces import (
 )
 from simstudy_plugins.causal.adjust import Adjustable
 from simstudy_plugins.causal.law import LawSampler
-from simstudy_plugins.generators.genuine import Holdout, TableOptions
-from simstudy_plugins.generators.learned.options import Device, Progress
+from simstudy_plugins.generators.genuine import Holdout, TableOptions, split
+from simstudy_plugins.generators.learned.options import Device, Progress, Refits
+from simstudy_plugins.generators.learned.refits import packed, unpacked
 
 _LEAST_ROWS = 20
 _MOST_COLUMNS = 500
@@ -35,10 +38,13 @@ class LearnedGenerator(TableOptions, Adjustable):
     Attributes:
         holdout: The fraction of the rows kept back for the criteria, unless `test_data` is given.
         device: Where PyTorch trains. Draws are always made on the CPU.
+        refits: How many simulators to learn, each with its own held-out rows and initial weights.
+            They share the replicates, and `refit_sd` is each figure's spread over them.
     """
 
     holdout: Holdout = 0.25
     device: Device = "cpu"
+    refits: Refits = 5
 
     @abstractmethod
     def train(self, table: Batch, streams: Streams, progress: Progress) -> Fitted:
@@ -57,8 +63,38 @@ class LearnedGenerator(TableOptions, Adjustable):
         genuine, table_notes = self.load_genuine(context)
         _check_learnable(genuine.train)
         streams = context.streams("fit")
-        fitted = context.fit(self, partial(self.train, genuine.train, streams))
+        first_alone = attrs.evolve(self, refits=1)
+        fitted = context.fit(first_alone, partial(self.train, genuine.train, streams))
+        return self._sampler_with_table(fitted, genuine, streams, table_notes)
 
+    def refit(self, context: PrepareContext) -> Sequence[Sampler]:
+        """The simulators after the first. Each is what another seed would have given."""
+        if self.refits == 1:
+            return ()
+        genuine, _ = self.load_genuine(context)
+        splits = []
+        for number in range(2, self.refits + 1):
+            if self.holdout and not self.test_data:
+                rows = split(genuine.table, self.holdout, context.streams("holdout", number))
+                genuine = Genuine(genuine.table, *rows)
+                _check_learnable(genuine.train)
+            splits.append((genuine, context.streams("fit", number)))
+
+        def train_all(progress: Progress) -> Fitted:
+            from simstudy_plugins.generators.learned.jobs import run_in_parallel
+
+            jobs = [partial(self.train, genuine.train, streams) for genuine, streams in splits]
+            return packed(run_in_parallel(jobs, progress))
+
+        fits = unpacked(context.fit(self, train_all))
+        return [
+            self._sampler_with_table(fitted, genuine, streams, table_notes=[])
+            for fitted, (genuine, streams) in zip(fits, splits)
+        ]
+
+    def _sampler_with_table(
+        self, fitted: Fitted, genuine: Genuine, streams: Streams, table_notes: list[str]
+    ) -> Sampler:
         sampler = self.sampler(fitted)
         training_rows = self.rows_for_criteria(genuine.train, streams)
         sampler.genuine = attrs.evolve(genuine, train=training_rows)

@@ -11,6 +11,7 @@ from simstudy.interfaces import Between, Count, OptionGroup
 
 Device: TypeAlias = Literal["cpu", "cuda"]
 LatentSize = Annotated[int, Between(1, 1000)]
+Refits = Annotated[int, Between(1, 100)]
 Tries = Annotated[int, Between(1, 10_000)]
 
 #: Called during a fit with the fraction of it that is done.

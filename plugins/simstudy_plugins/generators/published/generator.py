@@ -7,7 +7,7 @@ import attrs
 from simstudy.interfaces import Batch, Fitted, Share, Streams
 from simstudy_plugins.generators.genuine import split
 from simstudy_plugins.generators.learned.generator import LearnedGenerator
-from simstudy_plugins.generators.learned.options import Progress, Tries
+from simstudy_plugins.generators.learned.options import Progress, Refits, Tries
 from simstudy_plugins.generators.published.sampler import PublishedSampler
 from simstudy_plugins.generators.published.settings import PublishedSettings
 
@@ -17,6 +17,7 @@ class PublishedVae(LearnedGenerator):
     """The causal variational autoencoder of Boulet and Chambaz (2025), with their loss.
 
     Attributes:
+        refits: How many simulators to learn. The paper has one.
         tries: The models to train from different initial weights. The one kept has the least
             worst-column Kolmogorov-Smirnov distance to the validation rows.
         validation: With several tries, the fraction of the training rows that is set aside to
@@ -24,6 +25,7 @@ class PublishedVae(LearnedGenerator):
     """
 
     settings: PublishedSettings = PublishedSettings()
+    refits: Refits = 1
     tries: Tries = 1
     validation: Share = 0.2
 
