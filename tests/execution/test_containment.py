@@ -217,7 +217,7 @@ def test_a_generators_fault_costs_its_replicate_even_the_first(tmp_path, fault, 
 def test_a_generator_that_never_succeeds_is_refused(tmp_path, fault):
     path = written(tmp_path, {"use": "fragile", "fault": fault, "always": True}, ["first"])
     with pytest.raises(simstudy.InputError, match=rf"study\.yaml:\d+: .*first .*{FAULTS[fault]}"):
-        run(path)
+        run(path, workers=1)
 
 
 def test_a_generator_that_exits_while_it_is_prepared_is_refused(tmp_path):
@@ -245,7 +245,7 @@ def test_a_metrics_fault_costs_its_own_value(tmp_path):
     metrics |= {"leisurely": "leisurely", "empirical_se": "empirical_se"}
     generator = law({"Y": "normal(centre, 1)"})
     keys = {"metrics": metrics, "factors": {"centre": [100, 0]}, "timeout": 0.5}
-    results = run(written(tmp_path, generator, ["mean"], **keys))
+    results = run(written(tmp_path, generator, ["mean"], **keys), workers=1)
     summary = results.summary
     empty = summary[summary.value.isna()]
     assert list(zip(empty.centre, empty.metric)) == [(100, fault) for fault in FAULTS]
@@ -262,7 +262,7 @@ def test_an_isolated_metric_sees_what_a_script_has_set_in_its_module(tmp_path, m
     monkeypatch.syspath_prepend(tmp_path)
     module = importlib.import_module("shifted_metric")
     module.SHIFT = 7
-    results = run(study(metrics={"shift": module.shift}))
+    results = run(study(metrics={"shift": module.shift}), workers=1)
     assert measure(results, "shift").value == 7
 
 
@@ -271,7 +271,7 @@ def test_a_metric_that_crashes_does_not_end_a_run_with_a_precision_target(tmp_pa
         "metrics": {"own": {"use": "faulty", "fault": "segfault"}},
         "replicates": {"min": 10, "max": 100, "mcse": {"own": 0.1}},
     }
-    results = run(written(tmp_path, law({"Y": "normal(100, 1)"}), ["mean"], **keys))
+    results = run(written(tmp_path, law({"Y": "normal(100, 1)"}), ["mean"], **keys), workers=1)
     assert len(results.estimates) == 10
     assert "SIGSEGV" in results.index.warnings[0]
 
