@@ -63,6 +63,8 @@ class MultipleImputation(Estimator):
         return gather(fits, len(batch))
 
     def estimands(self, schema: Schema, asked: tuple[Estimand, ...]) -> Sequence[Estimand | str]:
+        if not self.analysis.needs_truth:
+            raise InputError(_NO_ESTIMATE, "analysis")
         return self.analysis.estimands(self._completed_schema(schema), asked)
 
     def columns(self, schema: Schema) -> tuple[str, ...]:
@@ -75,8 +77,6 @@ class MultipleImputation(Estimator):
                 'use the analysis with "missing: drop", or add "clusters: ignore" to treat rows '
                 "as independent"
             )
-        if not self.analysis.needs_truth:
-            raise InputError(_NO_ESTIMATE, "analysis")
         equations = self.equations
         methods = [
             f"{name} by {equations.method_of(schema.columns[name])}"
