@@ -448,7 +448,7 @@ def test_only_a_block_of_several_replicates_has_a_limit_that_the_study_did_not_s
     state, cells = WorkerState(plan, Recording()), tuple(plan.scenarios[0].cells)
     FitJob([Task(0, cells, 1, 2)]).run(state)
     assert not any(limits)
-    state.block_sizes.learn(Task(0, cells, 1, 2), plan.scenarios[0], [], seconds=0.001)
+    state.block_sizes.learn(Task(0, cells, 1, 2), plan.scenarios[0], [], time_ratio=500)
     FitJob([Task(0, cells, 2, 10)]).run(state)
     assert limits[-1] == 5
 
