@@ -21,6 +21,7 @@ from simstudy_plugins.generators.learned.confounding.candidates import Variable
 from simstudy_plugins.generators.learned.confounding.regression import Regression, ScoreTests
 from simstudy_plugins.generators.learned.confounding.terms import (
     Combination,
+    Ramp,
     Term,
     combination_values,
     term_matrix,
@@ -142,11 +143,15 @@ class _Search:
         values = term_matrix(candidates, self._inputs)
         tests = [ScoreTests(regression, values) for regression in regressions]
         is_allowed = np.array([model.may_have(candidates) for model in self._models])
+        is_simple = np.array([_is_simple(term) for term in candidates])
 
         for count in range(most):
             statistics = np.array([test.statistics() for test in tests]) * is_allowed
             # Each arm beyond two adds a degree of freedom, and so about 2 to the best by luck.
             excess = statistics.sum(axis=0) - 2 * (len(tests) - 2) - list(thresholds.values())
+            # A product of ramps can mimic two simple terms, and extrapolates worse than they do.
+            if (excess[is_simple] > 0).any():
+                excess[~is_simple] = 0
             best = int(excess.argmax())
             if excess[best] <= 0:
                 return count
@@ -187,6 +192,11 @@ class _Search:
             statistics += rough * model.may_have(left)[:, None]
         best = np.argsort(-statistics, axis=None, kind="stable")[:_SHORTLIST]
         return [tuple(sorted(left[i] + right[j])) for i, j in zip(*divmod(best, len(right)))]
+
+
+def _is_simple(term: Term) -> bool:
+    """Whether it is one ramp, or a product of straight lines."""
+    return len(term) == 1 or all(ramp == Ramp(ramp.input) for ramp in term)
 
 
 def _directions(models: Sequence[_Model], inputs: Float32Array) -> list[list[Combination]]:
