@@ -72,7 +72,8 @@ def fit(model, train, seed, folder):
     """The CPU seconds that a fit takes, and its sampler."""
     treatment, outcome = train.columns[-2:]
     generator = {"use": model, "data": train, "treatment": treatment, "outcome": outcome}
-    spec = {"seed": seed, "generators": {"g": generator | {"holdout": 0}}}
+    generator |= {"covariates": list(train.columns[:-2]), "holdout": 0}
+    spec = {"seed": seed, "generators": {"g": generator}}
     start = time.process_time()
     simstudy.save(spec, folder)
     return time.process_time() - start, load_sampler(Path(folder))
