@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,7 +15,7 @@ from simstudy_plugins.generators.learned.confounding.fluctuation import solve_sh
 from simstudy_plugins.generators.learned.confounding.regression import Regression, ScoreTests
 from simstudy_plugins.generators.learned.confounding.terms import Correction, Ramp
 from tests.advice import LAWS, large_sample_biases, simulated_units, table_of
-from tests.studies import assert_near, measure, on_table, run, study
+from tests.studies import assert_mean, assert_near, measure, on_table, run, study
 
 
 def test_the_large_sample_biases_are_those_of_the_estimators():
@@ -31,6 +32,7 @@ def test_the_large_sample_biases_are_those_of_the_estimators():
     [
         ("autoregressive", "product", ["W1 * W2", "W3 * W4"]),
         ("causal_vae", "ushape", ["W2**2"]),
+        ("plasmode", "product", ["W1 * W2", "W3 * W4"]),
     ],
 )
 def test_a_simulator_has_the_bias_that_its_table_shows(use, name, missed):
@@ -39,6 +41,67 @@ def test_a_simulator_has_the_bias_that_its_table_shows(use, name, missed):
     estimates = on_table(table, {"ols": "ols", "right": right}).estimate
     bias = large_sample_biases(simulated_units(use, table, 40_000, holdout=0))["ols"]
     assert bias == pytest.approx(estimates["ols"] - estimates["right"], rel=0.2)
+
+
+def plasmode_biases(name, tables, **options):
+    return np.array(
+        [
+            large_sample_biases(
+                simulated_units("plasmode", table_of(LAWS[name], 2000, seed), 20_000, **options)
+            )["ols"]
+            for seed in range(tables)
+        ]
+    )
+
+
+@pytest.mark.parametrize("name", ["ushape", "overlap", "cutoff", "kang"])
+def test_most_of_a_laws_bias_is_kept(name):
+    truth = large_sample_biases(LAWS[name](100_000, np.random.default_rng(0)))["ols"]
+    assert plasmode_biases(name, tables=5).mean() / truth == pytest.approx(1, abs=0.3)
+
+
+def test_no_bias_is_invented_where_main_terms_are_right():
+    assert np.sqrt(np.mean(plasmode_biases("linear", tables=10) ** 2)) < 0.01
+
+
+def test_a_flexible_learner_is_corrected_and_a_glm_is_not():
+    def bias(learner):
+        return plasmode_biases("product", 2, propensity_model=learner, outcome_model=learner).mean()
+
+    assert abs(bias("glm")) < 0.02
+    assert bias("boosting") == pytest.approx(plasmode_biases("product", 2).mean(), rel=0.2)
+
+
+def test_a_plasmode_keeps_a_curve_in_each_of_several_arms():
+    rng = np.random.default_rng(0)
+    w = rng.normal(size=3000)
+    arm = np.argmax(rng.gumbel([0 * w, 0.6 * w**2, 0.5 * w]), axis=0)
+    table = pd.DataFrame({"W": w, "A": arm, "Y": rng.normal(arm + w**2 * (arm == 2))})
+    generator = {"use": "plasmode", "data": table, "treatment": "A", "outcome": "Y"}
+    rows = simstudy.sample(study(generator | {"categorical": ["A"]}), 50_000)
+    tails, real_tails = rows[rows.W.abs() > 1.5], table[table.W.abs() > 1.5]
+    assert_mean(real_tails.A == 1, np.mean(tails.A.astype(int) == 1), errors=2)
+    assert_mean(real_tails.Y[real_tails.A == 2], tails.Y[tails.A.astype(int) == 2].mean(), errors=2)
+
+
+def test_a_confounder_is_found_among_more_covariates_than_are_searched():
+    table = table_of(LAWS["ushape"], 2000, seed=1)
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 60))).add_prefix("X")
+    narrow, wide = (
+        large_sample_biases(simulated_units("plasmode", rows, 20_000))["ols"]
+        for rows in (table, noise.join(table))
+    )
+    assert wide == pytest.approx(narrow, rel=0.2)
+
+
+@pytest.mark.parametrize("n", [12, 60])
+@pytest.mark.parametrize("outcome", ["A + 0.0", "1e9 * (W + A)", "1e-9 * W**2"])
+def test_a_tiny_table_with_no_noise_is_fitted_on_any_scale(n, outcome):
+    table = pd.DataFrame({"W": np.linspace(-1, 1, n), "same": 1.0, "A": np.arange(n) % 2})
+    table["Y"] = table.eval(outcome)
+    units = simulated_units("plasmode", table, 2000)
+    assert np.isfinite(units).all(axis=None)
+    assert_mean(table.Y, units.Y.mean(), errors=1)
 
 
 def test_a_saved_generator_keeps_the_bias_and_knows_its_truth(tmp_path):

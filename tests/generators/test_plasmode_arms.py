@@ -34,7 +34,8 @@ def test_truths_are_those_of_the_fitted_models_and_estimators_find_them():
         "oracle": {"use": "ipw", "propensity_model": "oracle"},
         "overlap_weights": "overlap_weights",
     }
-    rows = run(study(plasmode(), estimators, 600, 300)).estimates
+    generator = plasmode(propensity_model="glm", outcome_model="glm")
+    rows = run(study(generator, estimators, 600, 300)).estimates
     assert dict(zip(rows.estimand, rows.truth)) == pytest.approx(expected, abs=1e-6)
     for _, group in rows.groupby(["estimator", "estimand"]):
         assert_mean(group.estimate - group.truth, 0)

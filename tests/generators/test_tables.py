@@ -38,7 +38,8 @@ def test_a_truth_can_be_an_estimators_value_on_the_table(frame):
 def test_the_plasmodes_truth_is_that_of_its_fitted_models(frame):
     fits = [smf.ols("Y ~ W + site", frame[arm == frame.A]).fit() for arm in ("No", "Yes")]
     oracle = {"use": "ipw", "propensity_model": "oracle"}
-    results = run(study(generator("plasmode", frame), {"ipw": "ipw", "oracle": oracle}, 400, 1000))
+    plasmode = generator("plasmode", frame, propensity_model="glm", outcome_model="glm")
+    results = run(study(plasmode, {"ipw": "ipw", "oracle": oracle}, 400, 1000))
     truth = (fits[1].predict(frame) - fits[0].predict(frame)).mean()
     assert results.estimates.truth.to_numpy() == pytest.approx(truth, abs=1e-10)
     assert_near(measure(results, "coverage", estimator="ipw"), 0.95)

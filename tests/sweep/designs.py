@@ -104,6 +104,7 @@ def plasmode(is_binary):
     y = rng.binomial(1, special.expit(0.5 * (a + w))) if is_binary else rng.normal(2 + a + w)
     table = pd.DataFrame({"W": w, "A": a, "Y": y})
     entry = {"use": "plasmode", "data": table, "treatment": "A", "outcome": "Y", "pooled": True}
+    entry |= {"propensity_model": "glm", "outcome_model": "glm"}
     if is_binary:
         return lambda b: entry
     return lambda b: {**entry, "adjust": {"effect": 0.5 * b}}

@@ -31,14 +31,10 @@ from simstudy.interfaces import (
 from simstudy_plugins.causal.adjust import Adjustable
 from simstudy_plugins.causal.arms import arm_count, has_arms
 from simstudy_plugins.causal.law import BINARY, LawSampler
-from simstudy_plugins.causal.nuisance import (
-    FLEXIBLE_CLIP,
-    FLEXIBLE_FOLDS,
-    NuisanceFits,
-    NuisanceOptions,
-)
+from simstudy_plugins.causal.nuisance import NuisanceFits, NuisanceOptions
 from simstudy_plugins.causal.potential_outcomes import Arm, PotentialOutcomes, counterfactual_names
 from simstudy_plugins.generators.genuine import TableOptions
+from simstudy_plugins.generators.learned.confounding.rows import RowCorrector
 from simstudy_plugins.learners.glm import Glm
 from simstudy_plugins.numerics.noise import Noise
 
@@ -48,10 +44,13 @@ class Plasmode(TableOptions, Adjustable):
     """Covariate rows of a table, with treatment and outcome from fitted or declared models.
 
     Attributes:
-        propensity_model: The learner that fits the chance of treatment.
-        outcome_model: The learner that fits the outcome's mean.
+        propensity_model: The learner that fits the chance of treatment. The default is a GLM with
+            the curves, steps and products that the table shows, and a flexible learner is
+            corrected along the same terms. `glm` has only the terms that it is given.
+        outcome_model: The learner that fits the outcome's mean, with the same default.
         pooled: Fit one outcome model to all the arms, with the treatment as a feature, and not one
-            to each.
+            to each. The default model is pooled, with the interactions that the table shows, and
+            a named learner is not.
         propensity: An expression of the covariates, in place of `propensity_model`. It is for
             two arms.
         outcome_mean: An expression of the covariates and the treatment, in place of
@@ -60,9 +59,9 @@ class Plasmode(TableOptions, Adjustable):
             By default the noise is drawn from the residuals of the outcome's arm.
     """
 
-    propensity_model: Learner = Glm()
-    outcome_model: Learner = Glm()
-    pooled: bool = False
+    propensity_model: Learner | None = None
+    outcome_model: Learner | None = None
+    pooled: bool | None = None
     propensity: Expression | None = None
     outcome_mean: Expression | None = None
     outcome_sd: Annotated[float, Between(0)] | None = None
@@ -72,7 +71,8 @@ class Plasmode(TableOptions, Adjustable):
         genuine, notes = self.load_genuine(context)
         table = attrs.evolve(genuine.train, streams=context.streams("plasmode"))
         self._check(table)
-        is_slow = self.propensity_model.flexible or self.outcome_model.flexible
+        learners = (self.propensity_model, self.outcome_model)
+        is_slow = any(self._models(learner).is_flexible for learner in learners)
         with np.errstate(all="ignore"):
             fitted = context.fit(self, lambda _: self._fit(table)) if is_slow else self._fit(table)
         notes += fitted.facts["notes"]
@@ -96,25 +96,55 @@ class Plasmode(TableOptions, Adjustable):
         if table.treatment.min() == table.treatment.max():
             raise InputError("everyone has the same treatment", "treatment")
 
+    def _models(self, learner: Learner | None) -> NuisanceOptions:
+        """The options under which one of the two learners is fitted, before any correction.
+
+        A flexible one is cross-fitted: on its own training rows its residuals are too small, both
+        to correct it by and to draw noise from.
+        """
+        learner = learner or Glm()
+        return NuisanceOptions(
+            propensity_model=learner,
+            outcome_model=learner,
+            pooled=self.outcome_model is None if self.pooled is None else self.pooled,
+            on_separation="warn",
+        )
+
     def _fit(self, table: Batch) -> Fitted:
         """Each row's propensity and conditional means, and each arm's residuals in order."""
-        nuisance = NuisanceOptions(
-            propensity_model=self.propensity_model,
-            outcome_model=self.outcome_model,
-            pooled=self.pooled,
-            folds=1,
-            clip=FLEXIBLE_CLIP if self.propensity_model.flexible else 0.0,
-            on_separation="warn",
-        ).fit(table)
-        arrays = {"propensity": self._propensity(table, nuisance)}
-        for arm in range(arm_count(table.schema)):
-            mean, held_out_mean = self._outcome_means(table, nuisance, arm)
-            residuals = np.sort((table.outcome[0] - held_out_mean)[table.treatment[0] == arm])
+        treatment_fits = self._models(self.propensity_model).fit(table)
+        outcome_fits = self._models(self.outcome_model).fit(table)
+        propensity = self._propensity(table, treatment_fits)
+        arms = range(arm_count(table.schema))
+        means = [self._outcome_mean(table, outcome_fits, arm) for arm in arms]
+        notes: list[str] = []
+        for fits in (treatment_fits, outcome_fits):
+            if failure := fits.status.failures.get(0):
+                raise InputError(f"the models cannot be fitted: {failure}")
+            notes += fits.status.warnings.values()
+
+        propensity, means = self._corrected(table, propensity, means)
+        arrays = {"propensity": propensity}
+        for arm, mean in enumerate(means):
+            residuals = np.sort((table.outcome[0] - mean)[table.treatment[0] == arm])
             arrays[f"mean{arm}"] = mean
             arrays[f"residuals{arm}"] = residuals - residuals.mean()
-        if failure := nuisance.status.failures.get(0):
-            raise InputError(f"the models cannot be fitted: {failure}")
-        return Fitted(arrays, {"notes": list(nuisance.status.warnings.values())})
+        return Fitted(arrays, {"notes": notes})
+
+    def _corrected(
+        self, table: Batch, propensity: FloatArray, means: list[FloatArray]
+    ) -> tuple[FloatArray, list[FloatArray]]:
+        """The fitted values, with the confounding that a default or flexible model missed."""
+        corrects_propensity = not self.propensity and _is_corrected(self.propensity_model)
+        corrects_outcome = not self.outcome_mean and _is_corrected(self.outcome_model)
+        if not (corrects_propensity or corrects_outcome):
+            return propensity, means
+        corrector = RowCorrector(table)
+        if corrects_propensity:
+            propensity = corrector.propensity(propensity)
+        if corrects_outcome:
+            means = corrector.outcome_means(means)
+        return propensity, means
 
     def _propensity(self, table: Batch, nuisance: NuisanceFits) -> FloatArray:
         """Each row's chance of treatment, `(n,)`, or of each of several arms, `(arms, n)`."""
@@ -125,17 +155,16 @@ class Plasmode(TableOptions, Adjustable):
                 return _evaluate("propensity", self.propensity, table, is_probability=True)
 
         with under("propensity_model"):
-            self.propensity_model.columns(schema, schema.covariates, schema.role("treatment"))
+            learner = nuisance.options.propensity_model
+            learner.columns(schema, schema.covariates, schema.role("treatment"))
         if not schema.arms:
             return np.array(nuisance.propensity[0])
         clipped = nuisance.propensities[:, 0]
         chances: FloatArray = clipped / clipped.sum(axis=0)
         return chances
 
-    def _outcome_means(
-        self, table: Batch, nuisance: NuisanceFits, arm: int
-    ) -> tuple[FloatArray, FloatArray]:
-        """Each row's conditional mean in an arm, and the one to take its residual from, `(n,)`."""
+    def _outcome_mean(self, table: Batch, nuisance: NuisanceFits, arm: int) -> FloatArray:
+        """Each row's conditional mean in an arm, `(n,)`."""
         schema = table.schema
         treatment, outcome = schema.role("treatment"), schema.role("outcome")
         is_binary = schema.columns[outcome].is_binary
@@ -143,20 +172,17 @@ class Plasmode(TableOptions, Adjustable):
             with under("outcome_mean"):
                 self.outcome_mean.reads([*schema.covariates, treatment])
                 in_arm = table.setting({treatment: arm})
-                mean = _evaluate("outcome_mean", self.outcome_mean, in_arm, is_binary)
-            return mean, mean
+                return _evaluate("outcome_mean", self.outcome_mean, in_arm, is_binary)
 
         with under("outcome_model"):
             features = nuisance.options.outcome_features(schema)
-            self.outcome_model.columns(schema, features, outcome)
-        mean = nuisance.outcome_mean(arm)[0]
-        if is_binary or not self.outcome_model.flexible:
-            return mean, mean
-        # A flexible model's residuals on its own training rows are too small.
-        cross_fitted = attrs.evolve(
-            nuisance, options=attrs.evolve(nuisance.options, folds=FLEXIBLE_FOLDS)
-        )
-        return mean, cross_fitted.outcome_mean(arm)[0]
+            nuisance.options.outcome_model.columns(schema, features, outcome)
+        return np.array(nuisance.outcome_mean(arm)[0])
+
+
+def _is_corrected(learner: Learner | None) -> bool:
+    """Whether a model is left to the data: the default, or a flexible learner."""
+    return learner is None or learner.flexible
 
 
 def _evaluate(

@@ -14,7 +14,11 @@ import numpy as np
 
 from simstudy.interfaces import Batch, FloatArray, Schema
 from simstudy_plugins.generators.learned.confounding.candidates import variables_of
-from simstudy_plugins.generators.learned.confounding.fluctuation import ShiftedMean, fit_correction
+from simstudy_plugins.generators.learned.confounding.fluctuation import (
+    ShiftedMean,
+    fit_correction,
+    linked_mean,
+)
 from simstudy_plugins.generators.learned.confounding.search import find_directions
 from simstudy_plugins.generators.learned.confounding.terms import Correction
 from simstudy_plugins.generators.learned.distributions import Mixture, log_sd_outputs
@@ -35,7 +39,7 @@ def corrected_mixture(
 
 def treatment_probability(logit: Correction, inputs: Float32Array) -> FloatArray:
     """P(A = 1 | W), `(replicates, n)`."""
-    return _expit(logit.at(inputs))
+    return inverse_link("logistic", logit.at(inputs))
 
 
 def regressed_nodes(layout: Layout, schema: Schema) -> list[Node]:
@@ -65,7 +69,7 @@ def fit_corrections(
     for_treatment, for_outcome = find_directions(
         inputs[0], covariates, treatments, [treatment], outcome
     )
-    corrections = {treatment_node: fit_correction(for_treatment, inputs[0], treatment, _expit)}
+    logit = fit_correction(for_treatment, inputs[0], treatment, linked_mean("logistic"))
 
     network = networks[outcome_node]
     mean = _shifted_mean(outcome_node, network, inputs)
@@ -74,11 +78,7 @@ def fit_corrections(
         network = _narrowed(outcome_node, network, correction, inputs, outcome)
         mean = _shifted_mean(outcome_node, network, inputs)
         correction = fit_correction(for_outcome, inputs[0], outcome, mean)
-    return {**networks, outcome_node: network}, corrections | {outcome_node: correction}
-
-
-def _expit(logit: FloatArray) -> FloatArray:
-    return inverse_link("logistic", logit)
+    return {**networks, outcome_node: network}, {treatment_node: logit, outcome_node: correction}
 
 
 def _shifted_mean(node: Node, network: Network, inputs: Float32Array) -> ShiftedMean:

@@ -17,6 +17,7 @@ from simstudy_plugins.generators.learned.confounding.terms import (
     combination_values,
 )
 from simstudy_plugins.generators.learned.network import Float32Array
+from simstudy_plugins.numerics import Family, inverse_link
 
 #: From a shift of each row's score or linear predictor to the row's mean. Both are `(n,)`, and the
 #: mean rises with the shift.
@@ -31,6 +32,11 @@ _MOST_ITERATIONS, _MOST_HALVINGS = 30, 12
 _TOLERANCE = 1e-4
 #: A correction's limits are rounded outwards to a multiple of this, and so are no row's own value.
 _LIMIT_SPACING = 0.25
+
+
+def linked_mean(family: Family, offset: FloatArray | float = 0.0) -> ShiftedMean:
+    """The mean of a GLM whose linear predictor is `offset` plus the shift."""
+    return lambda shift: inverse_link(family, offset + shift)
 
 
 def fit_correction(

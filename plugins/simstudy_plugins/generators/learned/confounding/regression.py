@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from simstudy.interfaces import FloatArray
-from simstudy_plugins.generators.learned.confounding.fluctuation import solve_shifts
+from simstudy_plugins.generators.learned.confounding.fluctuation import linked_mean, solve_shifts
 from simstudy_plugins.generators.learned.network import Float32Array
 from simstudy_plugins.numerics import Family, inverse_link, variance_function
 
@@ -43,7 +43,7 @@ class Regression:
         if not np.isin(response[is_seen], (0, 1)).all():
             family = "linear"
             response = (response - np.nanmean(response)) / (np.nanstd(response) or 1)
-        coefficients = solve_shifts(design, response, lambda shift: inverse_link(family, shift))
+        coefficients = solve_shifts(design, response, linked_mean(family))
         mean = inverse_link(family, coefficients @ design)
         root_weights = np.sqrt(variance_function(family, mean) + _TINY) * is_seen
         residuals = np.divide(response - mean, root_weights, np.zeros_like(mean), where=is_seen)
