@@ -1,38 +1,55 @@
-title: Does a learned simulator rank estimators as the true law does?
+title: Does a learned simulator judge estimators as the true law does?
 aims: >
-  Two simulators are learnt from 5000 rows of a known law. If they can stand in for that law,
-  each estimator has about the same bias, error and coverage under all three.
+  Two known laws confound the treatment through terms that main-terms models leave out: a square,
+  and two products. Simulators are learnt from 5000 rows of each. If they can stand in for their
+  law, then the same estimators fail under both, by about as much.
 
 seed: 4
-replicates: 2000
-sample_sizes: [500]
+replicates: 1000
+sample_sizes: [1000]
 
 generators:
-  law:
+  square:
     use: parametric
     variables:
       W1: normal(0, 1)
       W2: normal(0, 1)
       W3: normal(0, 1)
-      V1: bernoulli(1/3)
-      V2: bernoulli(1/2)
-      A: bernoulli(clip(expit(0.8 * W1), 0.01, 0.99))
-      Y: normal(0.5 * expit(-5*A*(W1 - 1) + 3*(1 - A)*(W2 + 0.5)) + 0.5 * expit(W3), 1/25)
+      W4: normal(0, 1)
+      A: bernoulli(expit(-0.7 + 0.5*W1 + 0.3*W3 + 0.5*(W2**2 - 1)))
+      Y: normal(0.3*A + 0.4*W1 + 0.3*W3 + 0.2*W4 + 0.3*W2**2, 1)
     treatment: A
     outcome: Y
-  autoregressive:
+  square_autoregressive:
     use: autoregressive
-    <<: &rows
-      data: {generator: law, n: 5000}
-      test_data: {generator: law, n: 2000}
-  causal_vae:
+    data: {generator: square, n: 5000}
+    test_data: {generator: square, n: 2000}
+  square_plasmode:
+    use: plasmode
+    data: {generator: square, n: 5000}
+  products:
+    use: parametric
+    variables:
+      W1: normal(0, 1)
+      W2: normal(0, 1)
+      W3: normal(0, 1)
+      W4: normal(0, 1)
+      A: bernoulli(expit(-0.5 + 0.4*W1 + 0.3*W4 + 0.4*(W1*W2 + W3*W4)))
+      Y: normal(0.3*A + 0.4*W1 + 0.3*W4 + 0.3*(W1*W2 + W3*W4), 1)
+    treatment: A
+    outcome: Y
+  products_causal_vae:
     use: causal_vae
-    <<: *rows
+    data: {generator: products, n: 5000}
+    test_data: {generator: products, n: 2000}
 
 estimators:
   naive: difference_in_means
   ols: ols
-  g_computation: g_computation
-  ipw: ipw
   aipw: aipw
-  tmle: tmle
+  ols_squares:
+    use: ols
+    terms: [W1, W2, W3, W4, W1**2, W2**2, W3**2, W4**2]
+  ols_products:
+    use: ols
+    terms: [W1, W2, W3, W4, W1*W2, W1*W3, W1*W4, W2*W3, W2*W4, W3*W4]

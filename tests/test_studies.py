@@ -91,9 +91,12 @@ def test_five_looks_have_their_published_sizes(tmp_path):
 
 
 def test_a_learned_simulator_gives_the_true_laws_verdict(tmp_path):
-    summary = shortened("verdict", tmp_path, 2000, criteria=[]).summary.query("metric == 'rmse'")
+    summary = shortened("verdict", tmp_path, 1000, criteria=[]).summary.query("metric == 'rmse'")
     rmse = summary.pivot(index="estimator", columns="generator", values="value")
-    assert rmse.div(rmse.law, axis=0).to_numpy() == pytest.approx(1, abs=0.15)
+    for law, best in [("square", "ols_squares"), ("products", "ols_products")]:
+        under = rmse.filter(regex=f"^{law}")
+        assert (under.loc["ols"] > 2 * under.loc[best]).all()
+        assert under.div(rmse[law], axis=0).to_numpy() == pytest.approx(1, abs=0.15)
 
 
 def test_a_stepped_wedge_has_hussey_and_hughes_variance(tmp_path):

@@ -1,10 +1,11 @@
 """How much of a misspecified estimator's bias a learned simulator keeps.
 
 Each simulator learns from fresh tables of a known law, at its default settings. The large-sample
-bias of `ols` and of `aipw` with main-terms GLMs is then computed under the law and under the
-simulator. It needs no outcomes, only the propensity and the conditional means of one big draw.
+bias of `ols` and of `aipw`, with main-terms GLMs and `clip: 0.01`, is then computed under the law
+and under the simulator. It needs only the propensity and the conditional means of one big draw.
 
-LAWS and MODELS choose among them by name, and TABLES sets the number of tables.
+LAWS and MODELS choose among them by name, and TABLES sets the number of tables. The search was
+developed on tables from FIRST_SEED=100 on, and is reported on those from 1.
 """
 
 import os
@@ -21,6 +22,8 @@ from tests.benchmarks.timing import DATA
 
 MODELS = ("autoregressive", "causal_vae", "plasmode")
 TABLE_ROWS, LAW_ROWS, SIMULATED_ROWS = 2000, 400_000, 50_000
+#: A percentage of a smaller bias would be mostly noise.
+LEAST_BIAS = 0.015
 
 
 def resampled(table, n, rng):
@@ -82,7 +85,7 @@ def chosen(variable, names):
 def describe(name, truth, biases):
     """The mean bias over tables, with its standard error, and the percentage that is kept."""
     mean, se = np.mean(biases), np.std(biases, ddof=1) / np.sqrt(len(biases))
-    kept = f", {mean / truth:.0%} ({se / abs(truth):.0%})" if abs(truth) > 0.005 else ""
+    kept = f", {mean / truth:.0%} ({se / abs(truth):.0%})" if abs(truth) > LEAST_BIAS else ""
     return f"{name} {mean:.3f} ({se:.3f}) of {truth:.3f}{kept}"
 
 
