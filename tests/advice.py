@@ -81,6 +81,8 @@ def table_of(law, n, seed):
 def simulated_units(use, table, n, seed=1, **options):
     """Units of the simulator that a generator learns from a table."""
     roles = {"treatment": "A", "outcome": "Y", "covariates": list(table.columns[:-2])}
+    if use != "plasmode":
+        options["refits"] = 1
     spec = {"seed": seed, "generators": {"g": {"use": use, "data": table, **roles, **options}}}
     batch = draw_rows(
         spec, n, generator=None, seed=None, complete=False, factors=None, results=None

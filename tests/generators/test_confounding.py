@@ -107,7 +107,7 @@ def test_a_tiny_table_with_no_noise_is_fitted_on_any_scale(n, outcome):
 def test_a_saved_generator_keeps_the_bias_and_knows_its_truth(tmp_path):
     table = table_of(LAWS["cutoff"], 2000, seed=1)
     generator = {"use": "autoregressive", "data": table, "treatment": "A", "outcome": "Y"}
-    simstudy.save(study(generator | {"covariates_from": "data"}), tmp_path)
+    simstudy.save(study(generator | {"covariates_from": "data", "refits": 1}), tmp_path)
     oracle = {"use": "ipw", "propensity_model": "oracle"}
     spec = study({"use": "saved", "path": tmp_path}, {"ols": "ols", "oracle": oracle}, 1000, 200)
     results = run(spec)

@@ -97,4 +97,5 @@ class RowCorrector:
 
 def _logit(probability: FloatArray) -> FloatArray:
     inside = probability.clip(_EDGE, 1 - _EDGE)
-    return np.log(inside / (1 - inside))
+    logit: FloatArray = np.log(inside / (1 - inside))
+    return logit
