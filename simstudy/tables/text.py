@@ -5,8 +5,6 @@ from __future__ import annotations
 import unicodedata
 from pathlib import Path
 
-import chardet
-
 from simstudy.errors import InputError
 
 MAX_BYTES = 2**31
@@ -17,12 +15,17 @@ TABLE_ENCODINGS = (*_WESTERN, "cp1250", "cp1251", "gb18030")
 
 def detect_encoding(content: bytes, candidates: tuple[str, ...] = _WESTERN) -> str | None:
     """The likeliest of `candidates`, and None if the bytes are not text."""
+    import chardet
+
     guess = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=candidates)
     return guess["encoding"]
 
 
 def decode(content: bytes, name: str, encoding: str | None = None) -> str:
     """The text of the file called `name`, without its byte-order mark."""
+    # Guessing takes a twentieth of a second. ASCII needs none, but UTF-16 is ASCII with NULs.
+    if encoding is None and content.isascii() and b"\0" not in content:
+        encoding = "ascii"
     try:
         return content.decode(encoding or detect_encoding(content) or "utf-8").lstrip("\ufeff")
     except (LookupError, UnicodeError) as error:
