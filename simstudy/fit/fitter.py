@@ -21,6 +21,10 @@ from simstudy.interfaces.generator import checked_value
 from simstudy.plan.scenario import Cell, FailedDraw, ResolvedGenerator, Settings
 from simstudy.results.segment import Segment
 
+#: NumPy copies rows shorter than its buffer when it broadcasts, as in `y - mean`. With its default
+#: of 8192 numbers, that doubles the time of such a step.
+_UFUNC_BUFFER = 256
+
 
 @attrs.frozen
 class Fitter:
@@ -50,6 +54,7 @@ class Fitter:
         if data.lengths is not None and not cell.estimator.wrapped.takes_padding:
             return [segment for _, part in unpadded(data) for segment in self.rows(cell, part)]
         with np.errstate(all="ignore"):
+            np.setbufsize(_UFUNC_BUFFER)  # It lasts until `errstate` ends.
             segments = self._fit(cell, data)
             if self.is_simulated:
                 for segment in segments:
