@@ -171,7 +171,7 @@ class CausalEstimator(Estimator):
         if 1 in arms:
             target.status.fail(treated_share == 0, "the treated arm is empty")
         if 0 in arms:
-            target.status.fail(np.isclose(treated_share, 1, 0, 1e-12), "the control arm is empty")
+            target.status.fail(np.abs(treated_share - 1) <= 1e-12, "the control arm is empty")
 
     def estimands(self, schema: Schema, asked: tuple[Estimand, ...]) -> Sequence[Estimand | str]:
         """Those asked for, or its default. It refuses any whose meaning it does not know."""

@@ -216,9 +216,10 @@ class NuisanceFits:
         is_moved = self.propensities != self.unclipped
         if self.batch.schema.arms:
             is_moved = is_moved.any(axis=0)
-        return np.asarray(
-            self.batch.without_padding(is_moved.astype(float)).sum(axis=1) / self.batch.sizes
-        )
+        if self.batch.present is not None:
+            is_moved = is_moved & (self.batch.present > 0)
+        moved: IntArray = is_moved.sum(axis=1, dtype=np.int32)
+        return moved / self.batch.sizes
 
     def outcome_mean(self, arm: int) -> FloatArray:
         """q in an arm, by its code, for every row."""

@@ -28,6 +28,8 @@ _NULL_EIGENVALUE = 100 / _SINGULAR
 _RIDGE, _TINY = 1e-14, 1e-200
 #: The most numbers in the table of products of columns that resamples share.
 _MOST_PRODUCTS = 4_000_000
+#: Up to this many columns, with this many rows for each, dot products beat a matrix product.
+_NARROW, _ROWS_PER_COLUMN = 12, 16
 
 
 def times(matrix: FloatArray, vector: FloatArray) -> FloatArray:
@@ -150,7 +152,7 @@ class Design:
             matrix[~is_finite, 1:] = 0
             centre[~is_finite] = 0
 
-        gram = matrix @ matrix.mT
+        gram = _gram(matrix)
         scale = _reciprocal_scale(centre, sd=np.sqrt(_diagonal(gram) / sizes[:, None]))
         matrix *= scale[:, :, None]
         gram *= scale[:, :, None] * scale[:, None]
@@ -310,9 +312,7 @@ class Design:
         if self.is_shared(weights) and p * p * n < _MOST_PRODUCTS and p < 4 * len(weights):
             products, pair = self._column_products
             return (weights @ products.T).take(pair, axis=1)
-        if p == 1:
-            return times(self.matrix, self.matrix[:, 0] * weights)[:, None]
-        return (self.matrix * weights[:, None]) @ self.matrix.mT
+        return _gram(self.matrix, weights)
 
     @cached_property
     def _column_products(self) -> tuple[FloatArray, IntArray]:
@@ -342,6 +342,21 @@ class Design:
             self.names,
             None if self.present is None else self.present[which],
         )
+
+
+def _gram(matrix: FloatArray, weights: FloatArray | None = None) -> FloatArray:
+    """X'WX, `(replicates, p, p)`, from X', `(replicates, p, n)`. No weights means ones."""
+    replicates, p, n = matrix.shape
+    if p > _NARROW or n < _ROWS_PER_COLUMN * p:
+        weighted = matrix if weights is None else matrix * weights[:, None]
+        return weighted @ matrix.mT
+    if weights is not None:
+        replicates = max(replicates, len(weights))
+    gram = np.empty((replicates, p, p))
+    for j in range(p):
+        column = matrix[:, j] if weights is None else matrix[:, j] * weights
+        gram[:, j, j:] = gram[:, j:, j] = times(matrix[:, j:], column)
+    return gram
 
 
 def _centred(

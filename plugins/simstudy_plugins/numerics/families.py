@@ -28,7 +28,7 @@ def inverse_link(family: Family, linear: FloatArray) -> FloatArray:
     mean = np.negative(linear)
     np.exp(mean, out=mean)
     mean += 1
-    return np.reciprocal(mean, out=mean)
+    return np.divide(1, mean, out=mean)
 
 
 def variance_function(family: Family, mean: FloatArray) -> FloatArray:
@@ -37,4 +37,6 @@ def variance_function(family: Family, mean: FloatArray) -> FloatArray:
         return np.broadcast_to(1.0, mean.shape)
     if family == "poisson":
         return mean
-    return mean * (1 - mean)
+    variance = 1 - mean
+    variance *= mean
+    return variance
