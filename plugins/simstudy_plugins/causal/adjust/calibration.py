@@ -11,6 +11,7 @@ import numpy as np
 from simstudy.expressions import Scope, expit, logit
 from simstudy.interfaces import FloatArray, InputError, Streams, Value, under
 from simstudy_plugins.causal.adjust.options import Adjustments
+from simstudy_plugins.causal.estimands import ATE, LOG_RISK_RATIO, RISK_RATIO, CausalEstimand
 from simstudy_plugins.causal.law import Achieved, LawSampler, Support
 from simstudy_plugins.causal.potential_outcomes import PotentialOutcomes
 
@@ -20,6 +21,8 @@ _MOST_BENDING = 0.15
 _MANY_DIMENSIONS = 100
 #: A propensity is kept this far from 0 and 1, so that its logit is finite.
 _PROPENSITY_MARGIN = 1e-12
+#: A conditional mean is at least this in a ratio, so that the ratio's logarithm is finite.
+_LEAST_MEAN = 1e-12
 #: A root is found to this fraction of its scale, within 4**11 times that scale of the guess.
 _ROOT_PRECISION = 1e-13
 _BRACKET_WIDTHS = 4.0 ** np.arange(12)
@@ -37,6 +40,22 @@ class EffectChange:
         """The new conditional mean under treatment, where `unscaled_effect` is t."""
         mean = control_mean + self.shift + self.heterogeneity * unscaled_effect
         return np.clip(mean, self.support.low, self.support.high)
+
+
+@attrs.frozen
+class RatioChange(EffectChange):
+    """log r' = shift + heterogeneity * log r, where r = E[Y(1) | W] / E[Y(0) | W]."""
+
+    def treated_mean(self, control_mean: FloatArray, unscaled_effect: FloatArray) -> FloatArray:
+        """The new conditional mean under treatment, held within the outcome's support."""
+        log_ratio = self.shift + self.heterogeneity * _log_ratio(control_mean, unscaled_effect)
+        mean = np.maximum(control_mean, _LEAST_MEAN) * np.exp(log_ratio)
+        return np.clip(mean, self.support.low, self.support.high)
+
+
+def _log_ratio(control_mean: FloatArray, effect: FloatArray) -> FloatArray:
+    treated_mean = np.maximum(control_mean + effect, _LEAST_MEAN)
+    return np.log(treated_mean / np.maximum(control_mean, _LEAST_MEAN))
 
 
 @attrs.frozen
@@ -134,19 +153,36 @@ class Calibration:
     Attributes:
         effect_change: How the treated outcome's mean changes, if it does.
         propensity_change: How the propensity changes, if it does.
-        ate: The ATE, if it was asked for as a number, with the error of having met it on points.
+        targets: The estimands that were asked for as numbers, each with the error of having met
+            it on points.
         achieved: For each property, what was asked and what resulted.
     """
 
     effect_change: EffectChange | None
     propensity_change: PropensityChange | None
-    ate: Value | None
+    targets: dict[CausalEstimand, Value]
     achieved: Achieved
 
 
 def calibrate(base: LawSampler, asked: Adjustments) -> Calibration:
     """Solve for the changes to `base`. It raises `InputError` if they cannot be made."""
     points = BasePoints.of(base, asked)
+    if asked.risk_ratio is None:
+        outcome = _calibrate_difference(points, asked, base.support)
+    else:
+        outcome = _calibrate_ratio(points, asked, asked.risk_ratio, base.support)
+
+    achieved = dict(outcome.achieved)
+    propensity_change = None
+    if asked.changes_propensity:
+        propensity_change = _solve_propensity(points, asked)
+    if "propensity" in base.schema.latent:
+        achieved |= _achieved_propensity(points, asked, propensity_change)
+    return attrs.evolve(outcome, propensity_change=propensity_change, achieved=achieved)
+
+
+def _calibrate_difference(points: BasePoints, asked: Adjustments, support: Support) -> Calibration:
+    """The outcome's part of the calibration, where the effect is a difference."""
     asked_ate = None
     if asked.effect is not None and asked.conditional_effect is None:
         with under("effect"):
@@ -155,7 +191,7 @@ def calibrate(base: LawSampler, asked: Adjustments) -> Calibration:
     effect_change = None
     effect = points.effect
     if asked.changes_outcome:
-        effect_change = _solve_effect(points, asked, asked_ate, base.support)
+        effect_change = _solve_effect(points, asked, asked_ate, support)
         effect = _effect_after(effect_change, points)
     asked_effect = asked.conditional_effect.text if asked.conditional_effect else asked_ate
     heterogeneity = _spread_ratio(
@@ -165,15 +201,66 @@ def calibrate(base: LawSampler, asked: Adjustments) -> Calibration:
         "effect": (asked_effect, points.mean(effect)),
         "heterogeneity": (asked.heterogeneity, heterogeneity),
     }
+    targets = {} if asked_ate is None else {ATE: Value(asked_ate, points.se(effect))}
+    return Calibration(effect_change, None, targets, achieved)
 
-    propensity_change = None
-    if asked.changes_propensity:
-        propensity_change = _solve_propensity(points, asked)
-    if "propensity" in base.schema.latent:
-        achieved |= _achieved_propensity(points, asked, propensity_change)
 
-    ate = None if asked_ate is None else Value(asked_ate, points.se(effect))
-    return Calibration(effect_change, propensity_change, ate, achieved)
+def _calibrate_ratio(
+    points: BasePoints, asked: Adjustments, ratio: float, support: Support
+) -> Calibration:
+    """The outcome's part of the calibration, where the effect is a ratio."""
+    change = _solve_ratio(points, asked, ratio, support)
+    effect = _effect_after(change, points)
+    base_log_ratio = _log_ratio(points.control_mean, points.effect)
+    log_ratio = _log_ratio(points.control_mean, effect)
+    heterogeneity = _spread_ratio(
+        "heterogeneity", asked.heterogeneity, points.sd(log_ratio), points.sd(base_log_ratio)
+    )
+    if asked.heterogeneity is not None:
+        unbounded = change.shift + change.heterogeneity * base_log_ratio
+        _check_bending(points, log_ratio, unbounded, size=abs(math.log(ratio)))
+
+    control_mean = points.mean(points.control_mean)
+    achieved: Achieved = {
+        "effect": (None, points.mean(effect)),
+        "risk_ratio": (ratio, 1 + points.mean(effect) / control_mean),
+        "heterogeneity": (asked.heterogeneity, heterogeneity),
+    }
+    se = points.se(effect - (ratio - 1) * points.control_mean) / control_mean
+    targets = {RISK_RATIO: Value(ratio, se), LOG_RISK_RATIO: Value(math.log(ratio), se / ratio)}
+    return Calibration(change, None, targets, achieved)
+
+
+def _solve_ratio(
+    points: BasePoints, asked: Adjustments, ratio: float, support: Support
+) -> RatioChange:
+    """The change under which the ratio of the arms' means is `ratio`."""
+    control_mean = points.mean(points.control_mean)
+    if asked.effect is not None:
+        raise InputError('give "effect" or "risk_ratio", not both', "risk_ratio")
+    if support.low < 0 or not control_mean > 0:
+        raise InputError(
+            "a risk ratio needs an outcome that is binary or never negative, with a mean above 0 "
+            'under the control; use "effect"',
+            "risk_ratio",
+        )
+    heterogeneity = 1.0 if asked.heterogeneity is None else asked.heterogeneity
+
+    def ratio_at(shift: float) -> float:
+        effect = _effect_after(RatioChange(shift, heterogeneity, support), points)
+        return 1 + points.mean(effect) / control_mean
+
+    least, most = support.low / control_mean, support.high / control_mean
+    shift = None
+    if least < ratio < most:
+        shift = _solve(ratio_at, ratio, guess=math.log(ratio), scale=1.0)
+    if shift is None:
+        raise InputError(
+            f"a risk ratio of {ratio:g} cannot be met: this outcome's must lie between "
+            f"{least:.3g} and {most:.3g}",
+            "risk_ratio",
+        )
+    return RatioChange(shift, heterogeneity, support)
 
 
 def _effect_after(change: EffectChange, points: BasePoints) -> FloatArray:
@@ -208,10 +295,17 @@ def _solve_effect(
     asks_for_shape = asked.heterogeneity is not None or asked_ate is None
     if asks_for_shape:
         unbounded_effect = unbounded_shift + heterogeneity * t
-        bending = points.sd(_effect_after(change, points) - unbounded_effect)
-        if bending > _MOST_BENDING * (points.sd(unbounded_effect) or abs(ate)):
-            raise InputError("these conditional effects would take the outcome out of its range")
+        _check_bending(points, _effect_after(change, points), unbounded_effect, size=abs(ate))
     return change
+
+
+def _check_bending(
+    points: BasePoints, effect: FloatArray, unbounded_effect: FloatArray, size: float
+) -> None:
+    """Refuse effects that the bounds move by much of their spread, or with none, of their size."""
+    bending = points.sd(effect - unbounded_effect)
+    if bending > _MOST_BENDING * (points.sd(unbounded_effect) or size):
+        raise InputError("these conditional effects would take the outcome out of its range")
 
 
 def _solve_propensity(points: BasePoints, asked: Adjustments) -> PropensityChange:

@@ -16,8 +16,8 @@ class Adjustable(Generator):
     """A generator whose `prepare` gives a `LawSampler`, which can be changed with no refit.
 
     Attributes:
-        adjust: Changes to the law: its `effect`, `heterogeneity`, `selection`, `prevalence` and
-            `hidden_confounding`.
+        adjust: Changes to the law: its `effect` or `risk_ratio`, `heterogeneity`, `selection`,
+            `prevalence` and `hidden_confounding`.
     """
 
     adjust: Adjustments | None = None

@@ -19,8 +19,10 @@ class Adjustments:
     Attributes:
         effect: A number, which is then the ATE; or an expression of the covariates, which is then
             the conditional effect.
-        heterogeneity: Multiplies the spread of the conditional effects: 1 is no change, and 0
-            leaves none.
+        risk_ratio: E[Y(1)] / E[Y(0)], in place of `effect`, for an outcome that is binary or
+            never negative. Everyone's mean under treatment is multiplied by one number.
+        heterogeneity: Multiplies the spread of the conditional effects, or with `risk_ratio` that
+            of the log conditional ratios: 1 is no change, and 0 leaves none.
         selection: Multiplies the spread of the propensity's logit: 0 is a randomised trial.
         prevalence: The fraction who are treated.
         hidden_confounding: The correlation of the treatment's noise with each potential
@@ -32,11 +34,14 @@ class Adjustments:
     selection: Multiplier | None = None
     prevalence: Share | None = None
     hidden_confounding: Annotated[float, Between(-1, 1)] | None = None
+    risk_ratio: Multiplier | None = None
 
     @property
     def changes_outcome(self) -> bool:
         """Whether the treated outcome differs from the base law's."""
-        return self.effect is not None or self.heterogeneity not in (None, 1)
+        if self.effect is not None or self.risk_ratio is not None:
+            return True
+        return self.heterogeneity not in (None, 1)
 
     @property
     def changes_propensity(self) -> bool:

@@ -27,13 +27,13 @@ from simstudy_plugins.causal.adjust.calibration import (
     unscaled_effect,
 )
 from simstudy_plugins.causal.adjust.options import Adjustments
-from simstudy_plugins.causal.estimands import ATE, CausalEstimand, Contrast, Population
+from simstudy_plugins.causal.estimands import CausalEstimand, Contrast, Population
 from simstudy_plugins.causal.law import LawSampler, Support
 from simstudy_plugins.causal.potential_outcomes import Arm, PotentialOutcomes
 from simstudy_plugins.numerics.integration import Integrator
 from simstudy_plugins.numerics.noise import Noise
 
-#: An ATE that was asked for was missed, if the law's is more standard errors from it than this.
+#: A value that was asked for was missed, if the law's is more standard errors from it than this.
 _MOST_STANDARD_ERRORS = 4
 
 
@@ -87,21 +87,21 @@ class AdjustedSampler(LawSampler):
         return AdjustedOutcomes(self, self.base.potential_outcomes(noise, fixed))
 
     def causal_truth(self, estimand: CausalEstimand) -> Truth | None:
-        """As for any law, except that an ATE that was asked for is that very number."""
+        """As for any law, except that an ATE or a ratio that was asked for is that very number."""
         truth = super().causal_truth(estimand)
-        asked_ate = self.calibration.ate
-        if estimand != ATE or asked_ate is None or not isinstance(truth, LawTruth):
+        target = self.calibration.targets.get(estimand)
+        if target is None or not isinstance(truth, LawTruth):
             return truth
 
         def compute(tolerance: float) -> Value:
             computed = truth.compute(tolerance)
-            if computed.se == 0 and math.isclose(computed.value, asked_ate.value, abs_tol=1e-12):
-                return Value(asked_ate.value)
-            miss = abs(float(computed.value - asked_ate.value))
+            if computed.se == 0 and math.isclose(computed.value, target.value, abs_tol=1e-12):
+                return Value(target.value)
+            miss = abs(float(computed.value - target.value))
             se = math.hypot(computed.se, miss)
             # The calibration's points may have missed a rare event that the truth's have found.
-            is_met = miss <= _MOST_STANDARD_ERRORS * math.hypot(computed.se, asked_ate.se)
-            return Value(asked_ate.value, se) if is_met and se <= tolerance else computed
+            is_met = miss <= _MOST_STANDARD_ERRORS * math.hypot(computed.se, target.se)
+            return Value(target.value, se) if is_met and se <= tolerance else computed
 
         return LawTruth(compute)
 
