@@ -88,6 +88,7 @@ _TARGETS: dict[Kind, dict[str, str]] = {
         "discriminator": "criteria.realism:Discriminator",
         "precision_recall": "criteria.realism:PrecisionRecall",
         "copies": "criteria.realism:Copies",
+        "estimator_gaps": "criteria.estimator_gaps:EstimatorGaps",
     },
 }
 

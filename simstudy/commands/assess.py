@@ -11,6 +11,7 @@ from simstudy.commands.imported import open_table, refuse_study_folder, write_re
 from simstudy.commands.results import Results, results_folder
 from simstudy.errors import InputError
 from simstudy.fit.criteria import judge
+from simstudy.interfaces import SimulatorCriterion
 from simstudy.monitor import Monitor
 from simstudy.plan.builder import Builder
 from simstudy.plan.measures import default_entries
@@ -67,6 +68,10 @@ def assess(
     builder = Builder(StudyContext())
     names = criteria or default_entries(builder.context, "criterion")
     plugins = {name: builder.plugin("criterion", name, {}) for name in names}
+    for name in [name for name in plugins if isinstance(plugins[name], SimulatorCriterion)]:
+        if criteria:
+            raise InputError(f'"{name}" needs a generator to draw from; use it in a study')
+        del plugins[name]
 
     roles = Roles(
         treatment=treatment,

@@ -33,6 +33,8 @@ class CriterionJob:
         task = state.plan.criterion_tasks[self.position]
         # The limit is chosen for a fit, and a built-in criterion may well take longer.
         is_trusted = is_built_in(task.criterion) and is_built_in(task.sampler)
+        if task.advice:
+            is_trusted &= all(is_built_in(cell.estimator.plugin) for cell in task.advice.cells)
         state.watchdog.mark(self)
         with state.watchdog.limit(None if is_trusted else state.plan.settings.timeout):
             return run_criterion(task)

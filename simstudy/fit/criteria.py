@@ -10,23 +10,33 @@ import attrs
 import numpy as np
 
 from simstudy.data import Batch
-from simstudy.interfaces import Comparison, Criterion, CriterionResult, Finding
+from simstudy.fit.simulation import simulation_of
+from simstudy.interfaces import Comparison, Criterion, CriterionResult, Finding, SimulatorCriterion
 from simstudy.plan.scenario import CriterionTask
 from simstudy.streams import Streams
 
 _MOST_SYNTHETIC_ROWS = 5000
+#: A real table that is larger than this is sampled, before estimators are fitted to many like it.
+_MOST_TABLE_ROWS = 20_000
 
 
 def synthetic_size(task: CriterionTask) -> int:
     """The number of synthetic rows that the task judges."""
     genuine = task.sampler.genuine
-    assert genuine is not None and genuine.test is not None
+    assert genuine is not None
+    if task.advice:
+        if "cluster" in genuine.table.schema.roles:
+            return genuine.table.n
+        return min(genuine.table.n, task.size or _MOST_TABLE_ROWS)
+    assert genuine.test is not None
     return task.size or min(genuine.test.n, _MOST_SYNTHETIC_ROWS)
 
 
 def run_criterion(task: CriterionTask) -> dict[str, Any]:
     """Draw synthetic rows from the task's generator, and `judge` them."""
     genuine, size = task.sampler.genuine, synthetic_size(task)
+    if isinstance(task.criterion, SimulatorCriterion):
+        return _judge_simulator(task.criterion, task, size)
     assert genuine is not None and genuine.test is not None
     try:
         with np.errstate(all="ignore"):
@@ -34,6 +44,17 @@ def run_criterion(task: CriterionTask) -> dict[str, Any]:
     except (Exception, SystemExit) as error:
         return failed_result(size, f"the generator failed: {type(error).__name__}: {error}")
     return judge(task.criterion, genuine.train, genuine.test, synthetic, size, task.streams)
+
+
+def _judge_simulator(
+    criterion: SimulatorCriterion, task: CriterionTask, size: int
+) -> dict[str, Any]:
+    try:
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            result = criterion.evaluate_simulator(simulation_of(task, size))
+        return _stored(result, size) | {"judges_advice": True}
+    except (Exception, SystemExit) as error:
+        return failed_result(size, f"{type(error).__name__}: {error}")
 
 
 def judge(

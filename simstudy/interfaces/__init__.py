@@ -27,7 +27,14 @@ from simstudy.data.resample import resample_clusters
 from simstudy.data.schema import find_label
 from simstudy.data.status import warning_text
 from simstudy.errors import InputError, suggest, under
-from simstudy.interfaces.criterion import Comparison, Criterion, CriterionResult, Finding
+from simstudy.interfaces.criterion import (
+    Comparison,
+    Criterion,
+    CriterionResult,
+    Finding,
+    Simulation,
+    SimulatorCriterion,
+)
 from simstudy.interfaces.estimand import Estimand
 from simstudy.interfaces.estimator import Estimator, EstimatorWrapper, Request
 from simstudy.interfaces.figure import DataFigure, Preview
@@ -99,6 +106,8 @@ __all__ = [
     "Schema",
     "Score",
     "Share",
+    "Simulation",
+    "SimulatorCriterion",
     "Streams",
     "Truth",
     "Value",

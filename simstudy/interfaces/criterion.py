@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
-from simstudy.data import Batch
+from simstudy.data import Batch, Schema
+from simstudy.errors import InputError
 from simstudy.streams import Streams
 
 
@@ -61,3 +62,38 @@ class Criterion(ABC):
     @abstractmethod
     def evaluate(self, comparison: Comparison) -> CriterionResult:
         """Its rows of `criteria.csv`, and the data of any figure."""
+
+
+@attrs.frozen(eq=False)
+class Simulation:
+    """A real table, the generator that was learned from it, and the study's estimators.
+
+    Attributes:
+        table: The real table, with any rows that were held out.
+        draw: From a number, counting from 1, to a simulated table of the real one's size.
+        estimates: From a table to the study's estimates on it, by estimand and then estimator.
+            One that fails is NaN, or is left out.
+    """
+
+    table: Batch
+    draw: Callable[[int], Batch]
+    estimates: Callable[[Batch], Mapping[str, Mapping[str, float]]]
+
+
+class SimulatorCriterion(Criterion):
+    """A criterion of a generator's advice, which needs the generator itself and no held-out rows.
+
+    Write `evaluate_simulator`. If a finding differs, the report does not say "no bias".
+    """
+
+    def applies_to(self, schema: Schema) -> bool:
+        """Whether it has anything to say of data with these columns and roles."""
+        return True
+
+    @abstractmethod
+    def evaluate_simulator(self, simulation: Simulation) -> CriterionResult:
+        """Its rows of `criteria.csv`, and the data of any figure."""
+
+    def evaluate(self, comparison: Comparison) -> CriterionResult:
+        """Raise `InputError`, since one synthetic table is not enough."""
+        raise InputError("it needs a generator to draw from; list it under a study's criteria")

@@ -89,12 +89,14 @@ class Sampler(ABC):
         fitted: All that `simstudy save` must write for it to work without that table.
         size: The sample size to use when the study gives none.
         replicates: How many replicates there are, if they are limited.
+        is_learned: Whether its law was learned from a real table, so that its advice is in doubt.
     """
 
     genuine: Genuine | None = None
     fitted: Fitted | None = None
     size: int | None = None
     replicates: int | None = None
+    is_learned: bool = False
 
     @property
     @abstractmethod
@@ -135,11 +137,6 @@ class Sampler(ABC):
     def declare(self, expression: Expression) -> Truth:
         """The truth that an expression under `estimands` stands for."""
         raise InputError("this generator takes only numbers and {estimator: ...} as truths")
-
-    @property
-    def is_learned(self) -> bool:
-        """Whether its law was learned from a real table, so that its advice may be too kind."""
-        return self.fitted is not None
 
     def describe(self) -> list[str]:
         """What was resolved, beyond the roles, for `run` to print."""

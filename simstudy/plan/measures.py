@@ -6,15 +6,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
+import attrs
+
 from simstudy.errors import InputError, suggest
 from simstudy.expressions import Expression
-from simstudy.interfaces import Kind, Metric
+from simstudy.interfaces import Criterion, Kind, Metric, Sampler, SimulatorCriterion
 from simstudy.plan.builder import Builder
 from simstudy.plan.common_options import CriterionOptions
 from simstudy.plan.entries import labelled, split_use
 from simstudy.plan.provenance import Subject
 from simstudy.plan.resolver import Levels, Resolver
-from simstudy.plan.scenario import CriterionTask, Settings
+from simstudy.plan.scenario import Advice, Cell, CriterionTask, Settings
 from simstudy.plugins.content import digest
 from simstudy.results.expression_metric import ExpressionMetric, is_expression
 from simstudy.spec.context import StudyContext
@@ -103,12 +105,12 @@ def study_criteria(
 def criterion_tasks(
     resolver: Resolver, generators: Sequence[tuple[str, Levels]]
 ) -> list[CriterionTask]:
-    """A task for each criterion and size, on each fit of a generator that holds out rows."""
+    """A task for each criterion and size, on each fit of a generator that it can judge."""
     context = resolver.context
     by_fit: dict[tuple[str, str], list[Levels]] = {}
     for label, levels in generators:
         key, sampler = resolver.base_sampler(label, levels)
-        if sampler.genuine and sampler.genuine.test:
+        if sampler.genuine and (sampler.genuine.test or sampler.is_learned):
             by_fit.setdefault((label, key), []).append(levels)
     if not by_fit:
         return []
@@ -121,14 +123,44 @@ def criterion_tasks(
         has_other_fits = sum(label == generator for label, _ in by_fit) > 1
         setting = _setting(resolver, generator, alike) if has_other_fits else ""
         for label, (options, criterion) in criteria.items():
+            if not _applies(criterion, sampler):
+                continue
             criterion_key = resolver.provenance.key(Subject("criterion", label), criterion)
+            advice = None
+            if isinstance(criterion, SimulatorCriterion):
+                advice_key, advice = _advice(resolver, generator, alike[0])
+                criterion_key = digest(criterion_key, advice_key)
             for size in options.sizes or [None]:
                 key = digest(fit_key, criterion_key, size, label)
                 streams = resolver.streams("criteria", label, size)
                 tasks.append(
-                    CriterionTask(key, generator, setting, label, criterion, size, sampler, streams)
+                    CriterionTask(
+                        key, generator, setting, label, criterion, size, sampler, streams, advice
+                    )
                 )
     return tasks
+
+
+def _applies(criterion: Criterion, sampler: Sampler) -> bool:
+    if isinstance(criterion, SimulatorCriterion):
+        return criterion.applies_to(sampler.schema)
+    return sampler.genuine is not None and sampler.genuine.test is not None
+
+
+def _advice(resolver: Resolver, label: str, levels: Levels) -> tuple[str, Advice]:
+    """A generator's simulators and the estimators at these levels, with a key of them all."""
+    generator = resolver.generator(label, levels)
+    key, refits = resolver.base_refits(label, levels)
+    cells = []
+    for name in resolver.estimator_entries:
+        estimator = resolver.estimator(name, levels)
+        estimands, _ = resolver.match(estimator, generator)
+        # Only the estimates are compared, so their errors need no bootstrap.
+        options = attrs.evolve(estimator.options, resamples=0)
+        cells.append(Cell("", attrs.evolve(estimator, options=options), estimands))
+        key = digest(key, name, estimator.key, estimands.names)
+    samplers = (resolver.base_sampler(label, levels)[1], *refits)
+    return key, Advice(generator, samplers, tuple(cells))
 
 
 def _setting(resolver: Resolver, generator: str, alike: Sequence[Levels]) -> str:

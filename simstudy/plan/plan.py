@@ -44,7 +44,7 @@ class Plan:
     Attributes:
         settings: What holds for every fit.
         scenarios: Each generator at each sample size, with its cells.
-        criterion_tasks: Each criterion on each generator that holds out rows.
+        criterion_tasks: Each criterion on each generator that it can judge.
         manifest: The description that the results folder keeps, with a record for each point of
             the grid.
         scenario_of: For each of those records, the position of its scenario.

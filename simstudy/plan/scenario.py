@@ -311,6 +311,21 @@ class Scenario:
 
 
 @attrs.frozen(eq=False)
+class Advice:
+    """What a generator's advice comes from.
+
+    Attributes:
+        generator: The generator, which names the estimands.
+        samplers: Its simulators, before any adjustment.
+        cells: The study's estimators.
+    """
+
+    generator: ResolvedGenerator
+    samplers: tuple[Sampler, ...]
+    cells: tuple[Cell, ...]
+
+
+@attrs.frozen(eq=False)
 class CriterionTask:
     """One criterion on one generator, before any adjustment.
 
@@ -323,6 +338,7 @@ class CriterionTask:
         size: The number of synthetic rows, or None for the default.
         sampler: Draws those rows, and holds the genuine ones.
         streams: The random numbers of the draw and of the criterion.
+        advice: What a `SimulatorCriterion` needs besides.
     """
 
     key: str
@@ -333,6 +349,7 @@ class CriterionTask:
     size: int | None
     sampler: Sampler
     streams: Streams
+    advice: Advice | None = None
 
 
 @attrs.frozen

@@ -60,6 +60,12 @@ def _summary_warnings(data: ReportData) -> Iterator[str]:
     for result in data.criteria:
         if result.failure:
             yield f"{result.criterion} could not be computed for {result.subject}: {result.failure}"
+        elif result.discredits_advice:
+            gaps = listed([x.column or x.statistic for x in result.findings if differs(x)])
+            yield (
+                f"{result.subject} fails {result.criterion}: estimators differ on the real table "
+                f"as they do not on simulated ones ({gaps}). Its figures may hide a bias."
+            )
     imprecise = sum(x.imprecise and x.settled for x in data.manifest.scenarios)
     if imprecise:
         yield f'{imprecise} scenario(s) reached "max" short of the precision asked.'
@@ -83,7 +89,7 @@ def _failed_fits(data: ReportData) -> Iterator[str]:
 def _failed_criteria(data: ReportData) -> Iterator[str]:
     for result in data.criteria:
         failed = [x.column or x.statistic for x in result.findings if differs(x)]
-        if failed:
+        if failed and not result.judges_advice:
             yield (
                 f"{result.subject} fails {result.criterion} with {result.size} "
                 f"synthetic rows, on {listed(failed)}."

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import NormalDist
 from typing import Any
 
@@ -30,12 +30,19 @@ _MOST_SENTENCES_ON_MSE = 4
 def findings(data: ReportData) -> list[str]:
     """Sentences on mean squared error, bias, coverage, the tests' size, and the criteria."""
     confidence, alpha = data.manifest.level, data.manifest.alpha
-    no_bias = _Ideal("bias", 0, missed="is biased", met="No bias can be seen")
+    no_bias = _Ideal(
+        "bias",
+        0,
+        missed="is biased",
+        met="No bias can be seen",
+        withdrawn="Bias cannot be ruled out",
+    )
     nominal_coverage = _Ideal(
         "coverage",
         confidence,
         missed=f"has coverage other than {confidence:g}",
         met=f"Coverage cannot be told from {confidence:g}",
+        withdrawn="Wrong coverage cannot be ruled out",
         is_proportion=True,
     )
     nominal_size = _Ideal(
@@ -43,14 +50,16 @@ def findings(data: ReportData) -> list[str]:
         alpha,
         missed=f"has a test size other than {alpha:g}",
         met=f"The test's size cannot be told from {alpha:g}",
+        withdrawn="A wrong test size cannot be ruled out",
         is_proportion=True,
     )
     null_cases = [case for case in data.cases if _null_is_true(data, case)]
     judged = [(no_bias, data.cases), (nominal_coverage, data.cases), (nominal_size, null_cases)]
+    discredited = {x.generator: x.criterion for x in data.criteria if x.discredits_advice}
     sentences = list(_lowest_mse(data))
     for ideal, cases in judged:
         if ideal.metric not in data.index.diagnostics:  # One of that name may mean anything.
-            sentences += _departures(ideal, cases)
+            sentences += _departures(ideal, cases, discredited)
     if any(case.scenario.is_learned and case.known("bias") for case in data.cases):
         sentences.append(LOWER_BOUND)
     return [*sentences, *_realism(data)]
@@ -63,12 +72,16 @@ def critical_value(comparisons: int) -> float:
 
 @attrs.frozen
 class _Ideal:
-    """The value that a metric should have, and what to say when it is missed or met."""
+    """The value that a metric should have, and what to say when it is missed or met.
+
+    `withdrawn` is said in place of `met` under a simulator whose advice has failed a criterion.
+    """
 
     metric: str
     value: float
     missed: str
     met: str
+    withdrawn: str
     is_proportion: bool = False
 
     def distance(self, performance: Performance) -> float:
@@ -89,8 +102,13 @@ def _null_is_true(data: ReportData, case: Case) -> bool:
     return abs(truth_and_se[0] - null_value) < _TOLERANCE
 
 
-def _departures(ideal: _Ideal, cases: Sequence[Case]) -> Iterator[str]:
-    """A sentence for each estimator that misses the ideal, and one for all those that meet it."""
+def _departures(
+    ideal: _Ideal, cases: Sequence[Case], discredited: Mapping[str, str]
+) -> Iterator[str]:
+    """A sentence for each estimator that misses the ideal, and one for all those that meet it.
+
+    `discredited` holds the criterion that a generator's advice has failed, by the generator.
+    """
     by_estimator: dict[str, dict[Case, Performance]] = defaultdict(dict)
     for case in cases:
         for estimator, performance in case.known(ideal.metric).items():
@@ -120,7 +138,11 @@ def _departures(ideal: _Ideal, cases: Sequence[Case]) -> Iterator[str]:
         yield f"{estimator} {ideal.missed}{_how_often(len(distances), len(by_case))}: {example}."
     for estimator in unsettled:
         yield f"Whether {estimator} {ideal.missed} depends on which simulator is learned."
-    if sound:
+    generators = dict.fromkeys(case.scenario.generator for x in sound for case in by_estimator[x])
+    failures = [f"{x} fails {discredited[x]}" for x in generators if x in discredited]
+    if failures:
+        yield f"{ideal.withdrawn} for {listed(sound)}, since {listed(failures)}."
+    elif sound:
         yield f"{ideal.met} for {listed(sound)}."
 
 
@@ -166,8 +188,9 @@ def _realism(data: ReportData) -> Iterator[str]:
     """Which generators pass every criterion, and how well a classifier spots their rows."""
     by_generator: dict[str, list[Finding]] = defaultdict(list)
     for result in data.criteria:
-        by_generator[result.subject] += result.findings
-    incomplete = {result.subject for result in data.criteria if result.failure}
+        if not result.judges_advice:
+            by_generator[result.subject] += result.findings
+    incomplete = {x.subject for x in data.criteria if x.failure or x.discredits_advice}
     for generator, its_findings in by_generator.items():
         if generator not in incomplete and not any(map(differs, its_findings)):
             yield f"No criterion's test tells the rows of {generator} from genuine ones."

@@ -28,6 +28,7 @@ class CriterionRecord:
         findings: Its rows of `criteria.csv`.
         panels: The data of its figure, as in `CriterionResult`.
         failure: Why it could not be computed, in which case it has no findings. Otherwise empty.
+        judges_advice: Whether it judged the estimators on simulated tables, and not the rows.
     """
 
     generator: str
@@ -37,6 +38,7 @@ class CriterionRecord:
     findings: list[Finding]
     panels: list[dict[str, Any]]
     failure: str = ""
+    judges_advice: bool = False
 
     @classmethod
     def from_stored(cls, fields: Mapping[str, Any]) -> CriterionRecord:
@@ -49,7 +51,13 @@ class CriterionRecord:
             findings=[Finding(**finding) for finding in fields["findings"]],
             panels=fields["panels"],
             failure=without_paths(fields.get("failure", "")),
+            judges_advice=fields.get("judges_advice", False),
         )
+
+    @property
+    def discredits_advice(self) -> bool:
+        """Whether it found that estimators behave otherwise on the real table."""
+        return self.judges_advice and any(map(differs, self.findings))
 
     @property
     def subject(self) -> str:

@@ -76,7 +76,9 @@ class Plasmode(TableOptions, Adjustable):
         with np.errstate(all="ignore"):
             fitted = context.fit(self, lambda _: self._fit(table)) if is_slow else self._fit(table)
         notes += fitted.facts["notes"]
-        return _PlasmodeSampler(genuine, fitted.arrays, self.outcome_sd, notes)
+        sampler = _PlasmodeSampler(genuine, fitted.arrays, self.outcome_sd, notes)
+        sampler.is_learned = self.propensity is None and self.outcome_mean is None
+        return sampler
 
     def _check(self, table: Batch) -> None:
         schema = table.schema

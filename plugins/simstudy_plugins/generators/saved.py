@@ -25,7 +25,9 @@ class Saved(Coupled):
     def prepare(self, context: PrepareContext) -> Sampler:
         """Read the fit."""
         with under("path"):
-            return load_sampler(self.path)
+            sampler = load_sampler(self.path)
+        sampler.is_learned = True
+        return sampler
 
 
 def load_sampler(folder: Path) -> Sampler:

@@ -98,6 +98,7 @@ class LearnedGenerator(TableOptions, Adjustable):
         sampler = self.sampler(fitted)
         training_rows = self.rows_for_criteria(genuine.train, streams)
         sampler.genuine = attrs.evolve(genuine, train=training_rows)
+        sampler.is_learned = True
         sampler.size = genuine.table.n
         sampler.notes = [*table_notes, *sampler.notes]
         return sampler
