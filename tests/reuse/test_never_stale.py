@@ -276,6 +276,11 @@ def test_only_comments_and_docstrings_are_left_out_of_simstudys_own_source():
     def characters(lines):
         return re.findall(r"\S", "".join(lines))
 
+    def as_written(token):
+        if tokenize.tok_name[token.type] == "FSTRING_MIDDLE":  # Python 3.12 gives "{{" as "{".
+            return token.string.replace("{", "{{").replace("}", "}}")
+        return token.string
+
     for file in [*ROOT.glob("simstudy/**/*.py"), *ROOT.glob("plugins/simstudy_plugins/**/*.py")]:
         text = file.read_text(encoding="utf-8")
         docstring_lines = {
@@ -286,7 +291,7 @@ def test_only_comments_and_docstrings_are_left_out_of_simstudys_own_source():
             for line in range(node.lineno, node.end_lineno + 1)
         }
         code = [
-            token.string
+            as_written(token)
             for token in tokenize.generate_tokens(io.StringIO(text).readline)
             if token.type != tokenize.COMMENT and token.start[0] not in docstring_lines
         ]
