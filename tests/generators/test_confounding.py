@@ -84,8 +84,9 @@ def test_a_plasmode_keeps_a_curve_in_each_of_several_arms():
     assert_mean(real_tails.Y[real_tails.A == 2], tails.Y[tails.A.astype(int) == 2].mean(), errors=2)
 
 
-def test_a_confounder_is_found_among_more_covariates_than_are_searched():
-    table = table_of(LAWS["ushape"], 2000, seed=1)
+@pytest.mark.parametrize("name", ["ushape", "product"])
+def test_a_confounder_is_found_among_more_covariates_than_are_searched(name):
+    table = table_of(LAWS[name], 2000, seed=1)
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 60))).add_prefix("X")
     narrow, wide = (
         large_sample_biases(simulated_units("plasmode", rows, 20_000))["ols"]

@@ -33,6 +33,8 @@ from simstudy_plugins.generators.learned.network import Float32Array
 #: `_ROWS_PER_TERM` rows. The other variables offer only their main terms.
 _MOST_VARIABLES, _MOST_TERMS, _ROWS_PER_TERM = 30, 60, 25
 _MOST_FACTORS = 3
+#: In a wider table, each variable is screened by its products with this many of the strongest.
+_MOST_PARTNERS = 300
 #: The regressions are refitted, and new products offered, after this many terms.
 _TERMS_PER_ROUND = 10
 #: The candidates of each kind that are tested exactly in a round.
@@ -81,17 +83,22 @@ def find_directions(
 def _strongest(
     variables: Sequence[Variable], inputs: Float32Array, responses: Sequence[FloatArray]
 ) -> list[Variable]:
-    """As many variables as can be searched: those whose line and square predict the most."""
+    """As many variables as can be searched: those whose line, square or products predict most."""
     n = inputs.shape[1]
     count = min(_MOST_VARIABLES, n // _ROWS_PER_TERM)
     if len(variables) <= count:
         return list(variables)
     lines = term_matrix([variable.factors[0] for variable in variables], inputs)
+    regressions = [Regression.fit(np.ones((1, n)), response) for response in responses]
     strengths = np.zeros(len(variables))
-    for response in responses:
-        regression = Regression.fit(np.ones((1, n)), response)
+    for regression in regressions:
         for terms in (lines, lines**2):
             strengths += ScoreTests(regression, terms).statistics()
+
+    # A factor of a product need have no effect of its own.
+    partners = lines[np.argsort(-strengths, kind="stable")[:_MOST_PARTNERS]]
+    products = np.sum([fit.rough_statistics(partners, lines) for fit in regressions], axis=0)
+    strengths += (products.max(axis=0) - 2 * math.log(len(partners))).clip(min=0)
     return [variables[index] for index in np.sort(np.argsort(-strengths, kind="stable")[:count])]
 
 
