@@ -49,6 +49,8 @@ class Distribution:
         mean: `f(**parameters)`, the expectation, if there is one.
         log_density: `f(xp, x, **parameters)`, the log density or log probability at each x, where
             `xp` is a `Backend`. None if it cannot be a prior or a likelihood.
+        survival: `f(t, **parameters)`, the chance of a draw above a positive t. Only the usual
+            distributions of times have one.
         support: The values that a draw can take. `unit` is from 0 to 1, and `interval` from the
             parameter `low` to `high`.
         noise: What `transform` takes: standard normal values, or uniform ones from 0 to 1.
@@ -62,6 +64,7 @@ class Distribution:
     transform: Callable[..., FloatArray] | None
     mean: Callable[..., FloatArray] | None = None
     log_density: Callable[..., ArrayOrTensor] | None = None
+    survival: Callable[..., FloatArray] | None = None
     support: Support = "real"
     noise: Literal["normal", "uniform"] = "uniform"
     sample: Callable[..., FloatArray] | None = None

@@ -39,6 +39,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         transform=lambda z, meanlog, sdlog: np.exp(meanlog + sdlog * z),
         mean=lambda meanlog, sdlog: np.exp(meanlog + sdlog**2 / 2),
         log_density=densities.lognormal,
+        survival=transforms.lognormal_survival,
     ),
     "half_normal": Distribution(
         limits={"scale": POSITIVE},
@@ -93,6 +94,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         sample=lambda rng, size, shape, scale: scale * rng.standard_gamma(shape, size),
         mean=lambda shape, scale: shape * scale,
         log_density=densities.gamma,
+        survival=lambda t, shape, scale: special("gammaincc")(shape, t / scale),
     ),
     "exponential": Distribution(
         limits={"rate": POSITIVE, "scale": POSITIVE},
@@ -102,12 +104,14 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         transform=lambda u, scale: -scale * np.log1p(-u),
         mean=lambda scale: scale,
         log_density=densities.exponential,
+        survival=lambda t, scale: np.exp(-t / scale),
     ),
     "gompertz": Distribution(
         limits={"shape": REAL, "rate": POSITIVE},
         positional=1,
         support="positive",
         transform=transforms.gompertz,
+        survival=transforms.gompertz_survival,
     ),
     "weibull": Distribution(
         limits={"shape": POSITIVE, "rate": POSITIVE, "scale": POSITIVE, "hazard": POSITIVE},
@@ -117,6 +121,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         transform=lambda u, shape, scale: scale * (-np.log1p(-u)) ** (1 / shape),
         mean=lambda shape, scale: scale * special("gamma")(1 + 1 / shape),
         log_density=densities.weibull,
+        survival=lambda t, shape, scale: np.exp(-((t / scale) ** shape)),
     ),
     "bernoulli": Distribution(
         limits={"p": PROBABILITY},

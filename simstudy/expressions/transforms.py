@@ -10,6 +10,7 @@ import numpy as np
 
 from simstudy.data import FloatArray
 from simstudy.errors import InputError
+from simstudy.expressions.functions import normal_cdf
 
 #: Probabilities are summed up to this count. Larger counts are left to SciPy.
 _LARGEST_SUMMED_COUNT = 200
@@ -150,6 +151,19 @@ def gompertz(u: FloatArray, shape: FloatArray, scale: FloatArray) -> FloatArray:
     """A time whose hazard is exp(shape t) / scale. With a negative shape, some are infinite."""
     exponential = -scale * np.log1p(-u)
     return np.where(shape == 0, exponential, np.log1p(np.maximum(shape * exponential, -1)) / shape)
+
+
+def gompertz_survival(t: float, shape: FloatArray, scale: FloatArray) -> FloatArray:
+    """The chance that such a time is above t."""
+    cumulative_hazard = np.where(shape == 0, t, np.expm1(shape * t) / shape) / scale
+    chance: FloatArray = np.exp(-cumulative_hazard)
+    return chance
+
+
+def lognormal_survival(t: float, meanlog: FloatArray, sdlog: FloatArray) -> FloatArray:
+    """The chance that a lognormal time is above t. With an `sdlog` of 0, the time is fixed."""
+    chance = normal_cdf((meanlog - np.log(t)) / sdlog)
+    return np.where(sdlog == 0, np.exp(meanlog) > t, chance)
 
 
 def mvnormal(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import integrate, special
+from scipy import integrate, special, stats
 
 import simstudy
 from simstudy.testing import check_generator
@@ -134,6 +134,41 @@ def test_survival_truths_are_of_the_uncensored_times():
     assert_truth(generator, "survival_difference(6)", difference(6))
     assert_truth(generator, "rmst_difference(8)", integrate.quad(difference, 0, 8)[0])
     assert_truth(generator, "seen", 1)
+
+
+@pytest.mark.parametrize(
+    ("time", "distribution"),
+    [
+        ("exponential(scale=S)", lambda s: stats.expon(scale=s)),
+        ("weibull(1.5, scale=S)", lambda s: stats.weibull_min(1.5, scale=s)),
+        ("gamma(2, scale=S)", lambda s: stats.gamma(2, scale=s)),
+        ("lognormal(log(S), 0.7)", lambda s: stats.lognorm(0.7, scale=s)),
+        ("gompertz(0.5, rate=1 / S)", lambda s: stats.gompertz(2 / s, scale=2)),
+        ("gompertz(0, rate=1 / S)", lambda s: stats.expon(scale=s)),
+    ],
+)
+def test_a_survival_function_makes_its_truth_precise(time, distribution):
+    def difference(w):
+        return distribution(math.exp(w + 0.5)).sf(1.2) - distribution(math.exp(w)).sf(1.2)
+
+    variables = {"W": "uniform(0, 1)", "A": "bernoulli(0.5)", "S": "exp(W + 0.5 * A)", "T": time}
+    generator = resolved(variables, outcome={"time": "T", "censoring": 3})
+    expected = integrate.quad(difference, 0, 1)[0]
+    assert_truth(generator, "survival_difference(1.2)", expected, largest_se=2e-6)
+
+
+def test_survival_truths_of_a_rounded_time_and_of_a_scale_that_is_negative_far_out():
+    outcome, coin = {"time": "T", "censoring": 3}, {"A": "bernoulli(0.5)"}
+    rounded = resolved(coin | {"T": "ceil(exponential(rate=1 + A))"}, outcome=outcome)
+    assert_truth(rounded, "survival_difference(1.5)", math.exp(-2) - math.exp(-1))
+
+    def difference(w):
+        curves = stats.weibull_min(1.5, scale=np.array([7, 8]) + w).sf(5)
+        return (curves[1] - curves[0]) * stats.norm.pdf(w)
+
+    variables = {"W": "normal(0, 1)", **coin, "T": "weibull(1.5, scale=7 + W + A)"}
+    expected = integrate.quad(difference, -6.9, 7)[0]
+    assert_truth(resolved(variables, outcome=outcome), "survival_difference(5)", expected)
 
 
 def test_survival_truths_of_several_arms_and_of_no_effect():

@@ -178,6 +178,11 @@ class TransformedDifference(Estimand):
         """f, or None if the estimand's name does not say enough to fix it."""
         return None
 
+    @property
+    def survival_time(self) -> float | None:
+        """The positive t for which f(y) is 1(y > t), if f is such a step."""
+        return None
+
 
 class Individuals(Protocol):
     """Those whom a causal estimand is computed on. Arrays have a last axis over individuals.

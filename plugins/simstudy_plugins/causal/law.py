@@ -317,7 +317,12 @@ class LawSampler(Sampler):
         if transform is None or self.sizes_follow_treatment:
             return None
 
+        time = estimand.survival_time
+
         def statistic(units: PotentialOutcomes, average: Averager) -> FloatArray:
+            # A chance is smoother than a step. But those who are selected differ in their noise.
+            if time is not None and not self.is_selected:
+                return average(units.survival(arm, time) - units.survival(0, time))
             return average(transform(units.outcome(arm)) - transform(units.outcome(0)))
 
         def exact(fixed: Mapping[str, FloatArray]) -> float | None:

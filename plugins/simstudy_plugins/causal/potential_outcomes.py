@@ -7,6 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cached_property
 
+import numpy as np
+
 from simstudy.expressions import Categories
 from simstudy.interfaces import FloatArray
 from simstudy_plugins.numerics.noise import Noise
@@ -79,6 +81,11 @@ class PotentialOutcomes(ABC):
     def observed(self) -> Mapping[str, FloatArray]:
         """Every variable by name, as a block stores it, under the treatment that each unit gets."""
         return self.variables(self.treatment, self.outcome(self.treatment))
+
+    def survival(self, arm: int, time: float) -> FloatArray:
+        """P(Y(arm) > time | W), for a positive time. Lacking a formula, it is 1(Y(arm) > time)."""
+        outcome = self.outcome(arm)
+        return np.where(np.isnan(outcome), np.nan, outcome > time)
 
     def observed_mean(self) -> FloatArray:
         """The mean of the observed outcome, given the treatment and all before it."""

@@ -57,6 +57,11 @@ class SurvivalEstimand(TransformedDifference):
         """From uncensored times to the values whose mean is the summary."""
         return None if self.time is None else partial(self.summary.of, horizon=self.time)
 
+    @property
+    def survival_time(self) -> float | None:
+        """The time of a difference in survival."""
+        return self.time if self.summary is Summary.SURVIVAL else None
+
     def at(self, argument: float) -> Estimand:
         """The estimand at a time, as in `survival_difference(36)`."""
         if not 0 < argument < math.inf:

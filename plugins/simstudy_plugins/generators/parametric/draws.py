@@ -172,6 +172,33 @@ def conditional_mean(
     return value
 
 
+def has_survival(node: Node) -> bool:
+    """Whether it is one draw, whose `chance_above` given the earlier variables is known."""
+    if not isinstance(node, Draw) or any(child.is_random for child in node.children):
+        return False
+    return DISTRIBUTIONS[node.distribution].survival is not None
+
+
+def chance_above(
+    expression: Expression,
+    time: float,
+    earlier: Mapping[str, FloatArray],
+    is_extreme: bool,
+    within_cluster: WithinCluster | None,
+) -> FloatArray:
+    """The chance of a value above a positive `time`, for an expression that `has_survival`."""
+
+    def survival(node: Draw, arguments: dict[str, FloatArray]) -> FloatArray:
+        parameters, _ = _parameters(node, arguments, is_extreme)
+        formula = DISTRIBUTIONS[node.distribution].survival
+        assert formula is not None
+        # At extreme noise a parameter may be out of its range, and the formula with it.
+        return np.clip(formula(time, **parameters), 0, 1)
+
+    chance: FloatArray = expression.evaluate(_scope(earlier, survival, within_cluster))
+    return chance
+
+
 def draws_category(node: Node) -> bool:
     """Whether it is one draw from categories, whose chances are not themselves drawn."""
     is_draw = isinstance(node, Draw) and node.distribution in FROM_CATEGORIES

@@ -10,7 +10,12 @@ from simstudy.interfaces import FloatArray, InputError, under
 from simstudy_plugins.causal.potential_outcomes import Arm, PotentialOutcomes
 from simstudy_plugins.generators.parametric.arms import Arms, codes
 from simstudy_plugins.generators.parametric.declaration import Declaration
-from simstudy_plugins.generators.parametric.draws import chance_of, conditional_mean, has_mean
+from simstudy_plugins.generators.parametric.draws import (
+    chance_of,
+    conditional_mean,
+    has_mean,
+    has_survival,
+)
 from simstudy_plugins.generators.parametric.hidden_causes import HiddenCauses
 from simstudy_plugins.generators.parametric.worlds import Setting, World
 from simstudy_plugins.numerics.noise import Noise, PopulationNoise
@@ -202,6 +207,13 @@ class DeclaredOutcomes(PotentialOutcomes):
     def mean(self, arm: int) -> FloatArray:
         """The mean given any mediators too. Where it has no formula, the outcome stands in."""
         return self._world_of_arm(arm).mean_of(self._outcome_name)
+
+    def survival(self, arm: int, time: float) -> FloatArray:
+        """Given any mediators too, where the outcome is one draw with a survival function."""
+        name = self._outcome_name
+        if not has_survival(self.declaration.variables[name].tree):
+            return super().survival(arm, time)
+        return self._world_of_arm(arm).chance_above(name, time)
 
     def observed_mean(self) -> FloatArray:
         """The outcome's mean given all before it, or else the outcome, with no intervention."""

@@ -15,6 +15,7 @@ from simstudy.interfaces import BoolArray, FloatArray, InputError, under
 from simstudy_plugins.generators.parametric.declaration import Declaration
 from simstudy_plugins.generators.parametric.draws import (
     WithinCluster,
+    chance_above,
     chance_of,
     conditional_mean,
     draw_variable,
@@ -102,6 +103,16 @@ class World:
                 expression, self.by_row, None, self.noise.is_extreme, self.within_cluster
             )
         return self.members.of_units(mean)
+
+    def chance_above(self, name: str, time: float) -> FloatArray:
+        """The chance, given all before it, that a variable which `has_survival` is above `time`."""
+        expression = self.declaration.variables[name]
+        self.complete(self.declaration.variables_behind(expression.names))
+        with under("variables", name):
+            chance = chance_above(
+                expression, time, self.by_row, self.noise.is_extreme, self.within_cluster
+            )
+        return self.members.of_units(chance)
 
     def chance_of(self, name: str, value: float) -> FloatArray:
         """The chance, given all before it, that a draw from categories has this value."""
