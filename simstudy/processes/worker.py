@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import os
 import pickle
@@ -13,6 +14,8 @@ from simstudy.errors import InputError
 from simstudy.processes.watchdog import OUT_OF_MEMORY, FileWatchdog
 
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
+#: Imports make many objects and little garbage, so frequent collections only slow the start.
+_THRESHOLD_WHILE_LOADING = 50_000
 
 
 def main(folder: Path) -> None:
@@ -20,12 +23,15 @@ def main(folder: Path) -> None:
     jobs, results = _take_pipes()
     watchdog = FileWatchdog(folder)
     state = None
+    usual_thresholds = gc.get_threshold()
+    gc.set_threshold(_THRESHOLD_WHILE_LOADING)
     while jobs.peek(1):
         job = pickle.load(jobs)
         try:
             if state is None:
                 payload, job = job
                 state = pickle.loads(payload).load(folder, watchdog)
+                gc.set_threshold(*usual_thresholds)
             result = job.run(state)
         except InputError as error:
             result = error
