@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 _CODE = (type, FunctionType, ModuleType)
 _ATOMS = (str, int, float, bytes, type(None), Enum, *_CODE)
+_SEQUENCES = (tuple, list)
 
 
 def content_key(value: object) -> Hashable:
@@ -28,15 +29,21 @@ def content_key(value: object) -> Hashable:
     kind: type = type(value)
     if kind is str:
         return value
-    if isinstance(value, _ATOMS):
+    if _is_atom(kind):
         return kind, value
-    if isinstance(value, tuple | list):
+    if isinstance(value, _SEQUENCES):
         return kind, *map(content_key, value)
     if (names := _option_names(kind)) is not None:
         return kind, *[content_key(getattr(value, name)) for name in names]
     if isinstance(value, Mapping):
         return kind, *map(content_key, value.items())
     return _pickled(value)
+
+
+@cache
+def _is_atom(kind: type) -> bool:
+    """Whether values of this type are their own keys."""
+    return issubclass(kind, _ATOMS)
 
 
 @cache

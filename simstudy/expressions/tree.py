@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import attrs
 
@@ -25,12 +26,12 @@ class Node:
         for child in self.children:
             yield from child.walk()
 
-    @property
+    @cached_property
     def is_random(self) -> bool:
         """Whether it is or holds a `Draw`."""
         return any(isinstance(node, Draw) for node in self.walk())
 
-    @property
+    @cached_property
     def reads_other_members(self) -> bool:
         """Whether it is or holds a function of a cluster's other members, such as `lag`."""
         calls = (node for node in self.walk() if isinstance(node, Call))

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from simstudy.expressions import Call, Chain, Constant, Draw, Expression, Name, Node, Scope
+from simstudy.expressions import Call, Chain, Constant, Expression, Name, Node, Scope
 from simstudy.interfaces import FloatArray
 
 _OPERATORS = frozenset(
@@ -18,11 +18,9 @@ def constant_value(
     expression: Expression, node: Node, constants: Mapping[str, FloatArray]
 ) -> FloatArray | None:
     """The number or vector that a node comes to, or None if it needs more than constants."""
-    if node.reads_other_members:
+    if node.is_random or node.reads_other_members:
         return None
     for part in node.walk():
-        if isinstance(part, Draw):
-            return None
         if isinstance(part, Name) and not _is_known(part.name, expression, constants):
             return None
     is_text = isinstance(node, Constant) and isinstance(node.value, str)
