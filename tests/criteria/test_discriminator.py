@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from simstudy_plugins.criteria.realism import _cross_validated_auc
+from simstudy.interfaces import Batch, Column, Comparison, Schema, Streams
+from simstudy_plugins.criteria.realism import Discriminator, _cross_validated_auc
 
 
 def aucs(rows, shift, repeats):
@@ -23,3 +24,21 @@ def test_small_tables_from_one_law_are_not_told_apart():
 def test_tables_too_small_to_cross_validate_are_refused():
     with pytest.raises(ValueError, match="too few distinct rows"):
         aucs(2, shift=10, repeats=1)
+
+
+def test_a_broken_order_is_seen_through_the_differences():
+    rng = np.random.default_rng(0)
+    schema = Schema({"admitted": Column(), "discharged": Column(incomplete=True)})
+
+    def table(least_stay):
+        admitted = rng.integers(0, 3000, (1, 300)) * 1.0
+        discharged = admitted + rng.integers(least_stay, least_stay + 10, admitted.shape)
+        discharged[:, :20] = np.nan
+        return Batch(schema, {"admitted": admitted, "discharged": discharged})
+
+    comparison = Comparison(table(0), table(0), table(-5), Streams())
+    (plain,) = Discriminator(differences=0).evaluate(comparison).findings
+    (with_differences,) = Discriminator().evaluate(comparison).findings
+    # Half of each table lies where the other has no rows, so the best AUC is about 7 / 8.
+    assert plain.value < 0.6 < 0.8 < with_differences.value
+    assert with_differences.genuine < 0.6

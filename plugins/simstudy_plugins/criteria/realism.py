@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Annotated
+
 import attrs
 import numpy as np
 
 from simstudy.interfaces import (
+    Between,
     BoolArray,
     Comparison,
     Count,
@@ -15,6 +18,7 @@ from simstudy.interfaces import (
     FloatArray,
     IntArray,
 )
+from simstudy_plugins.criteria.differences import column_differences
 from simstudy_plugins.criteria.findings import Panel, panel, permutation_p_value
 from simstudy_plugins.criteria.geometry import (
     MOST_ROWS,
@@ -87,15 +91,26 @@ def _energy_distances(rows: FloatArray, signs: FloatArray) -> FloatArray:
 class Discriminator(Criterion):
     """The cross-validated AUC of boosted trees that tell synthetic from test rows: ideally 0.5.
 
+    Trees split one column at a time, and would hardly see a relapse that comes after a death. So
+    they are also given differences between columns.
+
     Attributes:
         rows: The most rows that are taken from each table.
+        differences: The most pairs of numeric columns whose difference is given. They are those
+            that are ordered, or follow one another closely, in the training rows.
     """
 
     rows: Count = 2000
+    differences: Annotated[int, Between(0, 10_000)] = 15
 
     def evaluate(self, comparison: Comparison) -> CriterionResult:
         """The AUC for the synthetic rows, and as `genuine` that for the training rows."""
-        train, test, synthetic = _equal_parts(comparison, self.rows)
+        parts = _equal_parts(comparison, self.rows)
+        tables = (comparison.train, comparison.test, comparison.synthetic)
+        train, test, synthetic = (
+            np.hstack([part, differences[: len(part)]])
+            for part, differences in zip(parts, column_differences(tables, self.differences))
+        )
         auc = _cross_validated_auc(synthetic, test, comparison.rng)
         genuine = _cross_validated_auc(train, test, comparison.rng)
         return CriterionResult([Finding("auc", auc, genuine=genuine)])
