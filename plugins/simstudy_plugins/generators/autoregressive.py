@@ -7,13 +7,14 @@ from typing import Literal
 import attrs
 
 from simstudy.interfaces import Batch, Fitted, Streams
-from simstudy_plugins.generators.learned.generator import Coupled, LearnedGenerator
+from simstudy_plugins.generators.learned.generator import Coupled
 from simstudy_plugins.generators.learned.options import Progress, Sizes
+from simstudy_plugins.generators.learned.pooling import PoolingGenerator
 from simstudy_plugins.generators.learned.sampler import LearnedSampler
 
 
 @attrs.frozen(kw_only=True, slots=False)
-class Autoregressive(LearnedGenerator, Coupled):
+class Autoregressive(PoolingGenerator, Coupled):
     """A conditional density network for each column, given the columns before it.
 
     Attributes:

@@ -8,14 +8,15 @@ from typing import ClassVar
 import attrs
 
 from simstudy.interfaces import Batch, Fitted, Streams
-from simstudy_plugins.generators.learned.generator import Coupled, LearnedGenerator
+from simstudy_plugins.generators.learned.generator import Coupled
 from simstudy_plugins.generators.learned.options import LatentSize, Progress, Sizes, Tries
+from simstudy_plugins.generators.learned.pooling import PoolingGenerator
 from simstudy_plugins.generators.learned.sampler import LearnedSampler
 from simstudy_plugins.generators.published.generator import PublishedVae
 
 
 @attrs.frozen(kw_only=True, slots=False)
-class CausalVae(LearnedGenerator, Coupled):
+class CausalVae(PoolingGenerator, Coupled):
     """A variational autoencoder of the covariates, then the treatment, then the outcomes.
 
     `preset: published` is the model of Boulet and Chambaz, which has options of its own. This

@@ -11,14 +11,16 @@ The constants are empirical: after changing one, run `tests/benchmarks/bench_rea
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import TypeAlias
 
 import attrs
 import numpy as np
 import torch
 from torch import Tensor
 
+from simstudy.expressions import normal_quantile
 from simstudy.interfaces import Batch, Streams
 from simstudy_plugins.generators.learned.distributions import (
     OUTPUTS_PER_COMPONENT,
@@ -27,9 +29,10 @@ from simstudy_plugins.generators.learned.distributions import (
 )
 from simstudy_plugins.generators.learned.layout import Layout, Node
 from simstudy_plugins.generators.learned.likelihood import Likelihood
-from simstudy_plugins.generators.learned.network import Network
+from simstudy_plugins.generators.learned.network import Float32Array, Network
 from simstudy_plugins.generators.learned.optimiser import Adam, cosine_decay
 from simstudy_plugins.generators.learned.options import Device, Progress, Sizes
+from simstudy_plugins.generators.learned.screening import Screen
 from simstudy_plugins.generators.learned.stack import (
     initial_weights,
     outputs_without_skip,
@@ -46,6 +49,10 @@ _RATE, _SKIP_RATE = 0.03, 0.02
 _WIDTH, _SMALL_WIDTH, _SMALL_TABLE = 32, 16, 500
 #: The default steps are `scale * n ** power`: more rows support a finer fit.
 _STEPS_SCALE, _STEPS_POWER, _MOST_STEPS = 6, 0.66, 2000
+
+#: A table with more nodes than this for its covariates is wide. Their networks then read a few
+#: screened features, and are narrow. By default they share `_WIDE_STEPS`, with a least for each.
+_WIDE_NODES, _WIDE_STEPS, _LEAST_WIDE_STEPS = 32, 50_000, 250
 
 #: A fold is a quarter of the rows, up to a limit. There are as many as hold `_HELD_OUT_ROWS`.
 _MOST_FOLD_ROWS, _HELD_OUT_ROWS, _MOST_FOLDS = 1000, 2000, 3
@@ -69,6 +76,8 @@ _AVERAGING_START, _LEAST_AVERAGING = 4, 0.02
 #: More rows than this would hardly change a node's final location.
 _CENTRING_ROWS = 20_000
 
+Job: TypeAlias = Callable[[Progress], dict[Node, Network]]
+
 
 def conditional_jobs(
     layout: Layout,
@@ -77,35 +86,77 @@ def conditional_jobs(
     sizes: Sizes,
     device: Device,
     streams: Streams,
-) -> list[Callable[[Progress], dict[Node, Network]]]:
+) -> list[Job]:
     """Jobs that each train the networks of a group of these nodes."""
-    inputs = torch.tensor(layout.encode(table.columns, table.shape)[0], device=device)
-    jobs: list[Callable[[Progress], dict[Node, Network]]] = []
+    encoded = layout.encode(table.columns, table.shape)[0]
+    inputs = torch.tensor(encoded, device=device)
+
+    def job(group: list[Node], group_sizes: Sizes, screen: Screen | None) -> Job:
+        likelihood = Likelihood.of(group, layout, table, device)
+        seed = streams.child(*(layout.nodes.index(node) for node in group)).seed()
+        projections = None
+        if screen is not None:
+            responses = [_responses(node, layout, table) for node in group]
+            projections = torch.tensor(screen.projections(group, responses), device=device)
+        return partial(_train, group, inputs, projections, likelihood, group_sizes, seed)
+
+    covariate_nodes = [node for node in nodes if node.column in table.schema.covariates]
+    if len(covariate_nodes) <= _WIDE_NODES:
+        return [job(group, sizes, None) for group in _groups(nodes)]
+
+    response_nodes = [node for node in nodes if node not in covariate_nodes]
+    jobs = [job(group, sizes, None) for group in _groups(response_nodes)]
+    steps = min(
+        _default_steps(table.n), max(_WIDE_STEPS // len(covariate_nodes), _LEAST_WIDE_STEPS)
+    )
+    narrow = attrs.evolve(sizes, width=sizes.width or _SMALL_WIDTH, steps=sizes.steps or steps)
+    screen = Screen(encoded)
+    return jobs + [job(group, narrow, screen) for group in _groups(covariate_nodes)]
+
+
+def _groups(nodes: Sequence[Node]) -> Iterator[list[Node]]:
+    """Runs of nodes that are all ordered, or all unordered."""
     for unordered in (False, True):
         alike = [node for node in nodes if node.unordered == unordered]
         for start in range(0, len(alike), _NODES_PER_GROUP):
-            group = alike[start : start + _NODES_PER_GROUP]
-            likelihood = Likelihood.of(group, layout, table, device)
-            positions = [layout.nodes.index(node) for node in group]
-            seed = streams.child(*positions).seed()
-            jobs.append(partial(_train, group, inputs, likelihood, sizes, seed))
-    return jobs
+            yield alike[start : start + _NODES_PER_GROUP]
+
+
+def _responses(node: Node, layout: Layout, table: Batch) -> Float32Array:
+    """A node's normal score, or its classes' indicators, `(responses, n)`: 0 where not learnt."""
+    values, is_learnt = layout.training_values(table, node.column, node.is_missingness)
+    positions = node.marginal.positions(values)
+    if node.unordered:
+        responses = node.classes[positions] == np.arange(node.class_count)[:, None]
+    else:
+        counts = node.marginal.counts
+        responses = normal_quantile((counts.cumsum() - counts / 2) / counts.sum())[None, positions]
+    means = (responses * is_learnt).sum(axis=1, keepdims=True) / max(is_learnt.sum(), 1)
+    return np.where(is_learnt, responses - means, 0).astype(np.float32)
+
+
+def _default_steps(n: int) -> int:
+    return round(min(_MOST_STEPS, _STEPS_SCALE * math.pow(n, _STEPS_POWER)))
 
 
 def _train(
     nodes: Sequence[Node],
     inputs: Tensor,
+    projections: Tensor | None,
     likelihood: Likelihood,
     sizes: Sizes,
     seed: int,
     progress: Progress,
 ) -> dict[Node, Network]:
-    """Train one group. `inputs` are the whole table's, `(inputs, n)`."""
+    """Train one group. `inputs` are the whole table's, `(inputs, n)`.
+
+    With `projections`, `(nodes, features, inputs)`, each node reads only its own features.
+    """
     n = inputs.shape[1]
-    steps = sizes.steps or round(min(_MOST_STEPS, _STEPS_SCALE * n**_STEPS_POWER))
+    steps = sizes.steps or _default_steps(n)
     generator = torch.Generator().manual_seed(seed)
     folds = _Folds.of(n, generator, inputs.device)
-    stack = _Stack(nodes, inputs, likelihood, sizes, folds.count + 1, generator)
+    stack = _Stack(nodes, inputs, projections, likelihood, sizes, folds.count + 1, generator)
     stopping = _EarlyStopping(stack.average[-1])
 
     for step in range(steps + 1):
@@ -189,6 +240,7 @@ class _Stack:
         self,
         nodes: Sequence[Node],
         inputs: Tensor,
+        projections: Tensor | None,
         likelihood: Likelihood,
         sizes: Sizes,
         members: int,
@@ -198,11 +250,18 @@ class _Stack:
         n = inputs.shape[1]
         self._nodes = nodes
         self._likelihood = likelihood
-        self._inputs = inputs[:input_count].T.contiguous()
-        visible_counts = torch.tensor([node.input_count for node in nodes])[:, None, None]
-        self._is_visible = (torch.arange(input_count) < visible_counts).float().to(inputs.device)
+        self._projections = projections
+        if projections is None:
+            features = inputs[None, :input_count]
+            visible_counts = torch.tensor([node.input_count for node in nodes])[:, None, None]
+            is_visible = torch.arange(input_count) < visible_counts
+        else:
+            features = projections @ inputs[:input_count]
+            is_visible = projections.any(2)[:, None]
+        self._features = features.permute(2, 0, 1).contiguous()
+        self._is_visible = is_visible.float().to(inputs.device)
 
-        initial = _initial_networks(nodes, sizes, n, generator)
+        initial = _initial_networks(nodes, features.shape[1], sizes, n, generator)
         by_member = {
             name: weight.expand(members, *weight.shape) for name, weight in initial.items()
         }
@@ -248,7 +307,10 @@ class _Stack:
 
     def networks(self, flat: Tensor) -> dict[Node, Network]:
         """Each node's own network, from flat weights of `(nodes, elements)`."""
-        weights = {name: weight.cpu().numpy() for name, weight in self._adam.named(flat).items()}
+        named = self._adam.named(flat)
+        if self._projections is not None:
+            named |= {name: named[name] @ self._projections for name in ("w1", "skip")}
+        weights = {name: weight.cpu().numpy() for name, weight in named.items()}
         return {
             node: _as_stored(node, {name: weight[index] for name, weight in weights.items()})
             for index, node in enumerate(self._nodes)
@@ -257,14 +319,14 @@ class _Stack:
     def _outputs_and_skip(self, flat: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The two terms of the networks, each `(members, nodes, its outputs, size)`."""
         weights = self._adam.named(flat)
-        x = self._inputs[rows].mT[:, None]
+        x = self._features[rows].permute(0, 2, 3, 1)
         weights["w1"] = weights["w1"] * self._is_visible
         outputs = outputs_without_skip(weights, x)
         return outputs, shared_product(weights["skip"] * self._is_visible, x)
 
 
 def _initial_networks(
-    nodes: Sequence[Node], sizes: Sizes, n: int, generator: torch.Generator
+    nodes: Sequence[Node], input_count: int, sizes: Sizes, n: int, generator: torch.Generator
 ) -> dict[str, Tensor]:
     """Weights, `(nodes, ...)`, under which each node is independent of its inputs."""
     if nodes[0].unordered:
@@ -275,7 +337,7 @@ def _initial_networks(
         skip_count = 1
     biases = torch.tensor(np.array([marginal_outputs(node, output_count) for node in nodes]))
     width = sizes.width or (_SMALL_WIDTH if n < _SMALL_TABLE else _WIDTH)
-    return initial_weights(biases, nodes[-1].input_count, width, skip_count, generator)
+    return initial_weights(biases, input_count, width, skip_count, generator)
 
 
 def _as_stored(node: Node, network: Network) -> Network:

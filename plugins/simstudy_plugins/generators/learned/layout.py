@@ -14,9 +14,12 @@ import attrs
 import numpy as np
 
 from simstudy.interfaces import AnyArray, Batch, BoolArray, Column, FloatArray, IntArray
+from simstudy_plugins.generators.learned.blurring import GROUP_SIZE
+from simstudy_plugins.generators.learned.bounds import Bounds, covariate_bounds, response_bounds
 from simstudy_plugins.generators.learned.encoding import FEW_VALUES, MOST_CLASSES, ColumnEncoder
-from simstudy_plugins.generators.learned.marginal import Marginal
+from simstudy_plugins.generators.learned.marginal import Marginal, decimals_of
 from simstudy_plugins.generators.learned.network import Float32Array
+from simstudy_plugins.generators.learned.orders import Order, find_orders, find_ties
 from simstudy_plugins.generators.learned.relations import (
     Derivation,
     ForcingRule,
@@ -25,6 +28,10 @@ from simstudy_plugins.generators.learned.relations import (
     find_derived_columns,
     find_forcing_rules,
 )
+
+_MARGINAL_ARRAYS = ("values", "counts", "masses")
+#: No component of a score has any mass beyond this.
+_FARTHEST_SCORE = 100.0
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -67,12 +74,16 @@ class Layout:
         nodes: In the order in which they are drawn.
         derived: The covariates that are computed from others, in the order of computing.
         rules: For each covariate that is not derived, the rules that settle it in some rows.
+        bounds: For each column that has any, its orders and ties with the covariates before it.
+        unkept: The table's orders that no bound keeps. Only a fresh layout knows them.
     """
 
     encoders: dict[str, ColumnEncoder]
     nodes: list[Node]
     derived: dict[str, Derivation]
     rules: dict[str, list[ForcingRule]]
+    bounds: dict[str, Bounds]
+    unkept: list[Order] = attrs.field(factory=list)
 
     @classmethod
     def of(cls, table: Batch) -> Layout:
@@ -80,11 +91,17 @@ class Layout:
         schema = table.schema
         derived = find_derived_columns(table, schema.covariates)
         covariates = [name for name in schema.covariates if name not in derived]
-        # Few-valued columns go first, where they can settle the others.
-        covariates.sort(key=lambda name: min(len(np.unique(table[name])), FEW_VALUES))
-        rules = find_forcing_rules({name: table[name][0] for name in covariates})
+        responses = [schema.role(role) for role in ("treatment", "outcome") if role in schema.roles]
+        orders = find_orders(_ordered_columns(table, covariates + responses))
+        ties = find_ties(_ordered_columns(table, covariates))
+        covariates.sort(key=lambda name: _precedence(name, table[name][0], orders))
 
-        inputs_only = cls(_encoders(table, covariates), [], derived, rules)
+        columns = {name: table[name][0] for name in covariates}
+        rules = find_forcing_rules(columns)
+        bounds = covariate_bounds(columns, orders, ties) | response_bounds(table, columns, orders)
+        unkept = [order for order in orders if not _is_kept(order, bounds)]
+
+        inputs_only = cls(_encoders(table, covariates), [], derived, rules, bounds, unkept)
         nodes = [
             inputs_only._node(table, column, is_missingness)
             for column, is_missingness in _drawing_order(table, covariates)
@@ -98,6 +115,10 @@ class Layout:
         if is_learnt.any():
             values = values[is_learnt]
         marginal = Marginal.of(values, smooth=not unordered)
+        if not is_missingness:
+            marginal = _without_single_values(marginal, table.schema.columns[column])
+        elif _has_too_few_values(table[column], table.schema.columns[column]):
+            marginal = Marginal.of(np.ones(table.n))
         return Node(column, is_missingness, unordered, input_count, marginal)
 
     @cached_property
@@ -144,12 +165,54 @@ class Layout:
         if is_missingness:
             values = np.isnan(values).astype(float)
         is_learnt = ~np.isnan(values)
+        if column in self.bounds and not is_missingness:
+            values = self.bounds[column].node_values(table[column], table.columns)[0]
+            is_learnt &= ~self.bounds[column].is_tied(table.columns).ravel()
         for rule in self.rules.get(column, ()):
             is_learnt &= ~rule.applies(table.columns)[0]
         roles = table.schema.roles
         if column == roles.get("outcome") and "treatment" in roles:
             is_learnt &= ~np.isnan(table.treatment[0])
         return values, is_learnt
+
+    def score_intervals(self, node: Node, table: Batch) -> tuple[FloatArray, FloatArray]:
+        """The scores between which an ordered node lies in each row, both `(n,)`.
+
+        A covariate that is at a bound may have been moved there from any score beyond it.
+        """
+        values, _ = self.training_values(table, node.column, node.is_missingness)
+        lower, upper = node.marginal.score_intervals(values)
+        if node.is_missingness or node.column not in self.bounds.keys() & self.rules.keys():
+            return lower, upper
+        at_floor, at_ceiling = self.bounds[node.column].censoring(table[node.column], table.columns)
+        return (
+            np.where(at_floor[0], -_FARTHEST_SCORE, lower),
+            np.where(at_ceiling[0], _FARTHEST_SCORE, upper),
+        )
+
+    def response(
+        self, node: Node, drawn: FloatArray, covariates: Mapping[str, FloatArray]
+    ) -> FloatArray:
+        """The outcome, from its node's draws."""
+        if node.column not in self.bounds:
+            return drawn
+        return self.bounds[node.column].response(drawn, covariates)
+
+    def response_mean(
+        self, node: Node, node_mean: FloatArray, covariates: Mapping[str, FloatArray]
+    ) -> FloatArray:
+        """The conditional mean of the treatment or the outcome, from that of its node."""
+        if node.column not in self.bounds:
+            return node_mean
+        return self.bounds[node.column].response_mean(node_mean, covariates)
+
+    def with_node_outcome(self, table: Batch) -> Batch:
+        """The table with what the outcome's node draws in place of the outcome."""
+        name = table.schema.roles.get("outcome")
+        if name not in self.bounds:
+            return table
+        outcome = self.bounds[name].node_values(table[name], table.columns)
+        return attrs.evolve(table, columns={**table.columns, name: outcome})
 
     def to_stored(self) -> tuple[dict[str, AnyArray], dict[str, Any]]:
         """The arrays and facts of this layout in a stored fit."""
@@ -169,6 +232,7 @@ class Layout:
             ],
             "derived": {name: attrs.asdict(rule) for name, rule in self.derived.items()},
             "rules": {name: [list(rule) for rule in rules] for name, rules in self.rules.items()},
+            "bounds": {name: attrs.asdict(bounds) for name, bounds in self.bounds.items()},
         }
         return arrays, facts
 
@@ -191,7 +255,45 @@ class Layout:
             name: [ForcingRule(*fields) for fields in stored_rules]
             for name, stored_rules in facts["rules"].items()
         }
-        return cls(encoders, nodes, derived, rules)
+        bounds = {name: Bounds(**fields) for name, fields in facts.get("bounds", {}).items()}
+        return cls(encoders, nodes, derived, rules, bounds)
+
+
+def _ordered_columns(table: Batch, names: Sequence[str]) -> dict[str, FloatArray]:
+    return {name: table[name][0] for name in names if not _is_unordered(table.schema.columns[name])}
+
+
+def _precedence(name: str, column: FloatArray, orders: Sequence[Order]) -> tuple[int, int, int]:
+    """Few-valued columns go first, where they can settle the others.
+
+    Of ordered columns the more complete go first, and then the lower, since they can be anchors.
+    """
+    value_count = min(len(np.unique(column)), FEW_VALUES)
+    if value_count < FEW_VALUES or not any(name in order for order in orders):
+        return value_count, 0, 0
+    columns_below = sum(order.high == name for order in orders)
+    return value_count, int(np.isnan(column).sum()), columns_below
+
+
+def _is_kept(order: Order, bounds: Mapping[str, Bounds]) -> bool:
+    if order.high in bounds and order.low in bounds[order.high].floors:
+        return True
+    return order.low in bounds and order.high in bounds[order.low].ceilings
+
+
+def _without_single_values(marginal: Marginal, column: Column) -> Marginal:
+    """A number's marginal, blurred. The codes of labels, and 0 and 1, are no one's own values."""
+    if column.labels or column.is_binary:
+        return marginal
+    return marginal.blurred()
+
+
+def _has_too_few_values(values: FloatArray, column: Column) -> bool:
+    """Whether blurring leaves nothing of a column, which is then always missing."""
+    if column.labels or column.is_binary:
+        return False
+    observed = values[~np.isnan(values)]
+    return len(np.unique(observed)) == len(observed) < GROUP_SIZE
 
 
 def _is_unordered(column: Column) -> bool:
@@ -203,7 +305,7 @@ def _encoders(table: Batch, covariates: Sequence[str]) -> dict[str, ColumnEncode
     encoders = {}
     for name in covariates:
         column = schema.columns[name]
-        marginal = Marginal.of(table[name][0])
+        marginal = _without_single_values(Marginal.of(table[name][0]), column)
         encoders[name] = ColumnEncoder(marginal, _is_unordered(column), column.incomplete)
     if "treatment" in schema.roles:
         # The outcome is drawn from the true treatment, before any of that is deleted.
@@ -228,9 +330,16 @@ def _drawing_order(table: Batch, covariates: Sequence[str]) -> list[tuple[str, b
 
 
 def _marginal_to_arrays(marginal: Marginal, prefix: str) -> dict[str, AnyArray]:
-    return {f"{prefix}.{field}": array for field, array in attrs.asdict(marginal).items()}
+    arrays = {field: getattr(marginal, field) for field in _MARGINAL_ARRAYS}
+    if marginal.is_blurred:
+        # Stand-ins do not show the column's precision. An empty array says that it has none.
+        arrays["decimals"] = np.array([] if marginal.decimals is None else [marginal.decimals], int)
+    return {f"{prefix}.{field}": array for field, array in arrays.items()}
 
 
 def _marginal_from_arrays(arrays: Mapping[str, AnyArray], prefix: str) -> Marginal:
-    fields = {field: arrays[f"{prefix}.{field}"] for field in attrs.fields_dict(Marginal)}
-    return Marginal(**fields)
+    values, counts, masses = (arrays[f"{prefix}.{field}"] for field in _MARGINAL_ARRAYS)
+    if f"{prefix}.decimals" not in arrays:
+        return Marginal(values, counts, masses, decimals_of(values))
+    decimals = next(iter(arrays[f"{prefix}.decimals"].tolist()), None)
+    return Marginal(values, counts, masses, decimals, is_blurred=True)

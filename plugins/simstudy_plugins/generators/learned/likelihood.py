@@ -45,7 +45,7 @@ class Likelihood:
             if node.unordered:
                 observations[index, :2] = node.classes[node.marginal.positions(values)]
             else:
-                observations[index, :2] = node.marginal.score_intervals(values)
+                observations[index, :2] = layout.score_intervals(node, table)
             observations[index, 2] = is_learnt
         tensor = torch.tensor(observations, dtype=torch.float32, device=device)
         return cls(tensor[:, 0], tensor[:, 1], tensor[:, 2], nodes[0].unordered)

@@ -15,6 +15,7 @@ import numpy as np
 
 from simstudy.expressions import normal_cdf, normal_quantile
 from simstudy.interfaces import AnyArray, FloatArray, IntArray
+from simstudy_plugins.generators.learned.blurring import blurred, nearest_positions
 from simstudy_plugins.generators.learned.smoothing import smoothed_counts
 
 #: The least and greatest log SD of a normal component of a score.
@@ -47,6 +48,23 @@ def decimals_of(values: FloatArray) -> int | None:
     return None
 
 
+def rounded(values: FloatArray, decimals: int | None) -> FloatArray:
+    """The values to so many decimals, or as they are."""
+    if decimals is None:
+        return values
+    return values.round(decimals) + 0.0  # Adding 0 turns -0.0 into 0.0.
+
+
+def _natural_limits(least: float, greatest: float) -> tuple[float, float]:
+    """The data's sign, and 1 or 100 where the data come close to it."""
+    if least < 0:
+        return -math.inf, (0 if greatest <= 0 else math.inf)
+    for ceiling in _CEILINGS:
+        if _NEAR_CEILING * ceiling < greatest <= ceiling:
+            return 0, ceiling
+    return 0, math.inf
+
+
 class _Cells(NamedTuple):
     """The value at the start of each cell of scores, and its rise across the cell."""
 
@@ -62,11 +80,15 @@ class Marginal:
         values: The distinct values, in order.
         counts: How often each was seen.
         masses: The counts that draws follow: smoothed, or `counts` itself.
+        decimals: The column's precision, if it has one.
+        is_blurred: Whether the values seen once are stand-ins, to be drawn at that precision.
     """
 
     values: FloatArray
     counts: IntArray
     masses: AnyArray
+    decimals: int | None
+    is_blurred: bool = False
 
     @classmethod
     def of(cls, column: FloatArray, smooth: bool = False) -> Marginal:
@@ -75,15 +97,35 @@ class Marginal:
         if not len(observed):
             observed = np.zeros(1)
         values, counts = np.unique(observed, return_counts=True)
-        return cls(values, counts, smoothed_counts(values, counts) if smooth else counts)
+        masses = smoothed_counts(values, counts) if smooth else counts
+        return cls(values, counts, masses, decimals_of(values))
 
-    def __getstate__(self) -> dict[str, AnyArray]:
+    def blurred(self) -> Marginal:
+        """Nearly the same distribution, with no value that only one row has."""
+        floor, ceiling = _natural_limits(self.values[0], self.values[-1])
+        if self.counts[0] > 1:
+            floor = self.values[0]
+        if self.counts[-1] > 1:
+            ceiling = self.values[-1]
+        masses = self.masses.astype(float)
+        values, counts, masses = blurred(self.values, self.counts, masses, (floor, ceiling))
+        if not len(values):
+            return Marginal.of(values)
+        return Marginal(values, counts, masses, self.decimals, is_blurred=True)
+
+    def __getstate__(self) -> dict[str, object]:
         """The fields alone: the cached tables are large, and quick to rebuild in a worker."""
         return attrs.asdict(self)
 
     def positions(self, column: FloatArray) -> IntArray:
-        """Where each entry stands among `values`. A missing one gets the last position."""
-        return np.searchsorted(self.values, column).clip(max=len(self.values) - 1)
+        """Where each entry's nearest value stands. A missing one gets the last position."""
+        return nearest_positions(self.values, column)
+
+    @cached_property
+    def ends(self) -> tuple[float, float]:
+        """The least and the greatest value that can be drawn."""
+        least, greatest = self.value(np.array([-_SCORE_LIMIT, _SCORE_LIMIT]))
+        return float(least), float(greatest)
 
     def score_intervals(self, column: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The lower and upper scores between which each entry lies."""
@@ -119,10 +161,6 @@ class Marginal:
         return cumulative.clip(max=1)
 
     @cached_property
-    def _decimals(self) -> int | None:
-        return decimals_of(self.values)
-
-    @cached_property
     def _cells(self) -> _Cells:
         """The quantile function, on the grid of scores.
 
@@ -133,10 +171,18 @@ class Marginal:
         singletons = np.count_nonzero(self.counts == 1)
         if singletons > max(_SINGLETON_FRACTION * len(self.values), _SINGLETON_COUNT):
             quantiles = self._round_ends(self._continuous_quantiles(edges))
-            return _Cells(quantiles[:-1], np.diff(quantiles).clip(0))
+            return self._round_stand_ins(_Cells(quantiles[:-1], np.diff(quantiles).clip(0)))
         middles = (edges[1:] + edges[:-1]) / 2
         positions = np.searchsorted(self._cumulative[1:-1], middles)
-        return _Cells(self.values[positions], np.zeros(_CELLS))
+        return self._round_stand_ins(_Cells(self.values[positions], np.zeros(_CELLS)))
+
+    def _round_stand_ins(self, cells: _Cells) -> _Cells:
+        """Round the flat cells at stand-ins, which `_value_within` takes for observed values."""
+        if not self.is_blurred or self.decimals is None:
+            return cells
+        is_stand_in = (cells.rise == 0) & ~np.isin(cells.start, self.values[self.counts > 1])
+        start = np.where(is_stand_in, rounded(cells.start, self.decimals), cells.start)
+        return _Cells(start, cells.rise)
 
     def _continuous_quantiles(self, probabilities: FloatArray) -> FloatArray:
         """Quantiles that fall between the observed values too.
@@ -163,30 +209,29 @@ class Marginal:
         return quantiles.clip(*self._limits())
 
     def _limits(self) -> tuple[float, float]:
-        """Draws keep the data's sign, and stay under 1 or 100 where the data come close to it."""
-        least, greatest = self.values[0], self.values[-1]
-        if least < 0:
-            return -math.inf, (0 if greatest <= 0 else math.inf)
-        floor = least / 2 if least > 0 else 0
-        for ceiling in _CEILINGS:
-            if _NEAR_CEILING * ceiling < greatest <= ceiling:
-                return floor, ceiling
-        return floor, math.inf
+        """Draws keep the natural limits, and positive ones stay above half of the least."""
+        least = self.values[0]
+        floor, ceiling = _natural_limits(least, self.values[-1])
+        if least > 0:
+            floor = least / 2
+            if self.is_blurred and self.decimals is not None:
+                floor = max(floor, 10.0**-self.decimals)
+        return floor, ceiling
 
     def _round_ends(self, quantiles: FloatArray) -> FloatArray:
         """Round the flat ends of the tails, which `_value_within` takes for observed values."""
-        if self._decimals is None:
+        if self.decimals is None:
             return quantiles
         is_end = (quantiles == quantiles[0]) | (quantiles == quantiles[-1])
         is_observed = np.isin(quantiles, self.values[[0, -1]])
-        return np.where(is_end & ~is_observed, quantiles.round(self._decimals), quantiles)
+        return np.where(is_end & ~is_observed, quantiles.round(self.decimals), quantiles)
 
     def _value_within(self, cells: _Cells, fraction: FloatArray | float) -> FloatArray:
         """The value part of the way across each cell. A new one has the column's precision."""
         value = cells.start + cells.rise * fraction
-        if self._decimals is None:
+        if self.decimals is None:
             return value
-        return np.where(cells.rise > 0, value.round(self._decimals), cells.start)
+        return np.where(cells.rise > 0, value.round(self.decimals), cells.start)
 
     @cached_property
     def _threshold(self) -> float:

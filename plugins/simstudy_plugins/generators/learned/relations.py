@@ -7,6 +7,7 @@ settles a column in some rows only. The classes' fields are the keys of the stor
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -14,7 +15,7 @@ import attrs
 import numpy as np
 
 from simstudy.interfaces import Batch, BoolArray, Column, FloatArray, IntArray
-from simstudy_plugins.generators.learned.marginal import decimals_of
+from simstudy_plugins.generators.learned.marginal import Marginal, decimals_of, rounded
 
 #: A rule is believed only if its log-probability by chance is under this. A lookup replaces a
 #: whole network, so it needs more evidence.
@@ -42,7 +43,7 @@ class Lookup:
 
     Attributes:
         source: The other column.
-        keys: The source's distinct values, in order. None stands for a missing value.
+        keys: Values of the source, in order. None stands for a missing value.
         values: This column's value at each key.
         smooth: Whether to interpolate between keys, and not take the next key's value.
         decimals: What an interpolated value is rounded to.
@@ -60,7 +61,7 @@ class Lookup:
         values: FloatArray = np.array(self.values, dtype=float)
         source = columns[self.source]
         if self.smooth:
-            return _rounded(np.interp(source, keys, values), self.decimals)
+            return rounded(np.interp(source, keys, values), self.decimals)
         positions: IntArray = np.searchsorted(keys, source).clip(max=len(keys) - 1)
         return values[positions]
 
@@ -83,7 +84,7 @@ class LinearIdentity:
         for name, slope in self.slopes.items():
             total = total + slope * (np.log(columns[name]) if self.logs else columns[name])
         total = self.intercept + total
-        return _rounded(np.exp(total) if self.logs else total, self.decimals)
+        return rounded(np.exp(total) if self.logs else total, self.decimals)
 
 
 Derivation: TypeAlias = Lookup | LinearIdentity
@@ -161,11 +162,13 @@ def _find_lookups(table: Batch, names: Sequence[str]) -> dict[str, Lookup]:
     factors = {name: _Factor.of(table[name][0]) for name in names}
     is_numeric = {name: _is_complete_numeric(table.schema.columns[name]) for name in names}
     most_values_first = sorted(names, key=lambda name: -len(factors[name].levels))
+    screen = _LookupScreen([factors[name] for name in most_values_first])
     lookups: dict[str, Lookup] = {}
     for target in reversed(most_values_first):
         if len(factors[target].levels) == 1:
             continue
-        for source in most_values_first:
+        for position in screen.possible_sources(factors[target]):
+            source = most_values_first[position]
             if source == target or source in lookups:
                 continue
             are_numeric = is_numeric[source] and is_numeric[target]
@@ -176,14 +179,32 @@ def _find_lookups(table: Batch, names: Sequence[str]) -> dict[str, Lookup]:
     return lookups
 
 
+class _LookupScreen:
+    """Pairs of rows that rule out most sources of a lookup, for all the columns at once.
+
+    The pairs are neighbours in a source's order. If it has few values, a lookup is the same in two
+    rows that tie. If it has many, a lookup is monotone, and never both rises and falls.
+    """
+
+    def __init__(self, sources: Sequence[_Factor]) -> None:
+        codes = np.array([source.codes[:_SCREENED_ROWS] for source in sources])
+        self._rows = codes.argsort(axis=-1)
+        self._is_tie = np.diff(np.sort(codes)) == 0
+        self._has_few_keys = np.array([len(source.levels) <= _MOST_KEYS for source in sources])
+
+    def possible_sources(self, target: _Factor) -> IntArray:
+        """The positions of the sources that these rows leave possible."""
+        steps = np.diff(target.codes[self._rows])
+        is_function = ~(self._is_tie & (steps != 0)).any(axis=1)
+        is_monotone = (steps >= 0).all(axis=1) | (steps <= 0).all(axis=1)
+        return np.flatnonzero(is_function & (self._has_few_keys | is_monotone))
+
+
 def _as_lookup(
     source_name: str, source: _Factor, target: _Factor, are_numeric: bool
 ) -> Lookup | None:
     """The target as a table of the source's few values or a monotone curve, if it is either."""
     if len(source.levels) < len(target.levels):
-        return None
-    screening = _Dependence.of(source.codes[:_SCREENED_ROWS], target.codes[:_SCREENED_ROWS])
-    if not screening.is_constant.all():
         return None
     dependence = _Dependence.of(source.codes, target.codes)
     if not dependence.is_constant.all():
@@ -197,14 +218,38 @@ def _as_lookup(
     if not (is_curve or is_table):
         return None
     # A curve with long flat stretches is a grouping, such as age bands, with nothing in between.
-    is_smooth = is_curve and len(target.levels) > len(source.levels) / 2
-    return Lookup(
-        source=source_name,
-        keys=_with_none(source.levels),
-        values=_with_none(target.levels[dependence.target_code]),
-        smooth=is_smooth,
-        decimals=decimals_of(target.levels) if is_smooth else None,
-    )
+    if is_curve and len(target.levels) > len(source.levels) / 2:
+        return _curve(source_name, source, target.levels[dependence.target_code])
+    return _table(source_name, source, target, dependence.target_code)
+
+
+def _curve(source_name: str, source: _Factor, values: FloatArray) -> Lookup:
+    """The curve through `values`, taken at keys among which is none that only one row has."""
+    keys = Marginal.of(source.levels[source.codes]).blurred().values
+    keys = keys[(keys >= source.levels[0]) & (keys <= source.levels[-1])]
+    at_keys = np.interp(keys, source.levels, values)
+    return Lookup(source_name, _with_none(keys), _with_none(at_keys), True, decimals_of(values))
+
+
+def _table(
+    source_name: str, source: _Factor, target: _Factor, target_code: IntArray
+) -> Lookup | None:
+    """The last key of each run of one value, with no key or value that only one row has.
+
+    Such a value is left out. Such a key moves halfway to the next one, where no row is.
+    """
+    keys = source.levels
+    halfway = np.r_[keys[:-1] + np.diff(keys) / 2, np.nan]
+    halfway = np.nan_to_num(halfway, nan=sys.float_info.max)
+    keys = np.where((np.bincount(source.codes) == 1) & ~np.isnan(keys), halfway, keys)
+
+    is_shared = np.bincount(target.codes)[target_code] > 1
+    if not is_shared.any():
+        return None
+    keys, target_code = keys[is_shared], target_code[is_shared]
+    ends_run = np.r_[np.diff(target_code) != 0, True]
+    values = target.levels[target_code[ends_run]]
+    return Lookup(source_name, _with_none(keys[ends_run]), _with_none(values), False, None)
 
 
 def _find_identities(table: Batch, names: list[str], logs: bool) -> dict[str, LinearIdentity]:
@@ -229,10 +274,16 @@ def _find_identities(table: Batch, names: list[str], logs: bool) -> dict[str, Li
             decimals=decimals_of(table[names[target]][0]),
         )
 
+    # The squares of Cholesky's diagonal are the variances that the earlier columns leave.
+    ridge = _NEGLIGIBLE_VARIANCE**3 * np.eye(len(names))
+    residual_variances = np.linalg.cholesky(correlation + ridge).diagonal() ** 2
+
     identities = {}
     independent = [0]
     for target, name in enumerate(names[1:], start=1):
-        predictors = _collinear_with(correlation, target, independent)
+        predictors = []
+        if residual_variances[target] < 2 * _NEGLIGIBLE_VARIANCE:
+            predictors = _collinear_with(correlation, target, independent)
         if predictors:
             identity = regression(target, predictors)
             if _holds_in_every_row(identity, name, table):
@@ -265,15 +316,32 @@ def find_forcing_rules(columns: Mapping[str, FloatArray]) -> dict[str, list[Forc
     # Bonferroni's correction, since every earlier column is tried.
     threshold = _FORCING_LOG_CHANCE - math.log(len(columns) + 1)
     rules: dict[str, list[ForcingRule]] = {name: [] for name in columns}
-    sources: dict[str, _Factor] = {}
-    for name, column in columns.items():
-        target = _Factor.of(column)
+    factors = {name: _Factor.of(column) for name, column in columns.items()}
+    sources: list[str] = []
+    witnesses = np.zeros((0, _FEW_REPEATS), dtype=np.intp)
+    source_of_witnesses = np.zeros(0, dtype=np.intp)
+    for name, target in factors.items():
         if len(target.levels) > 1:
-            for source_name, source in sources.items():
-                rules[name] += _forcing_rules(source_name, source, target, threshold)
+            codes = target.codes[witnesses]
+            is_possible = (codes == codes[:, :1]).all(axis=1)
+            for position in np.unique(source_of_witnesses[is_possible]):
+                source = sources[position]
+                rules[name] += _forcing_rules(source, factors[source], target, threshold)
         if np.bincount(target.codes).max() > _FEW_REPEATS:
-            sources[name] = target
+            rows = _witnesses(target)
+            witnesses = np.vstack([witnesses, rows])
+            source_of_witnesses = np.r_[source_of_witnesses, np.full(len(rows), len(sources))]
+            sources.append(name)
     return rules
+
+
+def _witnesses(source: _Factor) -> IntArray:
+    """Some rows of each repeated level, `(levels, rows)`. A rule's column is constant in them."""
+    counts = np.bincount(source.codes)
+    starts = counts.cumsum() - counts
+    offsets = np.arange(_FEW_REPEATS) * (counts[:, None] - 1) // (_FEW_REPEATS - 1)
+    rows: IntArray = source.codes.argsort(kind="stable")[starts[:, None] + offsets]
+    return rows[counts > 1]
 
 
 def _forcing_rules(
@@ -293,9 +361,3 @@ def _is_complete_numeric(column: Column) -> bool:
 def _with_none(values: FloatArray) -> list[float | None]:
     """A list that JSON can hold, with None for NaN."""
     return [None if math.isnan(value) else value for value in values.tolist()]
-
-
-def _rounded(values: FloatArray, decimals: int | None) -> FloatArray:
-    if decimals is None:
-        return values
-    return values.round(decimals) + 0.0  # Adding 0 turns -0.0 into 0.0.

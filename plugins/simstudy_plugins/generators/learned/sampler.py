@@ -154,6 +154,9 @@ class _LearnedUnits(PotentialOutcomes):
             if node.is_missingness:
                 is_missing[name] = values == 1
                 continue
+            if name in layout.bounds:
+                marginal = layout.encoders[name].marginal
+                values = layout.bounds[name].covariate(values, covariates, marginal)
             if name in is_missing:
                 values = np.where(is_missing[name], np.nan, values)
             for rule in layout.rules[name]:
@@ -197,12 +200,16 @@ class _LearnedUnits(PotentialOutcomes):
             return np.zeros(())
         node = self._layout.value_nodes[self._sampler.treatment]
         if node not in self._sampler.networks:
-            return treatment_probability(self._sampler.corrections[node], self._inputs)
-        return self._mixture(node).mean(node.marginal)
+            probability = treatment_probability(self._sampler.corrections[node], self._inputs)
+        else:
+            probability = self._mixture(node).mean(node.marginal)
+        return self._layout.response_mean(node, probability, self._covariates)
 
     def mean(self, arm: int) -> FloatArray:
         """E[Y(arm) | W]."""
-        return self._outcome_mixture(arm).mean(self._outcome_node.marginal)
+        node = self._outcome_node
+        node_mean = self._outcome_mixture(arm).mean(node.marginal)
+        return self._layout.response_mean(node, node_mean, self._covariates)
 
     def outcome_scores(self) -> tuple[FloatArray, FloatArray]:
         """Z0 and Z1 = rho Z0 + sqrt(1 - rho^2) E: the Gaussian copula of Y(0) and Y(1)."""
@@ -216,7 +223,8 @@ class _LearnedUnits(PotentialOutcomes):
             return np.full((), np.nan)
         control, treated = self.outcome_scores()
         score = self._outcome_mixture(arm).quantile(np.where(arm, treated, control))
-        return self._outcome_node.marginal.value(score)
+        node = self._outcome_node
+        return self._layout.response(node, node.marginal.value(score), self._covariates)
 
     def variables(self, treatment: FloatArray, outcome: FloatArray) -> Mapping[str, FloatArray]:
         """The covariates, with this treatment and outcome where the table has them."""

@@ -21,6 +21,7 @@ from simstudy_plugins.generators.learned.jobs import require_device, run_in_para
 from simstudy_plugins.generators.learned.layout import Layout, Node
 from simstudy_plugins.generators.learned.network import Network
 from simstudy_plugins.generators.learned.options import Device, Progress, Sizes
+from simstudy_plugins.generators.learned.orders import Order
 from simstudy_plugins.generators.learned.stored_schema import schema_to_facts
 from simstudy_plugins.generators.learned.targeting import targeted_networks
 
@@ -29,6 +30,8 @@ CovariateModel: TypeAlias = Literal["autoregressive", "vae", "data"]
 
 #: More rows than this would hardly change the corrections and the targeted shifts.
 _TARGETING_ROWS = 20_000
+#: A note names this many of the orders that are kept.
+_MOST_LISTED = 10
 
 
 def train(
@@ -71,7 +74,7 @@ def train(
         networks.update(job_networks)
 
     rows = streams.generator().permutation(table.n)[:_TARGETING_ROWS]
-    sample = table.rows(rows[None])
+    sample = layout.with_node_outcome(table.rows(rows[None]))
     with np.errstate(all="ignore"):
         networks, corrections = fit_corrections(layout, networks, sample)
         networks = targeted_networks(layout, networks, corrections, sample)
@@ -94,15 +97,28 @@ def _as_fitted(
         for index, name in enumerate(table.schema.covariates):
             arrays[f"rows{index}"] = table[name][0]
 
-    notes = []
-    if layout.derived:
-        notes.append(f"computed from other covariates: {', '.join(layout.derived)}")
     facts = {
         "model": model,
         "layout": layout_facts,
         "corrections": {node.column: terms.to_stored() for node, terms in corrections.items()},
         "latent": latent,
         "rows": table.n,
-        "notes": notes,
+        "notes": _notes(layout),
     }
     return Fitted(arrays, facts | schema_to_facts(table.schema))
+
+
+def _notes(layout: Layout) -> list[str]:
+    """The relations between columns that the draws keep, and the orders that they may break."""
+    kept = []
+    for name, bounds in layout.bounds.items():
+        kept += [str(Order(low, name)) for low in bounds.floors]
+        kept += [str(Order(name, high)) for high in bounds.ceilings]
+    if len(kept) > _MOST_LISTED:
+        kept[_MOST_LISTED:] = [f"and {len(kept) - _MOST_LISTED} more"]
+    relations = {
+        "computed from other covariates": list(layout.derived),
+        "orders kept": kept,
+        "orders that draws may break": [str(order) for order in layout.unkept],
+    }
+    return [f"{heading}: {', '.join(items)}" for heading, items in relations.items() if items]
