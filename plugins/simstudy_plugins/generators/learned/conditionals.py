@@ -246,7 +246,7 @@ class _Stack:
         members: int,
         generator: torch.Generator,
     ) -> None:
-        input_count = nodes[-1].input_count
+        input_count = max(node.input_count for node in nodes)
         n = inputs.shape[1]
         self._nodes = nodes
         self._likelihood = likelihood
