@@ -56,7 +56,6 @@ def test_a_declared_mean_names_the_arms():
     [
         ({"propensity": "expit(W)"}, "cannot give several arms"),
         ({"adjust": {"effect": 1}}, "two arms"),
-        ({"use": "autoregressive"}, 'choose two arms with "keep:"'),
     ],
 )
 def test_refusals(options, message):

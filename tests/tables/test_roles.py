@@ -98,11 +98,10 @@ def test_a_negative_time_is_refused_with_its_line_unless_it_is_left_out(tmp_path
     assert load(table, outcome=SURVIVAL, keep="days >= 0").n == 5
 
 
-@pytest.mark.parametrize("use", ["plasmode", "autoregressive"])
-def test_generators_that_cannot_draw_a_censored_time_refuse(tmp_path, use):
+def test_a_plasmode_refuses_a_censored_time(tmp_path):
     (tmp_path / "t.csv").write_text(TRIAL + TRIAL.split("\n", 1)[1] * 9)
     generator = {
-        "use": use,
+        "use": "plasmode",
         "data": str(tmp_path / "t.csv"),
         "treatment": "arm",
         "keep": 'arm != "low"',

@@ -17,6 +17,8 @@ def complete_columns(batch: Batch) -> dict[str, Column] | None:
     if "y0" not in schema.latent:
         return None
     outcome = attrs.evolve(schema.columns[schema.role("outcome")], incomplete=False)
+    if "event" in schema.roles:  # An uncensored time may be infinite, which no integer is.
+        outcome = Column()
     arms = range(_arm_count(schema) or 2)
     columns = {f"y{arm}": outcome for arm in arms}
     columns |= dict.fromkeys(_propensity_names(schema).values(), Column())

@@ -49,7 +49,7 @@ class RatioChange(EffectChange):
     def treated_mean(self, control_mean: FloatArray, unscaled_effect: FloatArray) -> FloatArray:
         """The new conditional mean under treatment, held within the outcome's support."""
         log_ratio = self.shift + self.heterogeneity * _log_ratio(control_mean, unscaled_effect)
-        mean = np.maximum(control_mean, _LEAST_MEAN) * np.exp(log_ratio)
+        mean: FloatArray = np.maximum(control_mean, _LEAST_MEAN) * np.exp(log_ratio)
         return np.clip(mean, self.support.low, self.support.high)
 
 

@@ -1,30 +1,70 @@
 """The treatment and outcome models of a table that has both, which keep its confounding.
 
 The outcome's correction is added to its network's score. The treatment has no network: its
-correction is the propensity's whole logit. That is nearer the truth on the benchmark's laws, and
-where a logistic regression is right in the table it stays right in the simulator.
+corrections are the arms' whole logits. That is nearer the truth on the benchmark's laws, and
+where a logistic regression is right in the table it stays right in the simulator. A censored
+outcome has no network either, but two hazards.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+import attrs
 import numpy as np
 
 from simstudy.interfaces import Batch, FloatArray, Schema
+from simstudy_plugins.causal.arms import arm_count
+from simstudy_plugins.generators.learned.arms import against_control, fit_logits
+from simstudy_plugins.generators.learned.censored.times import CensoredRows, CensoredTimes
 from simstudy_plugins.generators.learned.confounding.candidates import variables_of
 from simstudy_plugins.generators.learned.confounding.fluctuation import (
     ShiftedMean,
     fit_correction,
-    linked_mean,
 )
 from simstudy_plugins.generators.learned.confounding.search import find_directions
-from simstudy_plugins.generators.learned.confounding.terms import Correction
+from simstudy_plugins.generators.learned.confounding.terms import Combination, Correction
 from simstudy_plugins.generators.learned.distributions import Mixture, log_sd_outputs
 from simstudy_plugins.generators.learned.layout import Layout, Node
 from simstudy_plugins.generators.learned.network import Float32Array, Network, forward
-from simstudy_plugins.numerics import inverse_link
+
+
+@attrs.frozen(eq=False)
+class Corrections:
+    """What is fitted by regression, and not as a network.
+
+    Attributes:
+        logits: Each arm's against the control, if the treatment has no network.
+        outcome: What is added to the outcome's score, if anything.
+        times: The laws of a censored outcome.
+    """
+
+    logits: Sequence[Correction] = ()
+    outcome: Correction | None = None
+    times: CensoredTimes | None = None
+
+    def to_stored(self) -> dict[str, Any]:
+        """Its facts in a stored fit."""
+        facts: dict[str, Any] = {"logits": [logit.to_stored() for logit in self.logits]}
+        if self.outcome is not None:
+            facts["outcome"] = self.outcome.to_stored()
+        if self.times is not None:
+            facts["times"] = self.times.to_stored()
+        return facts
+
+    @classmethod
+    def from_stored(cls, facts: Mapping[str, Any], outcome_node: Node | None) -> Corrections:
+        """The inverse of `to_stored`."""
+        logits = [Correction.from_stored(stored) for stored in facts.get("logits", ())]
+        if "outcome" in facts:
+            return cls(logits, outcome=Correction.from_stored(facts["outcome"]))
+        if "times" in facts:
+            assert outcome_node is not None
+            times = CensoredTimes.from_stored(facts["times"], outcome_node.marginal)
+            return cls(logits, times=times)
+        return cls(logits)
 
 
 def corrected_mixture(
@@ -37,40 +77,45 @@ def corrected_mixture(
     return mixture.shifted(correction.at(inputs))
 
 
-def treatment_probability(logit: Correction, inputs: Float32Array) -> FloatArray:
-    """P(A = 1 | W), `(replicates, n)`."""
-    return inverse_link("logistic", logit.at(inputs))
-
-
 def regressed_nodes(layout: Layout, schema: Schema) -> list[Node]:
-    """The nodes that need no network: the treatment's, if there is an outcome too."""
-    if not {"treatment", "outcome"} <= schema.roles.keys():
-        return []
-    return [layout.value_nodes[schema.role("treatment")]]
+    """The nodes that need no network: the treatment's beside an outcome, and a censored time's."""
+    roles = []
+    if {"treatment", "outcome"} <= schema.roles.keys():
+        roles.append("treatment")
+    if "event" in schema.roles:
+        roles.append("outcome")
+    return [layout.value_nodes[schema.role(role)] for role in roles]
 
 
 def fit_corrections(
     layout: Layout, networks: Mapping[Node, Network], table: Batch
-) -> tuple[dict[Node, Network], dict[Node, Correction]]:
-    """The networks, with the outcome's noise narrowed to suit, and the two nodes' corrections.
+) -> tuple[dict[Node, Network], Corrections]:
+    """The networks, with the outcome's noise narrowed to suit, and the corrections.
 
-    A table with no treatment or no outcome has no confounding, and gets none.
+    A table with no treatment or no outcome has no confounding, and gets none unless it is censored.
     """
     schema = table.schema
     if not regressed_nodes(layout, schema):
-        return dict(networks), {}
-    treatment_node = layout.value_nodes[schema.role("treatment")]
+        return dict(networks), Corrections()
     outcome_node = layout.value_nodes[schema.role("outcome")]
     inputs = layout.encode(table.columns, table.shape)
-    treatment = table.treatment[0].astype(float)
-    outcome = np.where(np.isnan(treatment), np.nan, table.outcome[0])
+    covariates, treatments = variables_of(layout.encoders, schema.roles.get("treatment"))
 
-    covariates, treatments = variables_of(layout.encoders, treatment_node.column)
-    for_treatment, for_outcome = find_directions(
-        inputs[0], covariates, treatments, [treatment], outcome
-    )
-    logit = fit_correction(for_treatment, inputs[0], treatment, linked_mean("logistic"))
+    def fit_treatment(outcome: FloatArray) -> tuple[list[Correction], list[Combination]]:
+        """The arms' logits, and the outcome's directions, from one search for them all."""
+        arms = []
+        if treatments:
+            arms = against_control(table.treatment[0], arm_count(schema))
+        *for_arms, for_outcome = find_directions(inputs[0], covariates, treatments, arms, outcome)
+        return fit_logits(for_arms, inputs[0], table.treatment[0]) if arms else [], for_outcome
 
+    if "event" in schema.roles:
+        rows = CensoredRows(table, outcome_node.marginal, inputs[0], covariates, treatments)
+        logits, for_event = fit_treatment(rows.working_outcome())
+        return dict(networks), Corrections(logits, times=rows.fit(for_event))
+
+    outcome = np.where(np.isnan(table.treatment[0]), np.nan, table.outcome[0])
+    logits, for_outcome = fit_treatment(outcome)
     network = networks[outcome_node]
     mean = _shifted_mean(outcome_node, network, inputs)
     correction = fit_correction(for_outcome, inputs[0], outcome, mean)
@@ -78,7 +123,7 @@ def fit_corrections(
         network = _narrowed(outcome_node, network, correction, inputs, outcome)
         mean = _shifted_mean(outcome_node, network, inputs)
         correction = fit_correction(for_outcome, inputs[0], outcome, mean)
-    return {**networks, outcome_node: network}, {treatment_node: logit, outcome_node: correction}
+    return {**networks, outcome_node: network}, Corrections(logits, correction)
 
 
 def _shifted_mean(node: Node, network: Network, inputs: Float32Array) -> ShiftedMean:

@@ -65,7 +65,7 @@ class Mixture:
     def of(cls, outputs: FloatArray) -> Mixture:
         """The mixture that a network's outputs, `(3 * components, replicates, n)`, stand for."""
         logits, locations, log_sds = np.split(outputs, OUTPUTS_PER_COMPONENT)
-        return cls(_softmax(logits), locations, np.exp(log_sds.clip(*LOG_SD_LIMITS)))
+        return cls(softmax(logits), locations, np.exp(log_sds.clip(*LOG_SD_LIMITS)))
 
     @property
     def components(self) -> int:
@@ -155,7 +155,7 @@ def draw_category(node: Node, logits: FloatArray, uniform: FloatArray) -> FloatA
     The rare values that share the last class are drawn by their counts.
     """
     values, counts = node.marginal.values, node.marginal.counts
-    probabilities = _softmax(logits[: node.class_count])
+    probabilities = softmax(logits[: node.class_count])
     drawn_class = (uniform > probabilities.cumsum(axis=0)[:-1]).sum(axis=0)
     by_class = np.argsort(node.classes, kind="stable")
     drawn: FloatArray = values[by_class][drawn_class]
@@ -170,7 +170,8 @@ def draw_category(node: Node, logits: FloatArray, uniform: FloatArray) -> FloatA
     return np.where(drawn_class == last_class, values[rare][position], drawn)
 
 
-def _softmax(logits: FloatArray) -> FloatArray:
+def softmax(logits: FloatArray) -> FloatArray:
+    """The probabilities that logits stand for, along the first axis."""
     weights = np.exp(logits - logits.max(axis=0))
     probabilities: FloatArray = weights / weights.sum(axis=0)
     return probabilities

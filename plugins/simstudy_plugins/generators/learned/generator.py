@@ -8,6 +8,7 @@ from functools import partial
 from typing import Annotated
 
 import attrs
+import numpy as np
 
 from simstudy.interfaces import (
     Batch,
@@ -24,10 +25,11 @@ from simstudy.interfaces import (
 from simstudy_plugins.causal.adjust import Adjustable
 from simstudy_plugins.causal.law import LawSampler
 from simstudy_plugins.generators.genuine import Holdout, TableOptions, split
+from simstudy_plugins.generators.learned.encoding import MOST_CLASSES
 from simstudy_plugins.generators.learned.options import Device, Progress, Refits
 from simstudy_plugins.generators.learned.refits import packed, unpacked
 
-_LEAST_ROWS = 20
+_LEAST_ROWS, _LEAST_ARM_ROWS = 20, 5
 _MOST_COLUMNS = 500
 
 
@@ -111,21 +113,44 @@ def _check_learnable(table: Batch) -> None:
     if len(schema.columns) > _MOST_COLUMNS:
         raise InputError(f"it takes at most {_MOST_COLUMNS} columns", "covariates")
     if "event" in schema.roles:
-        cause = "it cannot learn a censored time; use bootstrap, or a declared law"
-        raise InputError(cause, "outcome")
+        _check_follow_up(table)
     if schema.arms:
-        raise InputError(
-            f'the treatment "{schema.role("treatment")}" must take two values; choose two arms '
-            'with "keep:", or use plasmode or bootstrap',
-            "treatment",
-        )
-    if "treatment" in schema.roles:
+        _check_arms(table)
+    elif "treatment" in schema.roles:
         name = schema.role("treatment")
         has_both_arms = {0, 1} <= set(table.treatment[0].tolist())
         if not (schema.columns[name].is_binary and has_both_arms):
-            raise InputError(f'the treatment "{name}" must take two values', "treatment")
+            cause = f'the treatment "{name}" must take two values, or be under "categorical:"'
+            raise InputError(cause, "treatment")
     if "outcome" in schema.roles and len(schema.columns[schema.role("outcome")].labels) > 2:
         raise InputError("the outcome must be numbers, or two categories", "outcome")
+
+
+def _check_arms(table: Batch) -> None:
+    schema = table.schema
+    if len(schema.arms) > MOST_CLASSES:
+        cause = f'it takes at most {MOST_CLASSES} arms; choose some with "keep:"'
+        raise InputError(cause, "treatment")
+    for code, label in enumerate(schema.arms):
+        if np.count_nonzero(table.treatment == code) < _LEAST_ARM_ROWS:
+            raise InputError(
+                f'the arm "{label}" has fewer than {_LEAST_ARM_ROWS} rows to learn from; '
+                'leave it out with "keep:"',
+                "treatment",
+            )
+
+
+def _check_follow_up(table: Batch) -> None:
+    for role in ("outcome", "event"):
+        name = table.schema.role(role)
+        if table.schema.columns[name].incomplete:
+            raise InputError(
+                f'it cannot learn a censored outcome whose "{name}" is sometimes missing; '
+                f'leave those rows out with "keep: {name} == {name}"',
+                "outcome",
+            )
+    if not table.role("event").any():
+        raise InputError("no row that it learns from has the event", "outcome")
 
 
 @attrs.frozen(kw_only=True, slots=False)

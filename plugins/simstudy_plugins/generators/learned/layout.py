@@ -310,7 +310,7 @@ def _encoders(table: Batch, covariates: Sequence[str]) -> dict[str, ColumnEncode
     if "treatment" in schema.roles:
         # The outcome is drawn from the true treatment, before any of that is deleted.
         encoders[schema.role("treatment")] = ColumnEncoder(
-            Marginal.of(table.treatment[0]), unordered=False, incomplete=False
+            Marginal.of(table.treatment[0]), unordered=bool(schema.arms), incomplete=False
         )
     return encoders
 

@@ -4,22 +4,37 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import attrs
 import numpy as np
 
-from simstudy.expressions import Categories, column_value
-from simstudy.interfaces import Batch, Fitted, FloatArray, Schema, Streams
-from simstudy_plugins.causal.law import BINARY, COUNTERFACTUALS, LawSampler, Support
-from simstudy_plugins.causal.potential_outcomes import Arm, PotentialOutcomes
-from simstudy_plugins.generators.learned.confounding.terms import Correction
-from simstudy_plugins.generators.learned.corrections import corrected_mixture, treatment_probability
-from simstudy_plugins.generators.learned.distributions import Mixture, draw_category
+from simstudy.expressions import Categories, Expression, column_value
+from simstudy.interfaces import (
+    Batch,
+    Estimand,
+    Fitted,
+    FloatArray,
+    InputError,
+    IntArray,
+    Schema,
+    Streams,
+    Truth,
+)
+from simstudy_plugins.causal.estimands import CausalEstimand
+from simstudy_plugins.causal.law import BINARY, LawSampler, Support
+from simstudy_plugins.causal.potential_outcomes import Arm, PotentialOutcomes, counterfactual_names
+from simstudy_plugins.generators.learned.arms import arm_chances
+from simstudy_plugins.generators.learned.censored.summaries import ConditionalSummary
+from simstudy_plugins.generators.learned.censored.times import LEAST_AT_RISK, CensoredTimes
+from simstudy_plugins.generators.learned.corrections import Corrections, corrected_mixture
+from simstudy_plugins.generators.learned.distributions import Mixture, draw_category, softmax
 from simstudy_plugins.generators.learned.layout import Layout, Node
 from simstudy_plugins.generators.learned.network import WEIGHT_NAMES, Float32Array, forward
 from simstudy_plugins.generators.learned.stored_schema import schema_from_facts
+from simstudy_plugins.numerics.averages import Averager
 from simstudy_plugins.numerics.noise import Noise
+from simstudy_plugins.survival.estimands import SurvivalEstimand
 
 #: A unit's `cost`: this much for its treatment and outcomes, this much for each node, and one for
 #: each input.
@@ -32,7 +47,8 @@ class LearnedSampler(LawSampler):
     Attributes:
         layout: The nodes, and the networks' inputs.
         networks: Each node's network. Resampled covariates have none.
-        corrections: The treatment's logit, and what is added to the outcome's score.
+        corrections: The arms' logits, and the outcome's correction or its hazards.
+        arm_count: The number of arms, which is 2 where there is no treatment.
         latent_size: The dimensions of the autoencoder's code, or 0 where there is none.
         resampled: With `covariates_from: data`, the training rows' covariates, each `(rows,)`.
         treatment: The treatment's name, if there is one.
@@ -52,14 +68,15 @@ class LearnedSampler(LawSampler):
             for index, node in enumerate(self.layout.nodes)
             if f"node{index}.b3" in arrays
         }
-        self.corrections = {
-            self.layout.value_nodes[name]: Correction.from_stored(stored)
-            for name, stored in facts.get("corrections", {}).items()
-        }
         self.latent_size: int = facts["latent"]
         self.treatment: str | None = facts["roles"].get("treatment")
         self.outcome: str | None = facts["roles"].get("outcome")
-        self._schema = schema_from_facts(facts, self._counterfactuals())
+        self.corrections = Corrections.from_stored(
+            facts.get("corrections", {}), self.layout.value_nodes.get(self.outcome or "")
+        )
+        schema = schema_from_facts(facts, latent=frozenset())
+        self.arm_count = len(schema.arms) or 2
+        self._schema = attrs.evolve(schema, latent=self._counterfactuals())
 
         self.resampled: dict[str, FloatArray] | None = None
         if facts["model"] == "data":
@@ -70,13 +87,19 @@ class LearnedSampler(LawSampler):
         self.cost = _BASE_COST + _NODE_COST * len(self.layout.nodes) + self.layout.width
         if self.outcome is not None:
             self.support = self._support_of(self.outcome)
+        if self.corrections.times is not None:
+            self.obstacle_to_adjusting = "a censored outcome that was learned"
+            self.notes = [*self.notes, f"follow-up: {min(self.corrections.times.follow_up):g}"]
 
     def _counterfactuals(self) -> frozenset[str]:
         if self.treatment is None:
             return frozenset()
+        names = counterfactual_names(self.arm_count)
         if self.outcome is None:
-            return frozenset({"propensity"})
-        return COUNTERFACTUALS
+            return frozenset(name for name in names if name.startswith("propensity"))
+        if self.corrections.times is not None:
+            return frozenset(name for name in names if not name.startswith("mean"))
+        return names
 
     def _support_of(self, name: str) -> Support:
         column = self.schema.columns[name]
@@ -94,7 +117,55 @@ class LearnedSampler(LawSampler):
         self, noise: Noise, fixed: Mapping[str, FloatArray]
     ) -> PotentialOutcomes:
         """The units that this noise gives. Nothing is fixed for a replicate."""
+        if self.corrections.times is not None:
+            return _CensoredUnits(self, noise, self.corrections.times)
         return _LearnedUnits(self, noise)
+
+    def defines(self, estimand: CausalEstimand) -> bool:
+        """Means of a censored time are unknown, since they depend on times after the follow-up."""
+        return self.corrections.times is None and super().defines(estimand)
+
+    def truth_of(self, estimand: Estimand) -> Truth | None:
+        """As for any law, except that a time after the table's follow-up raises `InputError`."""
+        times = self.corrections.times
+        if times is None or not isinstance(estimand, SurvivalEstimand):
+            return super().truth_of(estimand)
+        arm, transform = self._arm_of(estimand.arm), estimand.transform()
+        if self.treatment is None or arm is None or transform is None or estimand.time is None:
+            return None
+        last = min(times.follow_up[0], times.follow_up[arm])
+        if estimand.time > last:
+            raise InputError(
+                f'"{estimand.name}" lies past the table\'s follow-up, where nothing was learned: '
+                f"fewer than {LEAST_AT_RISK} rows of an arm are at risk after {last:g}; "
+                "choose a time up to that"
+            )
+        # This is called to plan a study too, which must not pay for the tables.
+        summary = cache(partial(ConditionalSummary, times, transform))
+
+        def statistic(units: PotentialOutcomes, average: Averager) -> FloatArray:
+            assert isinstance(units, _CensoredUnits)
+            return average(units.mean_of(summary(), arm) - units.mean_of(summary(), 0))
+
+        return self.expectation(statistic, [self.schema.role("outcome")])
+
+    def variables_read(self, expression: Expression) -> list[str]:
+        """As for any law, but it refuses uncensored times, which are known only in part."""
+        names = super().variables_read(expression)
+        uncensored = {f"y{arm}" for arm in range(self.arm_count)} - self.schema.columns.keys()
+        if self.corrections.times is not None and uncensored.intersection(names):
+            raise InputError(
+                "uncensored times are unknown after the table's follow-up; "
+                'ask for "survival_difference(t)" or "rmst_difference(t)"'
+            )
+        return names
+
+    def achieved(self) -> Mapping[str, tuple[float | str | None, float]]:
+        """As for any law, less the correlation of uncensored times, which is unknown."""
+        achieved = dict(super().achieved())
+        if self.corrections.times is not None:
+            achieved.pop("marginal_correlation", None)
+        return achieved
 
     def batch(self, units: PotentialOutcomes, streams: Streams) -> Batch:
         """The units' data sets. Treatments and outcomes go missing only now, after the truth."""
@@ -171,24 +242,25 @@ class _LearnedUnits(PotentialOutcomes):
         code = self.noise.normal("code", self._sampler.latent_size)
         return code.transpose(1, 0, 2).astype(np.float32, order="C")
 
-    def _mixture(self, node: Node) -> Mixture:
-        sampler = self._sampler
-        return corrected_mixture(
-            sampler.networks[node], sampler.corrections.get(node), self._inputs
-        )
-
     @property
     def _outcome_node(self) -> Node:
         return self._layout.value_nodes[self._sampler.schema.role("outcome")]
+
+    def _inputs_in(self, arm: Arm) -> Float32Array:
+        """The inputs, with the treatment set to this arm until the next call."""
+        if self._sampler.treatment is not None:
+            treatment = np.broadcast_to(arm, self.noise.shape)
+            self._layout.write(self._sampler.treatment, treatment, self._inputs)
+        return self._inputs
 
     def _outcome_mixture(self, arm: Arm) -> Mixture:
         """The distribution of the outcome's score. That of a whole arm is kept for reuse."""
         if isinstance(arm, int) and arm in self._outcome_mixtures:
             return self._outcome_mixtures[arm]
-        if self._sampler.treatment is not None:
-            treatment = np.broadcast_to(arm, self.noise.shape)
-            self._layout.write(self._sampler.treatment, treatment, self._inputs)
-        mixture = self._mixture(self._outcome_node)
+        network = self._sampler.networks[self._outcome_node]
+        mixture = corrected_mixture(
+            network, self._sampler.corrections.outcome, self._inputs_in(arm)
+        )
         if isinstance(arm, int):
             self._outcome_mixtures[arm] = mixture
         return mixture
@@ -200,10 +272,41 @@ class _LearnedUnits(PotentialOutcomes):
             return np.zeros(())
         node = self._layout.value_nodes[self._sampler.treatment]
         if node not in self._sampler.networks:
-            probability = treatment_probability(self._sampler.corrections[node], self._inputs)
+            probability: FloatArray = self._chances[1]
         else:
-            probability = self._mixture(node).mean(node.marginal)
+            outputs = forward(self._sampler.networks[node], self._inputs)
+            probability = Mixture.of(outputs).mean(node.marginal)
         return self._layout.response_mean(node, probability, self._covariates)
+
+    @cached_property
+    def _chances(self) -> FloatArray:
+        """P(A = a | W), `(arms, replicates, n)`, from the logits or else an unordered node."""
+        sampler = self._sampler
+        if sampler.corrections.logits:
+            return arm_chances(sampler.corrections.logits, self._inputs)
+        node = self._layout.value_nodes[sampler.schema.role("treatment")]
+        return softmax(forward(sampler.networks[node], self._inputs)[node.classes])
+
+    def chance_of_arm(self, arm: int) -> FloatArray:
+        """P(A = arm | W)."""
+        if not self._sampler.schema.arms:
+            return super().chance_of_arm(arm)
+        chance: FloatArray = self._chances[arm]
+        return chance
+
+    @cached_property
+    def treatment(self) -> FloatArray:
+        """The code of each unit's arm."""
+        if not self._sampler.schema.arms:
+            return super().treatment
+        is_past = self.noise.uniform("treatment") >= self._chances[:-1].cumsum(axis=0)
+        codes: FloatArray = is_past.sum(axis=0, dtype=float)
+        return codes
+
+    def observed_mean(self) -> FloatArray:
+        """E[Y | A, W]."""
+        arms = range(self._sampler.arm_count)
+        return np.select([self.treatment == arm for arm in arms], [self.mean(arm) for arm in arms])
 
     def mean(self, arm: int) -> FloatArray:
         """E[Y(arm) | W]."""
@@ -211,18 +314,26 @@ class _LearnedUnits(PotentialOutcomes):
         node_mean = self._outcome_mixture(arm).mean(node.marginal)
         return self._layout.response_mean(node, node_mean, self._covariates)
 
-    def outcome_scores(self) -> tuple[FloatArray, FloatArray]:
-        """Z0 and Z1 = rho Z0 + sqrt(1 - rho^2) E: the Gaussian copula of Y(0) and Y(1)."""
-        control, independent = self.noise.normal("outcome", 2)
+    def _score(self, arm: Arm) -> FloatArray:
+        """Z0, or Za = rho Z0 + sqrt(1 - rho^2) Ea: the Gaussian copula of Y(0) and Y(a)."""
+        normals = self.noise.normal("outcome", self._sampler.arm_count)
+        independent = np.take_along_axis(normals, self._codes(arm)[None], axis=0)[0]
         rho = self._sampler.noise_correlation
-        return control, rho * control + math.sqrt(1 - rho**2) * independent
+        coupled: FloatArray = rho * normals[0] + math.sqrt(1 - rho**2) * independent
+        return np.where(arm, coupled, normals[0])
+
+    def _codes(self, arm: Arm) -> IntArray:
+        return np.broadcast_to(arm, self.noise.shape).astype(np.intp)
+
+    def outcome_scores(self) -> tuple[FloatArray, FloatArray]:
+        """The scores of the control and of the first other arm."""
+        return self._score(0), self._score(1)
 
     def outcome(self, arm: Arm) -> FloatArray:
         """Y(arm): the conditional quantile at Phi(Z_arm). NaN for a table with no outcome."""
         if self._sampler.outcome is None:
             return np.full((), np.nan)
-        control, treated = self.outcome_scores()
-        score = self._outcome_mixture(arm).quantile(np.where(arm, treated, control))
+        score = self._outcome_mixture(arm).quantile(self._score(arm))
         node = self._outcome_node
         return self._layout.response(node, node.marginal.value(score), self._covariates)
 
@@ -238,3 +349,32 @@ class _LearnedUnits(PotentialOutcomes):
     def baseline(self, name: str) -> FloatArray | Categories:
         """A covariate, as an expression sees it."""
         return column_value(self._sampler.schema, name, self._covariates[name])
+
+
+class _CensoredUnits(_LearnedUnits):
+    """Units whose potential outcomes are event times, of which a table shows only a part."""
+
+    def __init__(self, sampler: LearnedSampler, noise: Noise, times: CensoredTimes) -> None:
+        super().__init__(sampler, noise)
+        self._times = times
+
+    def mean(self, arm: int) -> FloatArray:
+        """There is none to give."""
+        raise AssertionError("a time that is learnt only up to the follow-up has no known mean")
+
+    def mean_of(self, summary: ConditionalSummary, arm: int) -> FloatArray:
+        """E[f(T(arm)) | W]."""
+        return summary.given(self._codes(arm), self._inputs_in(arm))
+
+    def outcome(self, arm: Arm) -> FloatArray:
+        """T(arm), which is infinite where it comes after the table's last time."""
+        return self._times.event_time(self._score(arm), self._codes(arm), self._inputs_in(arm))
+
+    def variables(self, treatment: FloatArray, outcome: FloatArray) -> Mapping[str, FloatArray]:
+        """The covariates, this treatment, min(T, C) and whether T <= C."""
+        censoring = self._times.censoring_time(
+            self.noise.uniform("censoring"), self._codes(treatment), self._inputs_in(treatment)
+        )
+        variables = super().variables(treatment, np.minimum(outcome, censoring))
+        event = (outcome <= censoring).astype(float)
+        return {**variables, self._sampler.schema.role("event"): event}

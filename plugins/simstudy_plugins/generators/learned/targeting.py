@@ -15,8 +15,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from simstudy.interfaces import Batch, FloatArray
-from simstudy_plugins.generators.learned.confounding.terms import Correction
-from simstudy_plugins.generators.learned.corrections import corrected_mixture, treatment_probability
+from simstudy_plugins.generators.learned.arms import arm_chances
+from simstudy_plugins.generators.learned.corrections import Corrections, corrected_mixture
 from simstudy_plugins.generators.learned.distributions import Mixture, location_outputs
 from simstudy_plugins.generators.learned.layout import Layout, Node
 from simstudy_plugins.generators.learned.marginal import Marginal
@@ -27,41 +27,49 @@ _LEAST_PROPENSITY = 0.025
 #: A shift is sought within this many SDs of the score. If there is none, the score stays.
 _LARGEST_SHIFT = 3
 _SHIFT_TOLERANCE = 1e-7
+#: Several arms' centred indicators sum to 0, but for single precision.
+_RANK_TOLERANCE = 1e-5
 
 
 def targeted_networks(
     layout: Layout,
     networks: Mapping[Node, Network],
-    corrections: Mapping[Node, Correction],
+    corrections: Corrections,
     table: Batch,
 ) -> dict[Node, Network]:
     """The networks, with the treatment's and the outcome's shifted to fit this table."""
     targeted = dict(networks)
     schema = table.schema
-    if "treatment" not in schema.roles:
+    # Hazards and logits are fitted by maximum likelihood, which does not shrink them.
+    if "treatment" not in schema.roles or "event" in schema.roles:
         return targeted
     inputs = layout.encode(table.columns, table.shape)
 
     node = layout.value_nodes[schema.role("treatment")]
+    if "outcome" not in schema.roles and schema.arms:
+        return targeted
     if "outcome" not in schema.roles:
         mixture = Mixture.of(forward(networks[node], inputs))
         shift = _solve_shift(mixture, node.marginal, table.treatment, weights=np.ones(table.shape))
-        targeted[node] = _add_to_locations(networks[node], "b3", shift)
+        targeted[node] = _add_to_locations(networks[node], "b3", np.array([shift]))
         return targeted
-    propensity = treatment_probability(corrections[node], inputs)
+    chances = arm_chances(corrections.logits, inputs)
 
     node = layout.value_nodes[schema.role("outcome")]
-    mixture = corrected_mixture(networks[node], corrections[node], inputs)
-    control_weights = (table.treatment == 0) / np.maximum(1 - propensity, _LEAST_PROPENSITY)
-    treated_weights = (table.treatment == 1) / np.maximum(propensity, _LEAST_PROPENSITY)
-    control_shift = _solve_shift(mixture, node.marginal, table.outcome, control_weights)
-    treated_shift = _solve_shift(mixture, node.marginal, table.outcome, treated_weights)
+    mixture = corrected_mixture(networks[node], corrections.outcome, inputs)
+    shifts = []
+    for arm, chance in enumerate(chances):
+        weights = (table.treatment == arm) / np.maximum(chance, _LEAST_PROPENSITY)
+        shifts.append(_solve_shift(mixture, node.marginal, table.outcome, weights))
 
-    # The treatment is the last input. It is centred, so it is minus the share treated in controls.
-    control_input = inputs[0, -1].min()
-    slope = treated_shift - control_shift
-    network = _add_to_locations(networks[node], "skip", slope)
-    targeted[node] = _add_to_locations(network, "b3", control_shift - slope * control_input)
+    # The treatment's inputs come last. With the bias, they can give each arm a shift of its own.
+    arms = len(chances)
+    treatment = schema.role("treatment")
+    encoded = layout.encode({treatment: np.arange(float(arms))[None]}, (1, arms))
+    design = np.c_[np.ones(arms), encoded[0, layout.input_rows[treatment]].T]
+    coefficients = np.linalg.lstsq(design, shifts, rcond=_RANK_TOLERANCE)[0].astype(float)
+    network = _add_to_locations(networks[node], "skip", coefficients[1:])
+    targeted[node] = _add_to_locations(network, "b3", coefficients[:1])
     return targeted
 
 
@@ -79,8 +87,8 @@ def _solve_shift(
     return 0.0
 
 
-def _add_to_locations(network: Network, name: str, amount: float) -> Network:
-    """A copy, with `amount` added for every component in the last column of the weight `name`."""
+def _add_to_locations(network: Network, name: str, amounts: FloatArray) -> Network:
+    """A copy, with `amounts` added for every component in the last columns of the weight `name`."""
     weight = network[name].copy()
-    weight[location_outputs(len(weight)), -1] += amount
+    weight[location_outputs(len(weight)), -len(amounts) :] += amounts
     return network | {name: weight}

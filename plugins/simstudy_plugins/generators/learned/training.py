@@ -15,8 +15,11 @@ import numpy as np
 from simstudy.interfaces import Batch, Fitted, Streams
 from simstudy_plugins.generators.learned.autoencoder import train_autoencoder
 from simstudy_plugins.generators.learned.conditionals import conditional_jobs
-from simstudy_plugins.generators.learned.confounding.terms import Correction
-from simstudy_plugins.generators.learned.corrections import fit_corrections, regressed_nodes
+from simstudy_plugins.generators.learned.corrections import (
+    Corrections,
+    fit_corrections,
+    regressed_nodes,
+)
 from simstudy_plugins.generators.learned.jobs import require_device, run_in_parallel
 from simstudy_plugins.generators.learned.layout import Layout, Node
 from simstudy_plugins.generators.learned.network import Network
@@ -85,7 +88,7 @@ def _as_fitted(
     table: Batch,
     layout: Layout,
     networks: Mapping[Node, Network],
-    corrections: Mapping[Node, Correction],
+    corrections: Corrections,
     model: CovariateModel,
     latent: int,
 ) -> Fitted:
@@ -100,7 +103,7 @@ def _as_fitted(
     facts = {
         "model": model,
         "layout": layout_facts,
-        "corrections": {node.column: terms.to_stored() for node, terms in corrections.items()},
+        "corrections": corrections.to_stored(),
         "latent": latent,
         "rows": table.n,
         "notes": _notes(layout),

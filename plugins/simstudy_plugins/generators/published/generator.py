@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import attrs
 
-from simstudy.interfaces import Batch, Fitted, Share, Streams
+from simstudy.interfaces import Batch, Fitted, InputError, Share, Streams
 from simstudy_plugins.generators.genuine import split
 from simstudy_plugins.generators.learned.generator import LearnedGenerator
 from simstudy_plugins.generators.learned.options import Progress, Refits, Tries
@@ -33,6 +33,14 @@ class PublishedVae(LearnedGenerator):
         """Train the tries, and keep the best. This is what imports PyTorch."""
         from simstudy_plugins.generators.published import training
 
+        mend = 'leave out "preset: published"'
+        if table.schema.arms:
+            raise InputError(
+                f'the published model takes two arms; {mend}, or choose two with "keep:"',
+                "treatment",
+            )
+        if "event" in table.schema.roles:
+            raise InputError(f"the published model cannot learn a censored time; {mend}", "outcome")
         self.require_complete(self.data, table)
         training_rows, validation_rows = self._split(table, streams)
         return training.train(

@@ -54,7 +54,7 @@ class Variable:
 
 
 def variables_of(
-    encoders: Mapping[str, ColumnEncoder], treatment: str
+    encoders: Mapping[str, ColumnEncoder], treatment: str | None
 ) -> tuple[list[Variable], list[Variable]]:
     """The covariates' variables and the treatment's, of columns in the order of their inputs."""
     covariates: list[Variable] = []

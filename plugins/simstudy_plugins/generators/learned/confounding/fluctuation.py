@@ -47,7 +47,13 @@ def fit_correction(
 ) -> Correction:
     """The sum of multiples of `directions` that fits a response, `(n,)`, which may have gaps."""
     design = np.array([combination_values(direction, inputs) for direction in directions])
-    multiples = solve_shifts(design, response, mean)
+    return combined(directions, solve_shifts(design, response, mean), design)
+
+
+def combined(
+    directions: Sequence[Combination], multiples: FloatArray, design: FloatArray
+) -> Correction:
+    """The sum of these multiples of the directions, whose values in the table are `design`."""
     combination: dict[Term, float] = defaultdict(float)
     for direction, multiple in zip(directions, multiples):
         for term, coefficient in direction.items():
@@ -73,7 +79,7 @@ def solve_shifts(design: FloatArray, response: FloatArray, mean: ShiftedMean) ->
     typical_slope = slopes(np.zeros(len(response))).mean()
     if not typical_slope > 0:
         return coefficients
-    ridge = _RIDGE_ROWS * typical_slope * _typical_squares(design)
+    ridge = _RIDGE_ROWS * typical_slope * typical_squares(design)
 
     def score(b: FloatArray) -> FloatArray:
         residuals = np.where(is_seen, response - mean(b @ design), 0)
@@ -95,7 +101,7 @@ def solve_shifts(design: FloatArray, response: FloatArray, mean: ShiftedMean) ->
     return coefficients
 
 
-def _typical_squares(design: FloatArray) -> FloatArray:
+def typical_squares(design: FloatArray) -> FloatArray:
     """Each direction's square in the rows that it moves: 1 for an indicator, however rare."""
     squares = design**2
     totals = squares.sum(axis=1)

@@ -182,6 +182,8 @@ class _Search:
         ]
         thresholds: dict[Term, float] = {}
         for left, right in kinds:
+            if not left:
+                continue
             threshold = 2 * math.log(len(left) * len(right)) + _MARGIN
             for term in self._shortlist(left, right, regressions):
                 thresholds.setdefault(term, max(threshold, 2 * _LEAST_STATISTIC))
