@@ -23,9 +23,6 @@ def detect_encoding(content: bytes, candidates: tuple[str, ...] = _WESTERN) -> s
 
 def decode(content: bytes, name: str, encoding: str | None = None) -> str:
     """The text of the file called `name`, without its byte-order mark."""
-    # Guessing takes a twentieth of a second. ASCII needs none, but UTF-16 is ASCII with NULs.
-    if encoding is None and content.isascii() and b"\0" not in content:
-        encoding = "ascii"
     try:
         return content.decode(encoding or detect_encoding(content) or "utf-8").lstrip("\ufeff")
     except (LookupError, UnicodeError) as error:

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from simstudy.expressions import Expression, Name, Scope, tensor_backend
-from simstudy.expressions.vocabulary import ARGUMENT_COUNTS, SUMMARIES
+from simstudy.expressions.vocabulary import ARGUMENT_COUNTS, SUMMARIES, WITHIN_CLUSTER
 from simstudy.interfaces import Batch, Column, Schema, Streams
 from simstudy_plugins.bayes.density import LogPosterior
 from simstudy_plugins.bayes.model import Model, all_arguments_of, distribution_of
@@ -50,7 +50,7 @@ LIKELIHOODS = [
 ELEMENTWISE = [
     name
     for name, counts in ARGUMENT_COUNTS.items()
-    if 1 in counts and name not in (*SUMMARIES, "sum", "range")
+    if 1 in counts and name not in (*SUMMARIES, *WITHIN_CLUSTER, "sum", "range")
 ]
 EACH_FUNCTION = [("y", f"normal(a * {name}(expit(w * s) * p), 1)") for name in ELEMENTWISE]
 

@@ -109,9 +109,13 @@ def test_factor_levels_that_print_alike_are_distinct():
 @pytest.mark.parametrize("options", [{}, {"folds": 3, "clip": 0.2}, {"missing": "drop"}])
 def test_a_function_gets_the_fits_of_aipw_and_adds_none(options, monkeypatch):
     fitted, predict = [], Glm.predict
-    monkeypatch.setattr(
-        Glm, "predict", lambda self, x: fitted.append(len(x.batch)) or predict(self, x)
-    )
+
+    def counted(self, problem):
+        if problem.batch.present is None:  # `aipw` has a padded block to itself.
+            fitted.append(len(problem.batch))
+        return predict(self, problem)
+
+    monkeypatch.setattr(Glm, "predict", counted)
     estimators = {"mine": {"use": written_out, **options}, "aipw": {"use": "aipw", **options}}
     rows = run(study(GAPS if "missing" in options else law(), estimators)).estimates
     wide = rows.pivot(index="replicate", columns="estimator", values="estimate")

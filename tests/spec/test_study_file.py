@@ -50,7 +50,7 @@ def run_text(tmp_path, text, encoding="utf-8"):
         ("seed: 1", "reference: ipw", ':1: no estimator is labelled "ipw"'),
         ("seed: 1", "metrics: [bais]", ':1: .*did you mean "bias"'),
         ("seed: 1", "metrics: [relative_mse]", ':1: .*needs "reference:"'),
-        ("seed: 1", "factors: {W: [1, 2]}", "both a column and a factor"),
+        ("seed: 1", "factors: {W: [1, 2]}", ":9: .*both a name in the law and a factor"),
         ("seed: 1", "factors: {se: [1, 2]}", ":1: .*column of results"),
         ("seed: 1", "exclude: [n > 0]", ":1: every scenario is excluded"),
         ("seed: 1", "seed: !!python/object/apply:os.getpid []", ":1: the tag"),
