@@ -16,7 +16,7 @@ LARGEST_EXPONENT = 700.0
 def expit(x: FloatArray | float) -> FloatArray:
     """The logistic function, 1 / (1 + exp(-x)), elementwise."""
     # NumPy's `exp` is vectorised, which makes this 3 times as quick as SciPy's `expit`.
-    probability: FloatArray = 1 / (1 + np.exp(np.minimum(-x, LARGEST_EXPONENT)))
+    probability: FloatArray = 1 / (1 + np.exp(np.clip(-x, -LARGEST_EXPONENT, LARGEST_EXPONENT)))
     return probability
 
 

@@ -59,7 +59,7 @@ class Tmle(CausalEstimator):
         offset = logit(np.clip((q - low) / span, _BOUND, 1 - _BOUND))
         covariate: FloatArray | float
         if self.fluctuation == "covariate":
-            covariate, row_weights = np.minimum(weights.potential, _HUGE), target.row_weights
+            covariate, row_weights = weights.potential.clip(0, _HUGE), target.row_weights
         else:
             covariate, row_weights = 1.0, weights.observed
         status, is_lenient = FitStatus(), self.models.on_separation == "warn"
