@@ -64,6 +64,17 @@ def test_no_drawn_row_is_impossible(use, tmp_path):
     assert_mean(real.weight == real.later_weight, (rows.weight == rows.later_weight).mean())
 
 
+def test_dates_with_gaps_keep_their_distance_and_a_copy_stays_one():
+    real = patients()[["admitted", "discharged", "weight"]].assign(copy=lambda rows: rows.weight)
+    real.loc[:79, "admitted"] = real.loc[60:179, "discharged"] = pd.NaT
+    rows = simstudy.sample(study({"use": "autoregressive", "data": real, "steps": 10}), 20_000)
+    stays = (rows.discharged - rows.admitted).dropna()
+    assert stays.min() > 0
+    assert_mean((real.discharged - real.admitted).dropna().dt.days, stays.mean())
+    assert rows.discharged[rows.admitted.isna()].notna().any()
+    assert (rows["copy"] == rows.weight).all()
+
+
 def trial(n=800):
     """Only patients with a node are treated or relapse, and follow-up lasts beyond the wait."""
     rng = np.random.default_rng(1)

@@ -27,6 +27,8 @@ Columns: TypeAlias = Mapping[str, FloatArray]
 _NEVER = 1e-12
 #: A bound within this fraction of a step of the column's grid is on it, but for rounding.
 _GRID_TOLERANCE = 1e-6
+#: An anchor may be missing in this fraction of the rows that have the column.
+_MOST_MISSING_ANCHORS = 0.3
 #: Rounding to this many decimals undoes the error in a sum such as 0.1 + 0.2.
 _ARITHMETIC_DECIMALS = 9
 
@@ -70,14 +72,20 @@ class Bounds:
         is_direct = self.anchor is None
         return (column <= floor) & is_direct, (column >= ceiling) & is_direct
 
-    def covariate(self, drawn: FloatArray, columns: Columns, marginal: Marginal) -> FloatArray:
-        """A covariate, from its node's draws. Its orders come first, and then its own range."""
+    def covariate(
+        self, drawn: FloatArray, columns: Columns, complete: Columns, marginal: Marginal
+    ) -> FloatArray:
+        """A covariate, from its node's draws. Its orders come first, and then its own range.
+
+        `complete` are the earlier `columns` with the values that were drawn for their gaps, so
+        that a missing anchor still gives a place to start from.
+        """
         column = drawn
         if self.anchor is not None:
-            column = rounded(columns[self.anchor] + drawn, self.decimals)
+            column = rounded(complete[self.anchor] + drawn, self.decimals)
         column = column.clip(*self._limits(columns, with_steps=True)).clip(*marginal.ends)
         if self.anchor is not None:
-            column = np.where(self.is_tied(columns) | (drawn == 0), columns[self.anchor], column)
+            column = np.where(self.is_tied(columns) | (drawn == 0), complete[self.anchor], column)
         return column.clip(*self._limits(columns, with_steps=False))
 
     def response(self, drawn: FloatArray, columns: Columns) -> FloatArray:
@@ -209,8 +217,10 @@ def _anchor(
     spreads = {}
     for name in (*tied, *ordered):
         differences = (column - earlier[name])[is_seen]
-        if np.isnan(differences).any() or len(np.unique(earlier[name])) <= FEW_VALUES:
+        is_mostly_there = np.isnan(differences).mean() <= _MOST_MISSING_ANCHORS
+        if not is_mostly_there or len(np.unique(earlier[name])) <= FEW_VALUES:
             continue
+        differences = differences[~np.isnan(differences)]
         if name in tied or differences.std() < column[is_seen].std():
             spreads[name] = (name not in tied, differences.std())
     return min(spreads, key=spreads.__getitem__, default=None)
@@ -218,7 +228,7 @@ def _anchor(
 
 def _anchored(bounds: Bounds, anchor: str, column: FloatArray, earlier: Columns) -> Bounds:
     """The bounds with this anchor, and the conditions under which the column equals it."""
-    is_seen = ~np.isnan(column)
+    is_seen = ~np.isnan(column + earlier[anchor])
     few_valued = {
         name: other[is_seen]
         for name, other in earlier.items()

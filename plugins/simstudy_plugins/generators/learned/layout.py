@@ -141,6 +141,11 @@ class Layout:
         """The node of each column's value."""
         return {node.column: node for node in self.nodes if not node.is_missingness}
 
+    @cached_property
+    def anchors(self) -> set[str]:
+        """The columns from which others are drawn as differences."""
+        return {bounds.anchor for bounds in self.bounds.values() if bounds.anchor is not None}
+
     def encode(self, columns: Mapping[str, FloatArray], shape: tuple[int, int]) -> Float32Array:
         """The inputs, `(replicates, width, n)`, with zeros for the columns that are not given."""
         replicates, n = shape
@@ -167,7 +172,7 @@ class Layout:
         is_learnt = ~np.isnan(values)
         if column in self.bounds and not is_missingness:
             values = self.bounds[column].node_values(table[column], table.columns)[0]
-            is_learnt &= ~self.bounds[column].is_tied(table.columns).ravel()
+            is_learnt = ~np.isnan(values) & ~self.bounds[column].is_tied(table.columns).ravel()
         for rule in self.rules.get(column, ()):
             is_learnt &= ~rule.applies(table.columns)[0]
         roles = table.schema.roles

@@ -28,6 +28,8 @@ _SCREENED_ROWS = 200
 _MOST_KEYS = 300
 #: A monotone relation over more steps than this is evidence enough.
 _FEW_STEPS = 10
+#: A curve whose correlation is this near 1 is a line, which an identity keeps beyond the data too.
+_NEGLIGIBLE_CURVATURE = 1e-12
 #: A linear identity is sought only with this many more rows than columns.
 _SPARE_ROWS = 20
 #: On standardised columns: the residual variance under which an identity is tried, and the slope
@@ -219,7 +221,10 @@ def _as_lookup(
         return None
     # A curve with long flat stretches is a grouping, such as age bands, with nothing in between.
     if is_curve and len(target.levels) > len(source.levels) / 2:
-        return _curve(source_name, source, target.levels[dependence.target_code])
+        values = target.levels[dependence.target_code]
+        if abs(np.corrcoef(source.levels, values)[0, 1]) > 1 - _NEGLIGIBLE_CURVATURE:
+            return None
+        return _curve(source_name, source, values)
     return _table(source_name, source, target, dependence.target_code)
 
 
@@ -228,7 +233,27 @@ def _curve(source_name: str, source: _Factor, values: FloatArray) -> Lookup:
     keys = Marginal.of(source.levels[source.codes]).blurred().values
     keys = keys[(keys >= source.levels[0]) & (keys <= source.levels[-1])]
     at_keys = np.interp(keys, source.levels, values)
-    return Lookup(source_name, _with_none(keys), _with_none(at_keys), True, decimals_of(values))
+    first_key, first_value = _extension(keys[::-1], at_keys[::-1])
+    last_key, last_value = _extension(keys, at_keys)
+    return Lookup(
+        source=source_name,
+        keys=[first_key, *keys.tolist(), last_key],
+        values=[first_value, *at_keys.tolist(), last_value],
+        smooth=True,
+        decimals=decimals_of(values),
+    )
+
+
+def _extension(keys: FloatArray, values: FloatArray) -> tuple[float, float]:
+    """A point far along a curve's last stretch, since draws go beyond its last key.
+
+    A curve that is never negative and is falling gets only halfway to 0.
+    """
+    run, rise = keys[-1] - keys[-2], values[-1] - values[-2]
+    stretches = (keys[-1] - keys[0]) / run
+    if rise < 0 <= values.min():
+        stretches = min(stretches, values[-1] / 2 / -rise)
+    return float(keys[-1] + stretches * run), float(values[-1] + stretches * rise)
 
 
 def _table(

@@ -217,6 +217,7 @@ class _LearnedUnits(PotentialOutcomes):
         sampler, layout, covariates = self._sampler, self._layout, self._covariates
         conditions = self._draw_code() if sampler.latent_size else self._inputs
         is_missing = {}
+        complete: dict[str, FloatArray] = {}
         for node in layout.nodes:
             name = node.column
             if name in (sampler.treatment, sampler.outcome):
@@ -227,12 +228,15 @@ class _LearnedUnits(PotentialOutcomes):
                 continue
             if name in layout.bounds:
                 marginal = layout.encoders[name].marginal
-                values = layout.bounds[name].covariate(values, covariates, marginal)
+                values = layout.bounds[name].covariate(values, covariates, complete, marginal)
+            drawn = values
             if name in is_missing:
                 values = np.where(is_missing[name], np.nan, values)
             for rule in layout.rules[name]:
                 values = rule.enforce(values, covariates)
             covariates[name] = values
+            if name in layout.anchors:
+                complete[name] = np.where(np.isnan(values), drawn, values)
             layout.write(name, values, self._inputs)
         for name, derivation in layout.derived.items():
             covariates[name] = derivation.compute(covariates)
