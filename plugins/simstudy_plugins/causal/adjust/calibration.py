@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from weakref import WeakKeyDictionary
 
 import attrs
 import numpy as np
@@ -164,9 +165,21 @@ class Calibration:
     achieved: Achieved
 
 
+#: A learned law's points are slow to compute, and serve every level of an adjustment.
+_LEARNED_POINTS: WeakKeyDictionary[LawSampler, BasePoints] = WeakKeyDictionary()
+
+
+def _base_points(base: LawSampler, asked: Adjustments) -> BasePoints:
+    if not base.is_learned or asked.conditional_effect is not None:
+        return BasePoints.of(base, asked)
+    if base not in _LEARNED_POINTS:
+        _LEARNED_POINTS[base] = BasePoints.of(base, asked)
+    return _LEARNED_POINTS[base]
+
+
 def calibrate(base: LawSampler, asked: Adjustments) -> Calibration:
     """Solve for the changes to `base`. It raises `InputError` if they cannot be made."""
-    points = BasePoints.of(base, asked)
+    points = _base_points(base, asked)
     if asked.risk_ratio is None:
         outcome = _calibrate_difference(points, asked, base.support)
     else:
