@@ -48,6 +48,7 @@ def learned_effect():
             "treatment": "A",
             "outcome": "Y",
             "holdout": 0,
+            "refits": 1,
         }
     results = run(spec, workers=2)
     rmse = results.summary.query("metric == 'rmse'").pivot(

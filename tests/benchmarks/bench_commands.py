@@ -112,5 +112,7 @@ def main():
         simstudy.sample(study(WIDE), 5000).to_csv("wide.csv", index=False)
         running(
             "autoregressive on 200 covariates",
-            study({"use": "autoregressive", "data": "wide.csv", **ROLES}, SIX, 2000, 20),
+            study(
+                {"use": "autoregressive", "data": "wide.csv", "refits": 1, **ROLES}, SIX, 2000, 20
+            ),
         )
