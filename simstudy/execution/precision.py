@@ -71,7 +71,10 @@ def upper_limits(
 
     def rows_of(estimator: str) -> dict[str, Rows]:
         segments = cell_segments(store, manifest, scenario, estimator).items()
-        return {estimand: successful(segment, manifest.alpha) for estimand, segment in segments}
+        return {
+            estimand: successful(segment, manifest.alpha, len(scenario.laws))
+            for estimand, segment in segments
+        }
 
     references = rows_of(manifest.reference) if manifest.reference else {}
     for estimator in scenario.cells:

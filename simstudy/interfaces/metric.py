@@ -26,12 +26,14 @@ class Rows:
         failed: The number of fits that failed, and are not among the rows.
         alpha: The level of the study's test.
         reference: For a `paired` metric, the reference estimator's rows on the same replicates.
+        simulators: How many refits take turns at the replicates.
     """
 
     columns: Mapping[str, AnyArray]
     failed: int = 0
     alpha: float = 0.05
     reference: Rows | None = None
+    simulators: int = 1
 
     def __len__(self) -> int:
         return len(self.replicate)
@@ -125,7 +127,7 @@ class Rows:
         """Some of the rows, with the reference's."""
         columns = {name: values[index] for name, values in self.columns.items()}
         reference = None if self.reference is None else self.reference.take(index)
-        return Rows(columns, self.failed, self.alpha, reference)
+        return Rows(columns, self.failed, self.alpha, reference, self.simulators)
 
 
 class Measure(NamedTuple):

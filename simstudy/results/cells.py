@@ -85,9 +85,9 @@ def with_factors(rows: Rows, keys: Mapping[str, Any], metrics: Iterable[Metric])
     return attrs.evolve(rows, columns={**factors, **rows.columns}) if factors else rows
 
 
-def successful(segment: Segment, alpha: float) -> Rows:
+def successful(segment: Segment, alpha: float, simulators: int = 1) -> Rows:
     """The rows of the fits that succeeded, as a metric sees them. Tests reject at `alpha`."""
     succeeded = segment.status == OK
     failed = len(succeeded) - int(np.count_nonzero(succeeded))
-    rows = Rows(segment.numbers, failed, alpha)
+    rows = Rows(segment.numbers, failed, alpha, simulators=simulators)
     return rows.take(succeeded) if failed else rows

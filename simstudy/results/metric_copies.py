@@ -65,4 +65,4 @@ class _CopiedRows(Rows):
 def _copied(rows: Rows) -> Rows:
     columns = {name: np.array(values) for name, values in rows.columns.items()}
     reference = None if rows.reference is None else _copied(rows.reference)
-    return _CopiedRows(columns, rows.failed, rows.alpha, reference, original=rows)
+    return _CopiedRows(columns, rows.failed, rows.alpha, reference, rows.simulators, original=rows)

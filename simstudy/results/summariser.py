@@ -106,7 +106,7 @@ class Summariser:
             self.failures.add_cell(keys, estimator, segments.values())
             for estimand, segment in segments.items():
                 estimates.add(keys, estimator, segment)
-                rows = successful(segment, self._manifest.alpha)
+                rows = successful(segment, self._manifest.alpha, len(scenario.laws))
                 rows = with_factors(rows, keys, self._metrics.values())
                 reference = references.get(estimand)
                 self._add_metrics(scenario, estimator, segment, rows, reference, all_succeeded)
@@ -134,7 +134,10 @@ class Summariser:
         if not any(metric.paired for metric in self._metrics.values()):
             return {}
         segments = cell_segments(self._store, manifest, scenario, manifest.reference)
-        return {name: successful(segment, manifest.alpha) for name, segment in segments.items()}
+        return {
+            name: successful(segment, manifest.alpha, len(scenario.laws))
+            for name, segment in segments.items()
+        }
 
     def _add_metrics(
         self,

@@ -13,7 +13,7 @@ from simstudy.interfaces import Measure, read_fitted
 from simstudy.report.findings import findings
 from simstudy.results.refits import refit_sd
 from tests.advice import LAWS, table_of
-from tests.studies import assert_same_rows, measure, run, study
+from tests.studies import assert_near, assert_same_rows, measure, run, study
 
 #: Simulator k has the truth `truths[k]`, and its sample mean has the bias `biases[k]`.
 PLUGIN = """
@@ -86,6 +86,10 @@ def test_each_row_has_its_own_simulators_truth_and_the_spread_is_net_of_noise(se
     assert bias.refit_sd == pytest.approx(math.sqrt(errors.mean().var() - errors.var().mean() / 50))
     # Each simulator's bias is known to 0.1 / sqrt(50), and so their SD to about 0.008.
     assert bias.refit_sd == pytest.approx(np.std(biases, ddof=1), abs=0.03)
+    # The differences in bias are no part of the estimator's own spread, which is 0.1.
+    assert measure(results, "empirical_se").value == pytest.approx(math.sqrt(errors.var().mean()))
+    assert_near(measure(results, "relative_se_error"), 0)
+    assert_near(measure(results, "bias_eliminated_coverage"), 0.95)
 
     sentences = findings(results._report_data)
     assert any(sentence.startswith("average is biased") for sentence in sentences)

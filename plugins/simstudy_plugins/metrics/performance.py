@@ -55,11 +55,24 @@ def _root(square: Measure) -> Measure:
     return Measure(root, square.mcse / (2 * root) if root else 0.0)
 
 
-def _variance_terms(values: FloatArray) -> FloatArray:
-    """Squared deviations, scaled so that their mean is the sample variance."""
-    count = len(values)
-    deviations = values - float(values.sum()) / count
-    return deviations**2 * (count / (count - 1))
+def _deviations(rows: Rows) -> tuple[FloatArray, int]:
+    """Each error less its simulator's bias, and their degrees of freedom.
+
+    Refits differ in bias, which is no part of an estimator's variance. Too few rows to tell their
+    biases apart are taken as one simulator's.
+    """
+    count = len(rows)
+    if rows.simulators == 1 or count < 2 * rows.simulators:
+        return rows.error - float(rows.error.sum()) / count, count - 1
+    _, simulator = np.unique(rows.replicate % rows.simulators, return_inverse=True)
+    biases = np.bincount(simulator, rows.error) / np.bincount(simulator)
+    return rows.error - biases[simulator], count - len(biases)
+
+
+def _variance_terms(rows: Rows) -> FloatArray:
+    """Squared deviations, scaled so that their mean is the errors' sample variance."""
+    deviations, degrees_of_freedom = _deviations(rows)
+    return deviations**2 * (len(rows) / degrees_of_freedom)
 
 
 def _ratio_of_means(numerator: FloatArray, denominator: FloatArray) -> Measure:
@@ -121,7 +134,7 @@ def empirical_se(rows: Rows) -> Measure:
     For R replicates, Var(s^2) = (mu_4 - sigma^4) / R + 2 sigma^4 / (R (R - 1)).
     """
     count = len(rows)
-    variance = mean_of(_variance_terms(rows.error))
+    variance = mean_of(_variance_terms(rows))
     mcse = math.sqrt(variance.mcse**2 + 2 * variance.value**2 / (count * (count - 1)))
     return _root(Measure(variance.value, mcse))
 
@@ -147,7 +160,7 @@ def model_se(rows: Rows) -> Measure:
 @simstudy.metric(needs=("error", "se"), least=2)
 def relative_se_error(rows: Rows) -> Measure:
     """By how many per cent the model standard error exceeds the empirical one."""
-    variance_ratio = _ratio_of_means(rows.se**2, _variance_terms(rows.error))
+    variance_ratio = _ratio_of_means(rows.se**2, _variance_terms(rows))
     return _percent_above_one(_root(variance_ratio))
 
 
@@ -161,7 +174,7 @@ def coverage(rows: Rows) -> Measure:
 def bias_eliminated_coverage(rows: Rows) -> Measure:
     """The share of intervals that hold the truth plus the bias."""
     count = len(rows)
-    deviations = rows.error - rows.error.sum() / count
+    deviations, _ = _deviations(rows)
     centre = rows.estimate - deviations
     is_covered = _covers(rows, centre)
     covered = _proportion_true(is_covered)
@@ -198,7 +211,7 @@ def relative_mse(rows: Rows) -> Measure:
 def relative_precision(rows: Rows) -> Measure:
     """By how many per cent the precision exceeds the reference estimator's."""
     reference = reference_of(rows)
-    ratio = _ratio_of_means(_variance_terms(reference.error), _variance_terms(rows.error))
+    ratio = _ratio_of_means(_variance_terms(reference), _variance_terms(rows))
     return _percent_above_one(ratio)
 
 
