@@ -64,3 +64,14 @@ def test_separation_is_sought_among_the_rows_with_weight():
     y = np.where(weights, batch["age"] > 0, coin)
     failures = fit_glm(design_of(["dose", "age"], batch), y, "logistic", weights).status.failures
     assert set(failures.values()) == {'separation: "age" predicts some responses perfectly'}
+
+
+@pytest.mark.parametrize(("width", "n"), [(3, 20), (3, 200), (15, 400)])
+@pytest.mark.parametrize(("replicates", "weightings"), [(2, 2), (1, 2)])
+def test_gram_matrices_of_short_long_and_wide_designs(width, n, replicates, weightings):
+    rng = np.random.default_rng(0)
+    design = Design.of_terms([rng.normal(size=(width, replicates, n))], (replicates, n))
+    weights, x = rng.random((weightings, n)), design.matrix
+    expected = np.einsum("...in,...n,...jn->...ij", x, weights, x)
+    np.testing.assert_allclose(design.weighted_gram(weights), expected, atol=1e-11)
+    np.testing.assert_allclose(design.gram, x @ x.mT, atol=1e-11)
