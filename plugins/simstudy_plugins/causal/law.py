@@ -250,6 +250,9 @@ class LawSampler(Sampler):
                 return without_rounding_error(value)
             return self.integrator_for(population).integrate(partial(on_noise, fixed), tolerance)
 
+        if not self.varies_by_replicate(names):
+            return LawTruth(for_the_law)
+
         @np.errstate(all="ignore")
         def for_each_replicate(batch: Batch) -> Value:
             replicates = [self.fixed_values(streams) for streams in _one_by_one(batch.streams)]
@@ -268,9 +271,7 @@ class LawSampler(Sampler):
             values, standard_errors = np.array(truths).T
             return Value(values, standard_errors)
 
-        if self.varies_by_replicate(names):
-            return ReplicateTruth(for_each_replicate)
-        return LawTruth(for_the_law)
+        return ReplicateTruth(for_each_replicate)
 
     def outcome_mean(self) -> Truth:
         """The truth of the observed outcome's mean."""

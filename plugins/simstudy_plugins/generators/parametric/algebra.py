@@ -49,13 +49,18 @@ class Polynomial:
         """The sum of these terms."""
         totals: dict[Monomial, Fraction] = {}
         for monomial, coefficient in terms:
-            totals[monomial] = totals.get(monomial, Fraction(0)) + coefficient
+            if monomial in totals:
+                totals[monomial] += coefficient
+            else:
+                totals[monomial] = coefficient
         return cls(frozenset(term for term in totals.items() if term[1]))
 
     @classmethod
     def number(cls, value: float | Fraction) -> Polynomial:
         """A constant."""
-        return cls.of([((), Fraction(value))])
+        if value == 0:
+            return cls(frozenset())
+        return cls(frozenset({((), Fraction(value))}))
 
     @property
     def constant(self) -> float | None:
@@ -68,7 +73,7 @@ class Polynomial:
         return Polynomial.of([*self.terms, *other.terms])
 
     def __sub__(self, other: Polynomial) -> Polynomial:
-        return self + Polynomial.number(-1) * other
+        return Polynomial.of([*self.terms, *((x, -a) for x, a in other.terms)])
 
     def __mul__(self, other: Polynomial) -> Polynomial:
         return Polynomial.of(

@@ -20,11 +20,12 @@ def constant_value(
     """The number or vector that a node comes to, or None if it needs more than constants."""
     if node.is_random or node.reads_other_members:
         return None
+    if isinstance(node, Constant):
+        return None if isinstance(node.value, str) else np.asarray(node.value, dtype=float)
     for part in node.walk():
         if isinstance(part, Name) and not _is_known(part.name, expression, constants):
             return None
-    is_text = isinstance(node, Constant) and isinstance(node.value, str)
-    if is_text or (isinstance(node, Name) and isinstance(expression.bound.get(node.name), str)):
+    if isinstance(node, Name) and isinstance(expression.bound.get(node.name), str):
         return None
     value: FloatArray = expression.evaluate(Scope(constants.__getitem__, has_matrices=True), node)
     return np.asarray(value)

@@ -164,6 +164,8 @@ class ParametricSampler(LawSampler):
 
     def varies_by_replicate(self, names: Sequence[str]) -> bool:
         """Whether a `per_replicate` value is among their causes."""
+        if not self.declaration.per_replicate:
+            return False
         return not self.declaration.causes_of(names).isdisjoint(self.declaration.per_replicate)
 
     @property
