@@ -42,7 +42,8 @@ def test_it_runs(name, tmp_path, request):
     assert (
         results.estimates.groupby("estimator").status.agg(lambda x: (x == "ok").mean()) > 0.6
     ).all()
-    assert all("modal: the estimator gives no" in text for text in results.index.warnings)
+    empty = {"typical_set": ['metric "coverage"'], "doubleml": ['score "pehe"']}.get(name, [])
+    assert [text.partition(" is empty for ")[0] for text in results.index.warnings] == empty
     assert "failure" not in results.criteria
 
 
