@@ -14,7 +14,8 @@ from simstudy.data import AnyArray
 from simstudy.errors import InputError
 from simstudy.tables.atomic import write_whole
 
-FORMAT_VERSION = 1
+#: Version 2 only adds facts and arrays, which a reader of version 1 would pass over in silence.
+FORMAT_VERSION = 2
 FACTS, ARRAYS = "generator.json", "arrays.safetensors"
 
 
@@ -46,7 +47,7 @@ def read_fitted(folder: Path) -> Fitted:
         version, checksum, facts = header["format_version"], header["sha256"], header["facts"]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder} holds no fitted generator: {error}") from None
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise InputError(f"{folder} was written by a newer simstudy; upgrade to read it")
     if hashlib.sha256(content).hexdigest() != checksum:
         raise InputError(f"{folder / ARRAYS} is damaged")
