@@ -77,5 +77,5 @@ def main():
         describe_fit(wide_table(2, n=100))  # The first fit pays for imports.
         for model in ("autoregressive", "causal_vae"):
             print(f"Rotterdam, {model}: {describe_rotterdam(model)}", flush=True)
-        for columns in os.environ.get("COLUMNS_TIMED", "50 100 200 400").split():
+        for columns in os.environ.get("COLUMNS_TIMED", "100 200 400").split():
             print(f"{columns} covariates: {describe_fit(wide_table(int(columns)))}", flush=True)
