@@ -107,11 +107,15 @@ def fit_corrections(
         if treatments:
             arms = against_control(table.treatment[0], arm_count(schema))
         *for_arms, for_outcome = find_directions(inputs[0], covariates, treatments, arms, outcome)
-        return fit_logits(for_arms, inputs[0], table.treatment[0]) if arms else [], for_outcome
+        if not arms:
+            return [], for_outcome
+        return fit_logits(for_arms, inputs[0], table.treatment[0]), for_outcome
 
     if "event" in schema.roles:
         rows = CensoredRows(table, outcome_node.marginal, inputs[0], covariates, treatments)
         logits, for_event = fit_treatment(rows.working_outcome())
+        # A hazard is not targeted, so the logits stand in for confounders too weak to be found.
+        for_event += [logit.combination for logit in logits]
         return dict(networks), Corrections(logits, times=rows.fit(for_event))
 
     outcome = np.where(np.isnan(table.treatment[0]), np.nan, table.outcome[0])
