@@ -135,6 +135,13 @@ def test_weighted_curves_find_the_truths_of_several_arms_with_tied_times():
         assert_mean(group.estimate - group.truth, 0)
 
 
+def test_a_truth_over_a_tables_rows_keeps_the_error_of_its_quadrature():
+    estimator = {"use": "kaplan_meier", "estimand": "rmst_difference(30)"}
+    generator = learned(table(200), covariates_from="data")
+    rows = run(study(generator, {"km": estimator}, 200, 1, criteria=[])).estimates
+    assert 0 < rows.truth_se.item() < 0.001
+
+
 def test_a_table_needs_no_treatment():
     frame = table(500).drop(columns="A")
     drawn = simstudy.sample(study(learned(frame, treatment=None)), 20_000)

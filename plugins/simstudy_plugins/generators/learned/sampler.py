@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from functools import cache, cached_property, partial
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
 
 import attrs
 import numpy as np
@@ -17,9 +17,11 @@ from simstudy.interfaces import (
     FloatArray,
     InputError,
     IntArray,
+    LawTruth,
     Schema,
     Streams,
     Truth,
+    Value,
 )
 from simstudy_plugins.causal.estimands import CausalEstimand
 from simstudy_plugins.causal.law import BINARY, LawSampler, Support
@@ -140,14 +142,26 @@ class LearnedSampler(LawSampler):
                 f"fewer than {LEAST_AT_RISK} rows of an arm are at risk after {last:g}; "
                 "choose a time up to that"
             )
-        # This is called to plan a study too, which must not pay for the tables.
-        summary = cache(partial(ConditionalSummary, times, transform))
+        return LawTruth(partial(self._survival_contrast, times, transform, arm))
+
+    def _survival_contrast(
+        self,
+        times: CensoredTimes,
+        transform: Callable[[FloatArray], FloatArray],
+        arm: int,
+        tolerance: float,
+    ) -> Value:
+        """E[f(T(arm))] - E[f(T(0))], with the errors of both the inner and the outer integral."""
+        summary = ConditionalSummary(times, transform)
 
         def statistic(units: PotentialOutcomes, average: Averager) -> FloatArray:
             assert isinstance(units, _CensoredUnits)
-            return average(units.mean_of(summary(), arm) - units.mean_of(summary(), 0))
+            return average(units.mean_of(summary, arm) - units.mean_of(summary, 0))
 
-        return self.expectation(statistic, [self.schema.role("outcome")])
+        truth = self.expectation(statistic, [self.schema.role("outcome")])
+        assert isinstance(truth, LawTruth)
+        contrast = truth.compute(tolerance)
+        return Value(contrast.value, math.hypot(contrast.se, summary.error))
 
     def variables_read(self, expression: Expression) -> list[str]:
         """As for any law, but it refuses uncensored times, which are known only in part."""

@@ -22,12 +22,18 @@ from simstudy_plugins.generators.learned.network import Float32Array
 #: A period's rises in g are found on a grid of `_BINS * _STEPS` steps. A bin's rises are then moved
 #: to their centre, which has an error of the second order.
 _BINS, _STEPS = 64, 1024
+#: The error that the grids leave in a difference of summaries, as a fraction of the range of f.
+_RELATIVE_ERROR = 1e-5
 #: The log hazards at which the integrals are tabulated.
 _LOG_HAZARDS = np.linspace(-16, 16, 4097)
 
 
 class ConditionalSummary:
-    """The conditional mean of `transform` of the event time, to about five digits."""
+    """The conditional mean of `transform` of the event time.
+
+    Attributes:
+        error: The size of its numerical error.
+    """
 
     def __init__(self, times: CensoredTimes, transform: Callable[[FloatArray], FloatArray]) -> None:
         self._event = times.event
@@ -39,6 +45,7 @@ class ConditionalSummary:
             self._integrals.append(_integrals(s - start, transform(times.scale.time(s))))
         self._first, last = transform(times.scale.time(cuts[[0, -1]]))
         self._final_rise = transform(np.array(np.inf)) - last
+        self.error = _RELATIVE_ERROR * float(last + self._final_rise - self._first)
 
     def given(self, arm: IntArray, inputs: Float32Array) -> FloatArray:
         """Its values, `(replicates, n)`, from inputs of `(replicates, inputs, n)`."""
