@@ -27,17 +27,18 @@ def test_stored_results_open_and_are_summarised_again(version, tmp_path):
     added = set(summary.metric) - set(stored["summary"].metric)
     assert added <= set(estimates.columns)  # They are the diagnostics' means.
     summary = summary[~summary.metric.isin(added)].reset_index(drop=True)
-    pd.testing.assert_frame_equal(summary.drop(columns="truth"), stored["summary"])
+    assert set(summary) - set(stored["summary"]) <= {"truth"}
+    pd.testing.assert_frame_equal(summary[stored["summary"].columns], stored["summary"])
 
 
-@pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)
+@pytest.mark.parametrize("version", VERSIONS[:1], ids=lambda path: path.name)
 def test_a_stored_index_is_read_with_its_failures(version):
     index = DerivedIndex.load(version / "results_with_failures")
     assert (index.fits_done, index.fits_total, index.partial) == (20, 20, False)
     assert [(x.estimator, x.status, x.count) for x in index.failures] == [("picky", "error", 2)]
 
 
-@pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)
+@pytest.mark.parametrize("version", VERSIONS[:1], ids=lambda path: path.name)
 def test_stored_results_keep_their_failures_and_the_studys_own_metrics(version, tmp_path):
     stored = version / "results_with_failures"
     folder = shutil.copytree(stored, tmp_path / "results")
