@@ -6,7 +6,9 @@ limits and crashes behave the same everywhere, and no plugin can take a Dask wor
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
+import logging
 import math
 import pickle
 import threading
@@ -161,10 +163,16 @@ def _connect(scheduler: str | Client) -> Client:
         raise InputError('a scheduler needs Dask: install simstudy with its "dask" extra') from None
     if isinstance(scheduler, Client):
         return scheduler
+    logging.getLogger("distributed.client").addFilter(_is_no_cancellation)
     try:
         return Client(scheduler, set_as_default=False, timeout=_CONNECT_SECONDS)
     except ValueError as error:
         raise InputError(f'"{scheduler}" is not a scheduler\'s address: {error}') from None
+
+
+def _is_no_cancellation(record: logging.LogRecord) -> bool:
+    """A client that is closed while it looks for a lost scheduler logs that as an error."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
 
 def _run_on_thread(run: str, payload: bytes, job: Job[Result]) -> Result | WorkerExit:
