@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from simstudy.data import Dataset
 
 
 class Parameter(NamedTuple):
@@ -29,6 +32,15 @@ class ForeignFunction(ABC):
     @abstractmethod
     def options(self) -> Mapping[str, Parameter]:
         """Its options by name, which need not be one that Python allows."""
+
+    def calls(
+        self, datasets: Sequence[Dataset], options: Mapping[str, Any]
+    ) -> Iterator[Callable[[], Any]]:
+        """An estimator's call on each data set of a block. All are made, and in order.
+
+        Override it to hand the whole block over at once.
+        """
+        return (partial(self, data, **options) for data in datasets)
 
     def takes_any_option(self) -> bool:
         """Whether it also takes options of other names."""

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import numbers
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import attrs
@@ -41,18 +42,15 @@ class FunctionEstimator(Estimator):
 
     def fit(self, batch: Batch, request: Request) -> Mapping[str, Estimates]:
         status, seconds = FitStatus(), np.zeros(len(batch))
-        asked = tuple(estimand.name for estimand in request.estimands)
         by_estimand: dict[str, dict[int, Estimate]] = {}
         with warnings.catch_warnings(record=True, action="always") as caught:
             assert caught is not None
-            for position in range(len(batch)):
-                data = Dataset.view(batch, position, request.streams, request.confidence)
-                data.estimands = asked
+            for position, call in enumerate(self._calls(_datasets(batch, request))):
                 seed_globals(request.streams.seed(position))
                 start = Stopwatch.own_clock()
                 try:
                     with np.errstate(all="warn", under="ignore"):
-                        answer = self.function(data, **self.options)
+                        answer = call()
                     seconds[position] = Stopwatch.own_clock() - start
                     estimates = _by_estimand(answer, request)
                 except KeyboardInterrupt:
@@ -67,6 +65,19 @@ class FunctionEstimator(Estimator):
                     status.warnings[position] = warning_text(caught)
                     caught.clear()
         return {name: _stacked(each, status, seconds) for name, each in by_estimand.items()}
+
+    def _calls(self, datasets: Iterator[Dataset]) -> Iterator[Callable[[], Any]]:
+        if isinstance(self.function, ForeignFunction):
+            return self.function.calls(list(datasets), self.options)
+        return (partial(self.function, data, **self.options) for data in datasets)
+
+
+def _datasets(batch: Batch, request: Request) -> Iterator[Dataset]:
+    asked = tuple(estimand.name for estimand in request.estimands)
+    for position in range(len(batch)):
+        data = Dataset.view(batch, position, request.streams, request.confidence)
+        data.estimands = asked
+        yield data
 
 
 def _by_estimand(answer: Any, request: Request) -> dict[str, Estimate]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -21,6 +22,7 @@ from simstudy.interfaces import (
 )
 from simstudy.tables import TimeToEvent
 from simstudy_plugins.r import answers, frames
+from simstudy_plugins.r.process import RProcess
 from simstudy_plugins.r.program import Definition, Program
 from simstudy_plugins.r.values import Encoded, encode, texts, vector
 
@@ -67,12 +69,11 @@ class RFunction(ForeignFunction):
         """Start R, and source the files."""
         self.program.process()
 
-    def _request(
-        self, action: str, options: Mapping[str, Any], rng: np.random.Generator, *data: Encoded
-    ) -> Any:
+    def _arguments(
+        self, options: Encoded, rng: np.random.Generator, *data: Encoded
+    ) -> list[Encoded]:
         state = rng.bit_generator.random_raw(_STATE_WORDS // 2).view(np.int32)
-        process = self.program.process()
-        return process.request(action, texts([self.name]), encode(options), vector(state), *data)
+        return [texts([self.name]), options, vector(state), *data]
 
 
 @attrs.define(eq=False)
@@ -83,9 +84,26 @@ class REstimator(RFunction):
 
     def __call__(self, data: Dataset, /, **options: Any) -> Estimate | dict[str, Estimate]:
         """R's answer for one data set."""
-        reply = self._request("estimate", options, data.rng, *frames.frame_parts(data))
-        (is_frame, is_list), names, columns = reply
-        return answers.estimates(bool(is_frame), bool(is_list), names, columns, data.estimands)
+        return next(self.calls([data], options))()
+
+    def calls(
+        self, datasets: Sequence[Dataset], options: Mapping[str, Any]
+    ) -> Iterator[Callable[[], Any]]:
+        """R is sent all the data sets at once, and the rest of them again if it ends."""
+        encoded = encode(options)
+        requests = [self._arguments(encoded, x.rng, *frames.frame_parts(x)) for x in datasets]
+        process: RProcess | None = None
+
+        def answer(position: int) -> Estimate | dict[str, Estimate]:
+            nonlocal process
+            if process is None or not process.unread:
+                process = self.program.process()
+                process.send("estimate", requests[position:])
+            (is_frame, is_list), names, columns = process.reply()
+            asked = datasets[position].estimands
+            return answers.estimates(bool(is_frame), bool(is_list), names, columns, asked)
+
+        return (partial(answer, position) for position in range(len(datasets)))
 
 
 @attrs.define(eq=False)
@@ -107,7 +125,8 @@ class RGenerator(RFunction):
         outcome = roles.get("outcome")
         if isinstance(outcome, TimeToEvent):
             roles |= {"outcome": outcome.time, "event": outcome.event}
-        names, columns = self._request("generate", options, rng, encode(n))
+        arguments = self._arguments(encode(options), rng, encode(n))
+        names, columns = self.program.process().request("generate", *arguments)
         return frames.dataset(names, columns, roles)
 
 

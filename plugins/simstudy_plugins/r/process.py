@@ -11,7 +11,7 @@ import socket
 import struct
 import subprocess
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -53,10 +53,14 @@ class RProcess:
     Args:
         folder: R's working directory, if this machine has it.
         read_source: From the path that R code gives to `source`, to that file's text.
+
+    Attributes:
+        unread: How many replies R still owes.
     """
 
     def __init__(self, folder: Path, read_source: Callable[[str], str]) -> None:
         self._read_source = read_source
+        self.unread = 0
         password = secrets.token_hex()
         with socket.create_server(("127.0.0.1", 0)) as listener:
             self._process = _start(folder, listener.getsockname()[1], password)
@@ -74,16 +78,21 @@ class RProcess:
 
     def request(self, action: str, *arguments: Encoded) -> Any:
         """The value of one of the actions in server.R. R's warnings and errors are raised here."""
-        try:
-            reply = self._exchange(list_of([texts([action]), *arguments]))
-        except (OSError, EOFError):
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(_EXIT_SECONDS)
-            self.close()
-            raise RError(self._cause_of_end()) from None
-        except BaseException:  # An interrupt leaves a reply unread, which the next must not take.
-            self.close()
-            raise
+        self.send(action, [arguments])
+        return self.reply()
+
+    def send(self, action: str, calls: Sequence[Sequence[Encoded]]) -> None:
+        """Ask for an action on each set of arguments. R then works on while replies are read."""
+        name = texts([action])
+        self.unread = len(calls)
+        with self._talking():
+            self._write(list_of([list_of([name, *arguments]) for arguments in calls]))
+
+    def reply(self) -> Any:
+        """The next value that was asked for. R's warnings and errors are raised here."""
+        with self._talking():
+            reply = self._next_reply()
+        self.unread -= 1
         (outcome,), value, messages = reply
         for message in messages:
             warnings.warn(message, RWarning, stacklevel=1)
@@ -96,23 +105,36 @@ class RProcess:
 
     def close(self) -> None:
         """End R."""
+        self.unread = 0
         self._replies.close()
         self._socket.close()
         self._kill()
 
-    def _exchange(self, request: Encoded) -> list[Any]:
+    @contextlib.contextmanager
+    def _talking(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, EOFError):
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(_EXIT_SECONDS)
+            self.close()
+            raise RError(self._cause_of_end()) from None
+
+    def _next_reply(self) -> list[Any]:
         """R's reply. On the way it may ask for files to source."""
         while True:
-            message = request.message
-            self._socket.sendall(_LENGTH.pack(len(message)) + message)
             (length,) = _LENGTH.unpack(self._read(_LENGTH.size))
             reply: list[Any] = decode(self._read(length))
             if reply[0] != ["source"]:
                 return reply
             try:
-                request = texts(["text", self._read_source(reply[1][0])])
+                self._write(texts(["text", self._read_source(reply[1][0])]))
             except InputError as error:
-                request = texts(["error", str(error)])
+                self._write(texts(["error", str(error)]))
+
+    def _write(self, value: Encoded) -> None:
+        message = value.message
+        self._socket.sendall(_LENGTH.pack(len(message)) + message)
 
     def _read(self, length: int) -> bytes:
         content = self._replies.read(length)

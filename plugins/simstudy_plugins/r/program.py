@@ -73,7 +73,8 @@ class Program:
     def process(self) -> RProcess:
         """The R that has sourced the files. It is started on first need, and again if it ends."""
         process = _RUNNING.get(self.identity)
-        if process and process.is_running:
+        # One that was interrupted still owes replies, which must not pass for the next request's.
+        if process and process.is_running and not process.unread:
             return process
         process, _ = self._start()
         here = _versions(process, [name for name in self.versions if name != "R"])

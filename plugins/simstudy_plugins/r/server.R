@@ -1,8 +1,9 @@
 # R's side of simstudy: it sources a study's files, and calls their functions on request.
 # Usage: Rscript server.R contents.R PORT
 #
-# A request is list(action, ...), and a reply is list(outcome, value, warnings). A reply holds only
-# doubles, text and lists, without attributes. All of this lives outside the global environment,
+# Requests come several at a time. Each is list(action, ...), and gets its own reply, which is
+# list(outcome, value, warnings) and holds only doubles, text and lists, without attributes.
+# All of this lives outside the global environment,
 # which is the user's.
 local(envir = new.env(parent = baseenv()), {
   LONGEST_WAIT <- 31 * 24 * 60 * 60
@@ -138,5 +139,5 @@ local(envir = new.env(parent = baseenv()), {
     })
   }
 
-  repeat answer(receive())
+  repeat for (request in receive()) answer(request)
 })
