@@ -88,7 +88,7 @@ class REstimator(RFunction):
 
     def calls(
         self, datasets: Sequence[Dataset], options: Mapping[str, Any]
-    ) -> Iterator[Callable[[], Any]]:
+    ) -> Iterator[Callable[[], Estimate | dict[str, Estimate]]]:
         """R is sent all the data sets at once, and the rest of them again if it ends."""
         encoded = encode(options)
         requests = [self._arguments(encoded, x.rng, *frames.frame_parts(x)) for x in datasets]
