@@ -152,7 +152,7 @@ class Results:
 
         Keywords narrow the scenarios, as in `plot("zip", n=500)`.
         """
-        from simstudy.report.catalogue import one_figure
+        from simstudy.report.figures.catalogue import one_figure
 
         self._require_manifest()
         return one_figure(self._report_data.narrowed(where), name)

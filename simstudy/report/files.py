@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import base64
 
-from simstudy.report.catalogue import report_figures
 from simstudy.report.data import ReportData
+from simstudy.report.figures import rendered_figures
 from simstudy.report.page import PageFigure, page_html
 from simstudy.report.paper import paper_tables
 from simstudy.results.index import REPORT
@@ -14,16 +14,12 @@ from simstudy.tables.atomic import write_whole
 
 def write_report(data: ReportData) -> None:
     """Write the page, each figure as PDF, and the main tables as LaTeX and Markdown."""
-    files: dict[str, bytes | str] = {}
-    page_figures = []
-    for name, maker in report_figures(data).items():
-        drawing = maker.draw()
-        if drawing is None:
-            continue
-        drawing.figure.freeze_layout()
-        files[f"figures/{name}.pdf"] = drawing.figure.export("pdf")
-        svg = base64.b64encode(drawing.figure.export("svg")).decode()
-        page_figures.append(PageFigure(name, svg, drawing.caption, maker.about_data))
+    figures = rendered_figures(data)
+    files: dict[str, bytes | str] = {f"figures/{x.name}.pdf": x.pdf for x in figures}
+    page_figures = [
+        PageFigure(x.name, base64.b64encode(x.svg).decode(), x.caption, x.section == "data")
+        for x in figures
+    ]
     for table in paper_tables(data):
         files[f"tables/{table.name}.tex"] = table.latex
         files[f"tables/{table.name}.md"] = table.markdown

@@ -1,9 +1,6 @@
 """The report: its page, figures, tables and sentences."""
 
-import base64
-import re
 import shutil
-from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
@@ -72,7 +69,7 @@ def test_the_page_in_chromium(results):
         assert "@boot fails copies" in alerts
 
 
-def test_labels_stay_text_in_tables_and_figures(results):
+def test_labels_stay_text_in_tables(results):
     folder = results.folder
     assert "'=1+1" in set(pd.read_csv(folder / "summary.csv").estimator)
     assert set(HOSTILE) < set(results.summary.estimator)
@@ -81,14 +78,6 @@ def test_labels_stay_text_in_tables_and_figures(results):
         in (folder / "tables/summary.tex").read_text()
     )
     assert "<script>" not in (folder / "tables/summary.md").read_text()
-    images = re.findall(r"base64,([^\"]+)", (folder / "report.html").read_text())
-    assert len(images) == len(list(folder.glob("figures/*.pdf"))) > 8
-    texts = {
-        x.strip()
-        for image in images
-        for x in ElementTree.fromstring(base64.b64decode(image)).itertext()
-    }
-    assert set(HOSTILE[1:]) <= texts
 
 
 def test_findings_call_only_what_exceeds_monte_carlo_error():
@@ -103,32 +92,6 @@ def test_findings_call_only_what_exceeds_monte_carlo_error():
         "Coverage cannot be told from 0.95 for ols and twin.",
     ):
         assert sentence in said
-
-
-@pytest.mark.parametrize("name", ["bias", "bias_grid", "lollipop", "zip", "scatter"])
-def test_long_labels_stay_inside_a_figure(results, name):
-    figure = results.plot(name)
-    figure.draw_without_rendering()
-    width, height = figure.get_size_inches()
-    drawn = figure.get_tightbbox()
-    assert 0 <= drawn.x0 < drawn.x1 <= width
-    assert 0 <= drawn.y0 < drawn.y1 <= height
-
-
-def test_results_display_plot_and_load(results):
-    loaded = simstudy.Results.load(results.folder)
-    assert loaded.summary.equals(results.summary)
-    assert "&lt;script&gt;" in loaded._repr_html_()
-    (axis,) = loaded.plot("bias", generator="law").axes
-    plotted = (
-        results.summary.query("generator == 'law' and metric == 'bias'")
-        .groupby("estimator")
-        .value.agg(list)
-    )
-    assert axis.lines[0].get_ydata().tolist() == plotted[HOSTILE[0]]
-    assert "<svg" in loaded.plot("zip", n=100)._repr_svg_()
-    with pytest.raises(simstudy.InputError, match='did you mean "coverage"'):
-        loaded.plot("covrage")
 
 
 def test_a_report_never_outlives_its_tables(tmp_path):

@@ -11,7 +11,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from simstudy.data import FloatArray
-from simstudy.report.canvas import (
+from simstudy.report.data import Case, Performance, ReportData, comma_joined
+from simstudy.report.figures.canvas import (
     GUIDE_LINE,
     MOST_PANELS,
     Drawing,
@@ -22,7 +23,6 @@ from simstudy.report.canvas import (
     separate_segments,
     series_style,
 )
-from simstudy.report.data import Case, Performance, ReportData, comma_joined
 from simstudy.results.display import evenly
 
 _Z_95 = 1.96

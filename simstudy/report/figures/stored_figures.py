@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from simstudy.report.canvas import (
+from simstudy.report.figures.canvas import (
     DASHES,
     Drawing,
     LineStyle,

@@ -9,7 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from simstudy.interfaces import Rows
-from simstudy.report.canvas import (
+from simstudy.report.data import Case, ReportData, comma_joined
+from simstudy.report.figures.canvas import (
     BLUE,
     GUIDE_LINE,
     MOST_PANELS,
@@ -24,7 +25,6 @@ from simstudy.report.canvas import (
     separate_segments,
     series_style,
 )
-from simstudy.report.data import Case, ReportData, comma_joined
 from simstudy.results.display import evenly
 
 _MOST_ZIP_INTERVALS = 300

@@ -10,12 +10,12 @@ import attrs
 import numpy as np
 
 from simstudy.errors import InputError, suggest
-from simstudy.report.canvas import Drawing, ReportFigure, styled
 from simstudy.report.data import ReportData
-from simstudy.report.heat_map import heat_map
-from simstudy.report.performance_figures import against_n, curves, lollipop
-from simstudy.report.row_figures import calibration, distributions, scatter, zip_plot
-from simstudy.report.stored_figures import stored_figure
+from simstudy.report.figures.canvas import Drawing, ReportFigure, styled
+from simstudy.report.figures.heat_map import heat_map
+from simstudy.report.figures.performance_figures import against_n, curves, lollipop
+from simstudy.report.figures.row_figures import calibration, distributions, scatter, zip_plot
+from simstudy.report.figures.stored_figures import stored_figure
 
 #: With this many cases, n aside, the report has heat maps.
 _CASES_IN_A_GRID = 4

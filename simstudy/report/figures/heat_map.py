@@ -11,15 +11,15 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, TwoSlopeNorm
 
 from simstudy.data import FloatArray
-from simstudy.report.canvas import (
+from simstudy.report.data import ReportData
+from simstudy.report.figures.canvas import (
     CHARACTER_WIDTH,
     Drawing,
     ReportFigure,
     how_many_shown,
     safe_label,
 )
-from simstudy.report.data import ReportData
-from simstudy.report.performance_figures import ideal_value, metric_values
+from simstudy.report.figures.performance_figures import ideal_value, metric_values
 from simstudy.results.display import evenly
 
 _MOST_CASES = 400
