@@ -8,6 +8,7 @@ import numpy as np
 
 from simstudy.expressions import normal_quantile
 from simstudy.interfaces import FloatArray
+from simstudy_plugins.numerics.sobol import scrambled_sobol
 
 #: The number of Gauss-Hermite nodes along each axis, by dimension.
 HERMITE_NODES = {1: 40, 2: 20, 3: 10}
@@ -33,9 +34,7 @@ def normal_points(count: int, dimension: int) -> FloatArray:
 
     The second half mirrors the first, so odd moments are 0.
     """
-    from scipy.stats import qmc
-
-    half = qmc.Sobol(dimension, rng=0).random(count // 2) - 0.5
+    half = scrambled_sobol(dimension, count // 2, seed=0).T - 0.5
     ranks = np.vstack([half, -half]).argsort(axis=0).argsort(axis=0)
     return normal_scores(count)[ranks]
 

@@ -16,13 +16,12 @@ import numpy as np
 
 from simstudy.expressions import normal_quantile
 from simstudy.interfaces import BoolArray, FloatArray, IntArray
+from simstudy_plugins.numerics.sobol import scrambled_sobol
 
 Kind = Literal["normal", "uniform"]
 
 #: Sobol points of up to this many numbers are kept, since every small truth uses the same ones.
 _MOST_CACHED_NUMBERS = 2**21
-#: Sobol's points are multiples of 2**-30. Half of that keeps them off 0, whose quantile is -inf.
-_HALF_SOBOL_STEP = 2.0**-31
 
 
 class TooUnequalError(Exception):
@@ -197,18 +196,10 @@ class _SobolPoints:
     """Scrambled points in the unit cube, `(dimensions, seeds, points)`, and their normal scores."""
 
     def __init__(self, seeds: range, points: int, dimensions: int) -> None:
-        from scipy.stats import qmc
-
         self._uniform = np.empty((dimensions, len(seeds), points))
         self._normal: dict[range, FloatArray] = {}
-        # Past the last dimension that Sobol's sequence has, the points are plainly random.
-        sobol_dimensions = min(dimensions, qmc.Sobol.MAXDIM)
         for row, seed in enumerate(seeds):
-            rng = np.random.default_rng(seed)
-            sobol = qmc.Sobol(sobol_dimensions, rng=rng).random_base2(math.ceil(math.log2(points)))
-            plain = rng.random((dimensions - sobol_dimensions, points))
-            self._uniform[:sobol_dimensions, row] = sobol[:points].T + _HALF_SOBOL_STEP
-            self._uniform[sobol_dimensions:, row] = plain
+            self._uniform[:, row] = scrambled_sobol(dimensions, points, seed)
 
     def uniform(self, dimensions: range) -> FloatArray:
         return self._uniform[dimensions.start : dimensions.stop]
