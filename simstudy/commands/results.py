@@ -125,6 +125,11 @@ class Results:
         return self.arrow("comparisons").to_pandas()
 
     @cached_property
+    def ranking(self) -> pd.DataFrame:
+        """Each estimator's standing by RMSE in each scenario: `best`, `worse` or `unclear`."""
+        return self.arrow("ranking").to_pandas()
+
+    @cached_property
     def convergence(self) -> pd.DataFrame:
         """The slope of log RMSE on log n."""
         return self.arrow("convergence").to_pandas()

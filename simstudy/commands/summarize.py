@@ -14,7 +14,7 @@ from simstudy.commands.imported import open_table, refuse_study_folder, write_re
 from simstudy.commands.results import Results, results_folder
 from simstudy.commands.stored_fits import Layout, Replicates
 from simstudy.data import AnyArray, Estimates, FloatArray
-from simstudy.data.columns import ERROR, OK, RESERVED
+from simstudy.data.columns import ERROR, NOT_FACTORS, OK
 from simstudy.data.schema import Label
 from simstudy.errors import InputError, suggest
 from simstudy.fit.inference import completed
@@ -201,7 +201,7 @@ def _store(
 def _scenario(levels: dict[str, Any], segments: Mapping[str, Segment]) -> ScenarioRecord:
     generator = label_text(levels.pop("generator", ""))
     n = levels.pop("n") if isinstance(levels.get("n"), int) else None
-    factors = {f"by_{name}" if name in RESERVED else name: x for name, x in levels.items()}
+    factors = {f"by_{name}" if name in NOT_FACTORS else name: x for name, x in levels.items()}
     cells = {label: segment.cell for label, segment in segments.items()}
     count = max(int(segment.replicate[-1]) for segment in segments.values())
     return ScenarioRecord(generator, n, factors, "", cells, {label: [] for label in cells}, count)

@@ -6,9 +6,12 @@ OK, ERROR, TIMEOUT, CRASHED = range(4)
 TEXTS = ("message", "warning", "traceback")
 FIT = ("replicate", "status", "seconds", *NUMBERS)
 SUMMARY = ("estimator", "estimand", "metric", "value", "mcse", "used", "failed")
+RANKING = ("standing", "rmse", "mcse", "rmse_ratio", "used", "failed")
 RESERVED = frozenset(
     ("generator", "n", *FIT, *TEXTS, *SUMMARY, "versus", "partial", "asked", "achieved", "property")
 ) | {"refit_sd"}
+#: The names that no factor may have, since a table has such a column beside the factors.
+NOT_FACTORS = RESERVED.union(RANKING)
 
 #: 1 or 0 for a fit whose interval decides the test, since it gave no p-value.
 REJECTED_BY_INTERVAL = "rejected_by_interval"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from statistics import mean
@@ -15,20 +15,26 @@ from simstudy.errors import InputError, suggest
 from simstudy.interfaces import Rows
 from simstudy.results.cells import successful
 from simstudy.results.criteria import CriterionRecord, criterion_records
-from simstudy.results.display import Row, refit_sd_of, scenario_text
+from simstudy.results.display import Row, is_known, scenario_text
 from simstudy.results.expression_metric import is_expression
 from simstudy.results.index import DerivedIndex
 from simstudy.results.manifest import Manifest, ScenarioRecord
+from simstudy.results.ranking import Rank, Standing
 from simstudy.results.stored_tables import StoredTables
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-#: The most rows of a table that the figures and findings read. The tables' files have them all.
+#: The most rows of a table that `rows` gives. The tables' files have them all.
 MOST_ROWS = 200_000
 #: The metrics that are shown when a study has more than `_FEW_METRICS`.
 _HEADLINE_METRICS = ("bias", "empirical_se", "rmse", "model_se", "coverage", "rejection_rate")
 _FEW_METRICS = 8
+#: A computed truth is taken for the null value if it lies within so many of its standard errors.
+_NULL_WITHIN_ERRORS = 4
+_ROUNDING = 1e-12
+#: Enough replicates to see whether their own truths are all the null value.
+_REPLICATES_TO_SEE_NULLS = 200
 
 
 class Performance(NamedTuple):
@@ -42,13 +48,6 @@ class Performance(NamedTuple):
     used: int = 0
     refit_sd: float = 0.0
 
-    @classmethod
-    def from_row(cls, row: Row) -> Performance:
-        """From a row of the summary."""
-        value = math.nan if row["value"] is None else row["value"]
-        mcse = math.nan if row["mcse"] is None else row["mcse"]
-        return cls(value, mcse, row["used"], refit_sd_of(row))
-
 
 @attrs.frozen(eq=False)
 class Case:
@@ -59,12 +58,14 @@ class Case:
         estimand: The estimand's name.
         labels: What tells it from the report's other cases, and n.
         performance: Its rows of the summary, by metric and then estimator.
+        ranks: Its rows of the ranking, by estimator.
     """
 
     scenario: ScenarioRecord
     estimand: str
     labels: dict[str, Any]
     performance: dict[str, dict[str, Performance]] = attrs.field(factory=dict)
+    ranks: dict[str, Rank] = attrs.field(factory=dict)
 
     def title(self, without: str = "") -> str:
         """Its labels but for the one named, as in `law, ate, n=100`."""
@@ -174,16 +175,68 @@ class ReportData:
     def _all_cases(self) -> list[Case]:
         """With every one of their labels."""
         scenarios = {tuple(x.keys.values()): x for x in self.manifest.scenarios}
-        cases: dict[tuple[tuple[Any, ...], str], Case] = {}
-        for row in self.rows("summary"):
-            key = tuple(row[name] for name in self.key_names)
-            estimand = row["estimand"]
-            if (key, estimand) not in cases:
-                labels = {name: row[name] for name in (*self.key_names, "estimand")}
-                cases[key, estimand] = Case(scenarios[key], estimand, labels)
-            by_estimator = cases[key, estimand].performance.setdefault(row["metric"], {})
-            by_estimator[row["estimator"]] = Performance.from_row(row)
+        names = [*self.key_names, "estimand"]
+        cases: dict[tuple[Any, ...], Case] = {}
+
+        summary = self.arrow("summary")
+        rows = zip(_tuples(summary, names), _tuples(summary, ["metric", "estimator"]))
+        for (key, (metric, estimator)), performance in zip(rows, _performances(summary)):
+            if key not in cases:
+                cases[key] = Case(scenarios[key[:-1]], key[-1], dict(zip(names, key)))
+            cases[key].performance.setdefault(metric, {})[estimator] = performance
+
+        ranking = self.arrow("ranking")
+        for key, fields in zip(_tuples(ranking, names), _tuples(ranking, Rank._fields)):
+            if key in cases:
+                rank = Rank._make(math.nan if field is None else field for field in fields)
+                cases[key].ranks[rank.estimator] = rank
         return list(cases.values())
+
+    def standings(self, case: Case) -> dict[str, Standing]:
+        """Each estimator's standing by RMSE. Empty if the case has no estimates or no truth."""
+        return {estimator: rank.standing for estimator, rank in case.ranks.items()}
+
+    @property
+    def null_cases(self) -> list[Case]:
+        """The cases whose rejection rate is a type I error, since the null is known to be true."""
+        return [case for case, is_null in self._is_null.items() if is_null is True]
+
+    @property
+    def alternative_cases(self) -> list[Case]:
+        """The cases whose rejection rate is a power, since the null is known to be false."""
+        return [case for case, is_null in self._is_null.items() if is_null is False]
+
+    @cached_property
+    def _is_null(self) -> dict[Case, bool | None]:
+        """Of each case with a rejection rate. None if its truth is unknown, or at times null."""
+        is_null: dict[Case, bool | None] = {}
+        for case in self.cases_with(self.built_in("rejection_rate")):
+            null_value = self.manifest.null_value(case.scenario, case.estimand)
+            answers = {
+                abs(truth - null_value) <= _NULL_WITHIN_ERRORS * truth_se + _ROUNDING
+                for truth, truth_se in self._truths(case)
+            }
+            is_null[case] = answers.pop() if len(answers) == 1 else None
+        return is_null
+
+    def _truths(self, case: Case) -> Sequence[Sequence[float]]:
+        """`(truth, standard error)` of each of the case's laws, or else of its first replicates."""
+        if of_laws := self.manifest.law_truths(case.scenario, case.estimand):
+            return of_laws
+        return [
+            (truth, 0.0 if math.isnan(truth_se) else truth_se)
+            for rows in self.fits(case, _REPLICATES_TO_SEE_NULLS).values()
+            for truth, truth_se in zip(rows.truth.tolist(), rows.truth_se.tolist())
+            if not math.isnan(truth)
+        ]
+
+    def built_in(self, metric: str) -> str:
+        """The label under which the study has a built-in metric, or "" if it has none."""
+        for label, entry in self.manifest.installed_metrics.items():
+            name = entry.get("use") if isinstance(entry, dict) else entry
+            if (name or label) == metric:
+                return label
+        return ""
 
     def cases_with(self, metric: str) -> list[Case]:
         """The cases in which some estimator has a value of this metric."""
@@ -207,6 +260,23 @@ class ReportData:
                 if len(rows):
                     fits[estimator] = rows
         return fits
+
+
+def _tuples(table: pa.Table, columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+    """Each row's values in these columns."""
+    return zip(*(table[name].to_pylist() for name in columns))
+
+
+def _performances(summary: pa.Table) -> Iterator[Performance]:
+    """One for each row."""
+    columns = [name for name in Performance._fields if name in summary.column_names]
+    for value, mcse, used, *refit_sd in _tuples(summary, columns):
+        yield Performance(
+            math.nan if value is None else value,
+            math.nan if mcse is None else mcse,
+            used,
+            *filter(is_known, refit_sd),
+        )
 
 
 def comma_joined(*phrases: str) -> str:

@@ -142,6 +142,7 @@ def _write_files(
     tables.summary.write(folder, partial=partial, even_if_empty=bool(manifest.scenarios))
     tables.summary_common.write(folder, partial=partial)
     tables.comparisons.write(folder, partial=partial)
+    tables.ranking.write(folder, partial=partial)
     tables.convergence.write(folder, partial=partial)
     tables.adjustments.write(folder)
     tables.criteria.write(folder)

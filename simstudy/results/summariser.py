@@ -26,6 +26,7 @@ from simstudy.results.criteria import criterion_records
 from simstudy.results.empty_metrics import EmptyMetrics
 from simstudy.results.failures import FailureCounter
 from simstudy.results.manifest import Manifest, ScenarioRecord
+from simstudy.results.ranking import Errors, ranking
 from simstudy.results.refits import difference_refit_sds, metric_refit_sds
 from simstudy.results.segment import Segment
 from simstudy.results.store import MISSING, Store
@@ -101,6 +102,7 @@ class Summariser:
         all_succeeded = self._count_fits(scenario)
         references = self._reference_rows(scenario)
         losses: dict[str, dict[str, Losses]] = defaultdict(dict)  # By estimand, then estimator.
+        errors: dict[str, dict[str, Errors]] = defaultdict(dict)
         for estimator in scenario.cells:
             segments = cell_segments(self._store, self._manifest, scenario, estimator)
             self.failures.add_cell(keys, estimator, segments.values())
@@ -113,8 +115,10 @@ class Summariser:
                 if "truth" in rows.columns:
                     loss = replicate_losses(rows, scenario.replicates)
                     losses[estimand][estimator] = loss
+                    errors[estimand][estimator] = Errors.of(rows, loss.error)
                     self._extend_curve(scenario, estimator, estimand, loss)
         self._add_comparisons(scenario, losses)
+        self._add_ranking(scenario, errors)
         self._add_adjustments(scenario)
 
     def _count_fits(self, scenario: ScenarioRecord) -> BoolArray:
@@ -209,6 +213,13 @@ class Summariser:
                 refit_sds = difference_refit_sds(by_estimator, differences, len(scenario.laws))
                 rows = [(*row, sd) for row, sd in zip(rows, refit_sds)]
             self._tables.comparisons.add(scenario.keys, rows)
+
+    def _add_ranking(
+        self, scenario: ScenarioRecord, errors: Mapping[str, Mapping[str, Errors]]
+    ) -> None:
+        for estimand, by_estimator in errors.items():
+            ranks = ranking(by_estimator, len(scenario.laws))
+            self._tables.ranking.add(scenario.keys, [(estimand, *rank) for rank in ranks])
 
     def _add_adjustments(self, scenario: ScenarioRecord) -> None:
         rows = []

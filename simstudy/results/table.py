@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from simstudy.data.columns import SUMMARY
+from simstudy.data.columns import RANKING, SUMMARY
 from simstudy.results.folder import DERIVED
 from simstudy.tables.atomic import replacing
 from simstudy.tables.spreadsheet import unguard, write_csv
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _SUMMARY = (*SUMMARY, "truth")
 _COMPARISONS = ("estimand", "estimator", "versus", "metric", "value", "mcse", "used")
+_RANKING = ("estimand", "estimator", *RANKING)
 _CONVERGENCE = ("estimator", "estimand", "rate", "mcse", "sizes")
 _ADJUSTMENTS = ("property", "asked", "achieved")
 _CRITERIA = (
@@ -32,6 +33,7 @@ _CRITERIA = (
     "setting",
 )
 _REAL_COLUMNS = {"value", "mcse", "truth", "rate", "achieved", "p_value", "p_adjusted", "genuine"}
+_REAL_COLUMNS |= {"rmse", "rmse_ratio"}
 _WHOLE_COLUMNS = {"used", "failed", "sizes", "size"}
 
 
@@ -154,6 +156,7 @@ class DerivedTables(NamedTuple):
     summary: DerivedTable
     summary_common: DerivedTable
     comparisons: DerivedTable
+    ranking: DerivedTable
     convergence: DerivedTable
     adjustments: DerivedTable
     criteria: DerivedTable
@@ -170,6 +173,7 @@ class DerivedTables(NamedTuple):
             DerivedTable("summary", key_names, (*_SUMMARY, *spread)),
             DerivedTable("summary_common", key_names, (*_SUMMARY, *spread)),
             DerivedTable("comparisons", key_names, (*_COMPARISONS, *spread)),
+            DerivedTable("ranking", key_names, _RANKING),
             DerivedTable("convergence", keys_but_n, _CONVERGENCE),
             DerivedTable("adjustments", key_names, _ADJUSTMENTS),
             DerivedTable("criteria", ["generator"], criteria_columns),

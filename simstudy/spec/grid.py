@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 
 from simstudy.data.cache import content_key
-from simstudy.data.columns import RESERVED
+from simstudy.data.columns import NOT_FACTORS
 from simstudy.errors import InputError, under
 from simstudy.expressions import Expression
 from simstudy.plugins.options import Reader
@@ -93,7 +93,7 @@ def _combined(levels: Iterable[Point]) -> Point:
 
 
 def _levels(factor: str, written: Mapping[str, Any] | Sequence[Any]) -> list[Point]:
-    if factor in RESERVED and factor != "n":
+    if factor in NOT_FACTORS and factor != "n":
         raise InputError(f'a factor cannot be called "{factor}", which is a column of results')
     if not written:
         raise InputError(f'factor "{factor}" has no levels')
@@ -115,7 +115,7 @@ def _labelled_levels(factor: str, written: Mapping[str, Any]) -> list[Point]:
     columns = {
         name: _labels([_plain(level.values[name]) for level in levels])
         for name in levels[0].values
-        if name != factor and name not in RESERVED
+        if name != factor and name not in NOT_FACTORS
     }
     return [
         Point({**level.shown, **{name: x[row] for name, x in columns.items()}}, level.values)
