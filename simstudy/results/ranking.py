@@ -110,7 +110,7 @@ def ranking(by_estimator: Mapping[str, Errors], simulators: int = 1) -> list[Ran
     losses = _Losses.of(entrants)
     plain = _log_mse_ratios(losses, losses.squares, simulators)
     capped = _log_mse_ratios(losses, losses.capped_squares(), simulators)
-    standings = _standings(plain, capped, is_reliable, failed)
+    standings = _standings(plain, capped, losses.degrees_of_freedom(), is_reliable, failed)
 
     rmse, mcse = np.array([_rmse(x.error) for x in entrants]).T
     may_lead = is_reliable if is_reliable.any() else counts > 0
@@ -173,6 +173,18 @@ class _Losses(NamedTuple):
             np.minimum(squares, np.partition(squares, position)[position], out=row)
         return capped
 
+    def degrees_of_freedom(self) -> FloatArray:
+        """Satterthwaite's for the variance of each estimator's squares, `(estimators,)`.
+
+        They fall to 2 where one error outweighs the rest. Such an estimator's MSE may be far
+        higher than it looks, so it is hard to show that it is the lower of a pair.
+        """
+        count = self.is_known.sum(axis=1, keepdims=True)
+        relative = self.squares / self.squares.sum(axis=1, keepdims=True)
+        deviations = np.square(relative - self.is_known / count)
+        df: FloatArray = 2 * deviations.sum(axis=1) ** 2 / np.vecdot(deviations, deviations)
+        return np.fmin(df, count[:, 0] - 1)
+
 
 class _LogRatios(NamedTuple):
     """log(MSE_j / MSE_k) at `[j, k]`, its variance, and the number of replicates that both have."""
@@ -181,14 +193,18 @@ class _LogRatios(NamedTuple):
     variance: FloatArray
     shared: FloatArray
 
-    def lower_bound(self, alpha: float) -> FloatArray:
-        """The one-sided confidence bound. It is NaN where there are too few replicates."""
-        df = np.where(self.shared >= _FEWEST_REPLICATES, self.shared - 1, np.nan)
-        z = NormalDist().inv_cdf(1 - alpha)
-        # Student's quantile by Prescott's (1974) formula, which spares an import of SciPy.
-        t = np.sqrt(df * np.expm1(z**2 * (df - 1.5) / (df - 1) ** 2))
-        bound: FloatArray = self.value - t * np.sqrt(self.variance)
-        return bound
+    def lower_bound(self, alpha: float, df: FloatArray) -> FloatArray:
+        """The one-sided confidence bound, with `df[k]` degrees of freedom. NaN if it has none."""
+        bound = self.value - _student_quantile(1 - alpha, df) * np.sqrt(self.variance)
+        return np.where(self.shared >= _FEWEST_REPLICATES, bound, np.nan)
+
+
+def _student_quantile(probability: float, df: FloatArray) -> FloatArray:
+    """Gleason's (2000) approximation, for 2 or more `df`. It spares a run the import of SciPy."""
+    z = NormalDist().inv_cdf(probability)
+    g = (df - 1.5 - 0.1 / df + 0.5825 / df**2) / (df - 1) ** 2
+    quantile: FloatArray = np.sqrt(df * np.expm1(g * z**2))
+    return quantile
 
 
 def _log_mse_ratios(losses: _Losses, numerators: FloatArray, simulators: int) -> _LogRatios:
@@ -224,14 +240,14 @@ def _paired_log_ratios(x: FloatArray, y: FloatArray, is_known: FloatArray) -> _L
 
 
 def _standings(
-    plain: _LogRatios, capped: _LogRatios, is_reliable: BoolArray, failed: FloatArray
+    plain: _LogRatios, capped: _LogRatios, df: FloatArray, is_reliable: BoolArray, failed: FloatArray
 ) -> list[Standing]:
     """One wild error makes a mean too uncertain to bound. Capping it can only lower the MSE, so a
     lower bound for the capped ratio is one for the plain ratio too, and the higher one is taken.
     """
 
     def lower_bounds(alpha: float) -> FloatArray:
-        return np.fmax(plain.lower_bound(alpha), capped.lower_bound(alpha))
+        return np.fmax(plain.lower_bound(alpha, df), capped.lower_bound(alpha, df))
 
     log_margin = 2 * math.log(MARGIN)
     estimators = len(failed)
