@@ -14,6 +14,7 @@ from simstudy.fit.criteria import judge
 from simstudy.interfaces import SimulatorCriterion
 from simstudy.monitor import Monitor
 from simstudy.plan.builder import Builder
+from simstudy.plan.manifest import definitions
 from simstudy.plan.measures import default_entries
 from simstudy.random_state import keeping_random_state
 from simstudy.results.folder import PARTS, claimed
@@ -89,6 +90,7 @@ def assess(
         raise InputError(f"a size must be between 1 and the {synthetic_rows.n} synthetic rows")
 
     manifest = Manifest("Synthetic rows against genuine ones", [], {})
+    manifest.definitions["criteria"] = definitions(plugins)
     tasks = list(product(plugins, sizes or [synthetic_rows.n]))
     folder, scratch = results_folder(None, out)
     with claimed(folder):

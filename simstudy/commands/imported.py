@@ -11,6 +11,7 @@ from simstudy.commands.results import Results
 from simstudy.commands.running import installed_metrics
 from simstudy.errors import InputError
 from simstudy.paths import user_path
+from simstudy.plan.manifest import definitions
 from simstudy.plugins.options import Reader
 from simstudy.results.derive import derive
 from simstudy.results.manifest import FILE, Manifest
@@ -42,8 +43,10 @@ def write_results(
     folder: Path, manifest: Manifest, store: Store, scratch: Any, report: bool
 ) -> Results:
     """Write the manifest, the tables and perhaps the report. `scratch` is a temporary folder."""
+    metrics, metrics_key = installed_metrics(manifest.metrics)
+    manifest.definitions["metrics"] = definitions(metrics)
     manifest.save(folder)
-    derive(folder, manifest, store, *installed_metrics(manifest.metrics))
+    derive(folder, manifest, store, metrics, metrics_key)
     results = Results(folder, manifest, scratch)
     if report:
         results.write_report()

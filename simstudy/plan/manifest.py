@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from simstudy.plan.entries import split_use
 from simstudy.plan.resolver import Resolver
 from simstudy.plugins.content import LIBRARIES, version
+from simstudy.plugins.docstrings import definition
 from simstudy.plugins.registry import Registry
-from simstudy.results.expression_metric import is_expression
+from simstudy.results.expression_metric import ExpressionMetric, is_expression
 from simstudy.results.manifest import Manifest, ScenarioRecord
 from simstudy.spec.context import StudyContext
 from simstudy.spec.sharing import shareable, without_paths
@@ -40,6 +43,46 @@ def study_manifest(
         versions={name: version(name) for name in ("simstudy", *LIBRARIES)},
         data=_data_checksums(context),
     )
+
+
+def definitions(plugins: Mapping[str, object]) -> dict[str, str]:
+    """The docstring of each metric, score or criterion, by label. An expression defines itself."""
+    return {
+        label: without_paths(definition(plugin))
+        for label, plugin in plugins.items()
+        if not isinstance(plugin, ExpressionMetric)
+    }
+
+
+class Variants:
+    """What each generator and estimator resolved, at each level of the factors that it reads."""
+
+    def __init__(self) -> None:
+        self._facts: dict[tuple[str, str], dict[tuple[tuple[str, Any], ...], dict[str, None]]] = {}
+
+    def add(
+        self,
+        kind: str,
+        label: str,
+        facts: Sequence[str],
+        reads: Iterable[str],
+        keys: Mapping[str, Any],
+    ) -> None:
+        """Record the facts of a plugin that reads these names, in a scenario with these keys."""
+        levels = tuple((name, keys[name]) for name in reads if name in keys)
+        by_levels = self._facts.setdefault((kind, label), {})
+        by_levels.setdefault(levels, {}).update(dict.fromkeys(facts))
+
+    def for_manifest(self) -> dict[str, dict[str, list[dict[str, Any]]]]:
+        """As `Manifest.variants` has them."""
+        variants: dict[str, dict[str, list[dict[str, Any]]]] = {}
+        shared = cache(without_paths)  # Across a grid, most facts are the same.
+        for (kind, label), by_levels in self._facts.items():
+            variants.setdefault(kind, {})[label] = [
+                {"levels": dict(levels), "facts": list(map(shared, facts))}
+                for levels, facts in by_levels.items()
+            ]
+        return variants
 
 
 def _data_checksums(context: StudyContext) -> dict[str, str]:

@@ -11,10 +11,10 @@ from simstudy.data.cache import content_key
 from simstudy.errors import InputError
 from simstudy.interfaces import Metric, ReplicateTruth
 from simstudy.plan.figures import data_figures
-from simstudy.plan.manifest import study_manifest
+from simstudy.plan.manifest import Variants, definitions, study_manifest
 from simstudy.plan.measures import criterion_tasks, settings_of, study_criteria, study_metrics
 from simstudy.plan.provenance import SCORES, SETTINGS, Provenance
-from simstudy.plan.resolver import Resolver
+from simstudy.plan.resolver import Levels, Resolver
 from simstudy.plan.scenario import (
     Cell,
     CellEstimands,
@@ -82,11 +82,18 @@ def make_plan(resolver: Resolver) -> Plan:
     if sum(record.replicates * len(record.cells) for record in planner.records) > MAX_FITS:
         cause = f"the study has over {MAX_FITS:,} fits, which is the limit"
         raise InputError(cause, place=context.place.at("replicates"))
+    tasks = criterion_tasks(resolver, list(planner.generators.values()))
+    manifest = planner.manifest(metric_entries)
+    manifest.definitions = {
+        "metrics": definitions(metrics),
+        "scores": definitions(planner.settings.scores),
+        "criteria": definitions({task.label: task.criterion for task in tasks}),
+    }
     return Plan(
         planner.settings,
         planner.scenarios,
-        criterion_tasks(resolver, list(planner.generators.values())),
-        planner.manifest(metric_entries),
+        tasks,
+        manifest,
         planner.scenario_of,
         metrics,
         study.replicates if isinstance(study.replicates, Precision) else None,
@@ -129,6 +136,7 @@ class _Planner:
         )
         self._positions: dict[tuple[str, int], int] = {}
         self._facts: dict[str, dict[str, dict[str, None]]] = {"generators": {}, "estimators": {}}
+        self._variants = Variants()
         self._kinds: dict[Hashable, int] = {}
         self._kind_of: dict[ResolvedGenerator, int] = {}
         self._estimands: dict[tuple[ResolvedEstimator, int], CellEstimands] = {}
@@ -147,8 +155,9 @@ class _Planner:
             if clash := generator.sampler.schema.columns.keys() & factors:
                 raise InputError(f'"{clash.pop()}" is both a column and a factor; rename one')
             replicates = self._replicates(generator)
-        position = self._scenario(generator, n)
-        cells = {each.label: self._cell(self.scenarios[position], each) for each in estimators}
+        keys = {**point.shown, "n": n}
+        position = self._scenario(generator, n, keys)
+        cells = {x.label: self._cell(self.scenarios[position], x, keys) for x in estimators}
         self.scenario_of.append(position)
         self.records.append(
             ScenarioRecord(
@@ -175,17 +184,19 @@ class _Planner:
             raise InputError(f"it holds only {available} replicates")
         return first
 
-    def _scenario(self, generator: ResolvedGenerator, n: int) -> int:
+    def _scenario(self, generator: ResolvedGenerator, n: int, keys: Levels) -> int:
         """The position of this scenario, which is added if it is new."""
         if (generator.truth_key, n) not in self._positions:
             self._positions[generator.truth_key, n] = len(self.scenarios)
             self.scenarios.append(Scenario(generator, n, generator.streams.child(n)))
-            self._record("generators", generator.label, generator.describe())
+            facts = generator.describe()
+            self._record("generators", generator.label, facts)
+            self._variants.add("generators", generator.label, facts, generator.levels, keys)
         return self._positions[generator.truth_key, n]
 
-    def _cell(self, scenario: Scenario, estimator: ResolvedEstimator) -> Cell:
+    def _cell(self, scenario: Scenario, estimator: ResolvedEstimator, keys: Levels) -> Cell:
         generator = scenario.generator
-        estimands = self._match(estimator, generator)
+        estimands = self._match(estimator, generator, keys)
         # Rows hold the truths that differ by replicate. The rest can change with no refit.
         truths_are_in_rows = estimands.is_open or any(
             isinstance(generator.truths[name], ReplicateTruth) or name in generator.own_truths
@@ -201,7 +212,9 @@ class _Planner:
                 by_name[estimand.name] = estimand.null_value
         return scenario.cells.setdefault(key, Cell(key, estimator, estimands))
 
-    def _match(self, estimator: ResolvedEstimator, generator: ResolvedGenerator) -> CellEstimands:
+    def _match(
+        self, estimator: ResolvedEstimator, generator: ResolvedGenerator, keys: Levels
+    ) -> CellEstimands:
         """Validate an estimator once for each kind of generator: across a grid, most are alike."""
         if generator not in self._kind_of:
             known = self.resolver.known_estimands
@@ -215,6 +228,7 @@ class _Planner:
         if pair not in self._estimands:
             self._estimands[pair], facts = self.resolver.match(estimator, generator)
             self._record("estimators", estimator.label, facts)
+            self._variants.add("estimators", estimator.label, facts, estimator.reads, keys)
         return self._estimands[pair]
 
     def _record(self, kind: str, label: str, facts: list[str]) -> None:
@@ -234,6 +248,7 @@ class _Planner:
                 for generator in self.generators
                 if (achieved := generator.sampler.achieved())
             },
+            variants=self._variants.for_manifest(),
             resolved={
                 kind: {label: list(map(without_paths, facts)) for label, facts in by_label.items()}
                 for kind, by_label in self._facts.items()

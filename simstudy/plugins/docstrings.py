@@ -3,14 +3,29 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable
 
+from simstudy.plugins.lifting import FunctionCriterion, FunctionMetric, FunctionScore
 from simstudy.plugins.options import options_of
+
+#: The heading of a section, such as `Args:`, or `Parameters` over a line of hyphens.
+_SECTION = re.compile(r"\n\n(?:\w+(?: \w+)?:|.+\n-{3,})\n")
 
 
 def summary(plugin: object) -> str:
     """The first line of the docstring."""
     return (inspect.getdoc(plugin) or "").partition("\n")[0]
+
+
+def definition(plugin: object) -> str:
+    """What a built metric, score or criterion measures: its docstring, up to any section."""
+    if isinstance(plugin, FunctionMetric | FunctionScore | FunctionCriterion):
+        docstring = plugin.function.__doc__ if inspect.isroutine(plugin.function) else None
+    else:
+        docstring = type(plugin).__doc__
+    opening, *_ = _SECTION.split(inspect.cleandoc(docstring or ""))
+    return " ".join(opening.split())
 
 
 def description(plugin: object) -> str:

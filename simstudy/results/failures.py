@@ -14,7 +14,8 @@ from simstudy.results.segment import Segment
 from simstudy.spec.sharing import without_paths
 
 _WARNING = "warning"
-_MOST_GROUPS = 200
+#: The index keeps only so many causes, the commonest.
+MOST_GROUPS = 200
 _NUMBER = re.compile(r"-?\d[\d.]*(e[-+]?\d+)?")
 
 
@@ -67,7 +68,7 @@ class FailureCounter:
 
     def commonest(self) -> list[FailureGroup]:
         """The largest groups, from the largest down."""
-        return sorted(self._groups.values(), key=lambda group: -group.count)[:_MOST_GROUPS]
+        return sorted(self._groups.values(), key=lambda group: -group.count)[:MOST_GROUPS]
 
 
 def _messages(segment: Segment) -> Iterator[tuple[int, str, str, str]]:

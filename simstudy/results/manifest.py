@@ -90,6 +90,9 @@ class Manifest:
         achieved: `[asked, achieved]` for what `adjust` sets, by law and then property.
         criteria: The criteria's results, each with the fields of a `CriterionRecord`.
         resolved: Phrases that say what was decided, by kind of plugin and then label.
+        variants: The same phrases at each level of the factors that a plugin reads, as a list of
+            `{levels, facts}`. Empty in results that did not record them.
+        definitions: What each metric, score and criterion measures, by kind and then label.
         study: The study as it was written, but for its data and its absolute paths. Empty for
             rows that were computed elsewhere.
         study_folder: In format 1, the folder that the study's paths are relative to.
@@ -125,6 +128,8 @@ class Manifest:
     criterion_keys: list[str] | None = None
     fitted: list[str] | None = None
     bundled: list[str] = attrs.field(factory=list)
+    variants: dict[str, dict[str, list[dict[str, Any]]]] = attrs.field(factory=dict)
+    definitions: dict[str, dict[str, str]] = attrs.field(factory=dict)
     _loaded_text: str | None = attrs.field(default=None, init=False, eq=False, repr=False)
 
     @property

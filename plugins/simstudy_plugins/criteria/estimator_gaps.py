@@ -37,11 +37,14 @@ TableEstimates = Mapping[str, Mapping[str, float]]
 
 @attrs.frozen
 class EstimatorGaps(SimulatorCriterion):
-    """Whether estimators differ on the real table as they do on simulated tables of its size.
+    """Do estimators differ on the real table as they do on simulated tables of its size?
 
-    A bias can't be seen in a real table, but the difference between two biases can. The p-values
-    are the real table's rank among the simulated ones, and the adjusted ones rank each table by
-    its largest standardised gap (Westfall and Young, 1993).
+    A bias can't be seen in a real table, but the gap between two estimators can. Ideally the mean
+    simulated gap, `value`, is near the real one, `genuine`.
+
+    Note:
+        The p-values are the real table's rank among the simulated ones, and the adjusted ones
+        rank each table by its largest standardised gap (Westfall and Young, 1993).
 
     Attributes:
         tables: The number of simulated tables. The study's estimators are fitted to each.

@@ -31,10 +31,15 @@ _SHOWN_CATEGORIES = 12
 
 @attrs.frozen
 class Marginals(Criterion):
-    """Kolmogorov-Smirnov for numbers, Fisher for two values, and chi-squared for categories.
+    """Does each column, taken alone, have the distribution that it has in genuine rows?
 
-    Fisher's `value` is the synthetic share of ones minus the genuine one. Where a column has
-    missing values, their share is tested too, and the column's own test leaves them out.
+    For numbers, `ks` is the largest gap between the two cumulative distributions. For two values,
+    `fisher` is the synthetic share of ones less the genuine one. Ideally both are 0. For
+    categories, `chi2` is the chi-squared statistic, and lower is better.
+
+    Note:
+        Where a column has missing values, their share is tested too, and the column's own test
+        leaves them out.
     """
 
     def evaluate(self, comparison: Comparison) -> CriterionResult:

@@ -26,12 +26,16 @@ _TIE = 1e-12
 
 @attrs.frozen
 class NearestNeighbor(Criterion):
-    """Are the training rows nearer to the synthetic ones than the test rows are?
+    """Do synthetic rows stay nearer to the training rows than to genuine rows never seen?
 
-    Welch's test compares the first three moments of the distance from each genuine row to its
-    nearest synthetic one. (The paper's one-sample test takes the training moments as known, and
-    rejects a perfect generator one time in six.) A permutation of the train and test labels
-    tests the distance from each synthetic row to its nearest genuine one.
+    Each `value` is a mean distance to the nearest neighbour, or its square or cube, for the
+    training rows. Ideally it equals `genuine`, that for the unseen rows. Lower suggests copying.
+
+    Note:
+        Welch's test compares the first three moments of the distance from each genuine row to its
+        nearest synthetic one. (The paper's one-sample test takes the training moments as known,
+        and rejects a perfect generator one time in six.) A permutation of the train and test
+        labels tests the distance from each synthetic row to its nearest genuine one.
 
     Attributes:
         permutations: The number of permutations of the labels.

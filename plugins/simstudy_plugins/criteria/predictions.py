@@ -31,11 +31,14 @@ _MOST_TEST_ROWS = 1000
 
 @attrs.frozen
 class Predictions(Criterion):
-    """A super learner is trained on two genuine halves, and on as many synthetic rows.
+    """Does a model learn the same from synthetic rows as from genuine ones?
 
-    It predicts the treatment, and the outcome, at the test rows. A disagreement is the root
-    mean square difference between two sets of predictions. `ratio` is the synthetic rows'
-    disagreement with the halves over the halves' own: about 1 for a perfect generator.
+    `disagreement` is the root mean square difference between the two models' predictions. `ratio`
+    sets it against that between models of two genuine halves, and is ideally about 1.
+
+    Note:
+        A super learner is trained on each half, and on as many synthetic rows. It predicts the
+        treatment, and the outcome, at the test rows.
 
     Attributes:
         learners: The super learner's library. The default is that of `super_learner`.

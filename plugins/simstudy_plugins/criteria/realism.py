@@ -49,7 +49,10 @@ def _equal_parts(comparison: Comparison, most_rows: int) -> list[FloatArray]:
 
 @attrs.frozen
 class Energy(Criterion):
-    """The energy distance to the test rows, 2 E|X - Y| - E|X - X'| - E|Y - Y'|: ideally 0.
+    """How far the joint distribution of all the columns is from the genuine one. Ideally 0.
+
+    Note:
+        This is the energy distance to the test rows, 2 E|X - Y| - E|X - X'| - E|Y - Y'|.
 
     Attributes:
         rows: The most rows that are taken from each table.
@@ -89,10 +92,14 @@ def _energy_distances(rows: FloatArray, signs: FloatArray) -> FloatArray:
 
 @attrs.frozen
 class Discriminator(Criterion):
-    """The cross-validated AUC of boosted trees that tell synthetic from test rows: ideally 0.5.
+    """Can a classifier tell synthetic rows from genuine ones? Its `auc` is ideally 0.5.
 
-    Trees split one column at a time, and would hardly see a relapse that comes after a death. So
-    they are also given differences between columns.
+    That is what guessing gets, and 1 means that it always can.
+
+    Note:
+        It is the cross-validated AUC of boosted trees, against the test rows. Trees split one
+        column at a time, and would hardly see a relapse that comes after a death. So they are
+        also given differences between columns.
 
     Attributes:
         rows: The most rows that are taken from each table.
@@ -155,10 +162,15 @@ def _folds_of_distinct_rows(x: FloatArray, y: FloatArray, rng: np.random.Generat
 
 @attrs.frozen
 class PrecisionRecall(Criterion):
-    """Alaa et al.'s (2022) alpha-precision, beta-recall and authenticity, on standardised rows.
+    """Are synthetic rows typical, varied and new? Ideally each score is what genuine rows get.
 
-    The training rows are the reference, and the test rows give the genuine values. Precision and
-    recall are curves, each scored as 1 less twice its mean distance from the diagonal.
+    `alpha_precision` says how typical they are, `beta_recall` how much of the genuine variety they
+    cover, and `authenticity` what share are not near copies.
+
+    Note:
+        These are Alaa et al.'s (2022), on standardised rows. The training rows are the reference,
+        and the test rows give the genuine values. Precision and recall are curves, each scored as
+        1 less twice its mean distance from the diagonal.
 
     Attributes:
         rows: The most rows that are taken from each table.
@@ -236,7 +248,11 @@ def _scored_curve(
 
 @attrs.frozen
 class Copies(Criterion):
-    """The share of rows that equal a training row, and the share nearer to the training rows."""
+    """Does the generator copy its training rows?
+
+    `copied` is the share of synthetic rows that equal one, ideally no more than for genuine rows.
+    `nearer_to_training` is the share that lie nearer to them than to unseen rows, ideally 0.5.
+    """
 
     def evaluate(self, comparison: Comparison) -> CriterionResult:
         """`copied`, with Fisher's test against the test rows, and `nearer_to_training`."""

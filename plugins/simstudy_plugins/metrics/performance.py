@@ -96,13 +96,13 @@ def _covers(rows: Rows, value: FloatArray) -> BoolArray:
 
 @simstudy.metric(needs=_WITH_TRUTH)
 def bias(rows: Rows) -> Measure:
-    """The mean error."""
+    """How far the estimates lie above the truth, on average. Ideally 0."""
     return _with_truth_error(mean_of(rows.error), rows)
 
 
 @simstudy.metric(needs=_WITH_TRUTH)
 def relative_bias(rows: Rows) -> Measure:
-    """The bias as a fraction of the mean truth. Empty where that cannot be told from 0."""
+    """The bias as a fraction of the truth. Ideally 0, and empty where the truth may be 0."""
     truth = mean_of(rows.truth)
     sampling_se = truth.mcse if len(rows) > 1 else 0.0
     if abs(truth.value) <= _NEAR_ZERO * math.hypot(sampling_se, _truth_se(rows)):
@@ -113,10 +113,11 @@ def relative_bias(rows: Rows) -> Measure:
 
 @simstudy.metric(needs=_WITH_TRUTH)
 def median_bias(rows: Rows) -> Measure:
-    """The median error. Its Monte Carlo error comes from the order statistics around it.
+    """The median of the estimate less the truth, which wild estimates hardly move. Ideally 0.
 
-    That error is 1 / (2 f sqrt(R)) for R replicates, where the density f is estimated between the
-    errors that lie sqrt(R) ranks to either side.
+    Note:
+        Its Monte Carlo error is 1 / (2 f sqrt(R)) for R replicates, where the density f is
+        estimated between the errors that lie sqrt(R) ranks to either side.
     """
     count = len(rows)
     middle = (count - 1) / 2
@@ -129,9 +130,11 @@ def median_bias(rows: Rows) -> Measure:
 
 @simstudy.metric(needs=("error",), least=2)
 def empirical_se(rows: Rows) -> Measure:
-    """The standard deviation of the errors. Its own error allows for heavy tails.
+    """How much the estimate's error varies between replicates, as an SD. Lower is better.
 
-    For R replicates, Var(s^2) = (mu_4 - sigma^4) / R + 2 sigma^4 / (R (R - 1)).
+    Note:
+        Its own error allows for heavy tails. For R replicates,
+        Var(s^2) = (mu_4 - sigma^4) / R + 2 sigma^4 / (R (R - 1)).
     """
     count = len(rows)
     variance = mean_of(_variance_terms(rows))
@@ -141,38 +144,42 @@ def empirical_se(rows: Rows) -> Measure:
 
 @simstudy.metric(needs=_WITH_TRUTH)
 def mse(rows: Rows) -> Measure:
-    """The mean squared error."""
+    """The mean squared distance from the truth, which is bias² plus variance. Lower is better."""
     return mean_of(rows.error**2)
 
 
 @simstudy.metric(needs=_WITH_TRUTH)
 def rmse(rows: Rows) -> Measure:
-    """The root of the mean squared error."""
+    """Root mean squared error: the typical distance from the truth. Lower is better."""
     return _root(mean_of(rows.error**2))
 
 
 @simstudy.metric(needs=("se",))
 def model_se(rows: Rows) -> Measure:
-    """The root of the mean squared standard error."""
+    """The typical standard error that is reported (root mean square). Ideally the empirical SE."""
     return _root(mean_of(rows.se**2))
 
 
 @simstudy.metric(needs=("error", "se"), least=2)
 def relative_se_error(rows: Rows) -> Measure:
-    """By how many per cent the model standard error exceeds the empirical one."""
+    """By how many per cent the reported standard error exceeds the empirical one. Ideally 0."""
     variance_ratio = _ratio_of_means(rows.se**2, _variance_terms(rows))
     return _percent_above_one(_root(variance_ratio))
 
 
 @simstudy.metric(needs=("truth", "is_covered"), proportion=True)
 def coverage(rows: Rows) -> Measure:
-    """The share of intervals that hold the truth. One that is undefined does not."""
+    """The share of intervals that hold the truth. Ideally the confidence level.
+
+    Note:
+        An interval that is undefined counts as a miss.
+    """
     return _proportion_true(rows.is_covered == 1)
 
 
 @simstudy.metric(needs=("error", *_INTERVAL), proportion=True, least=2)
 def bias_eliminated_coverage(rows: Rows) -> Measure:
-    """The share of intervals that hold the truth plus the bias."""
+    """The coverage that there would be without the bias. Ideally the confidence level."""
     count = len(rows)
     deviations, _ = _deviations(rows)
     centre = rows.estimate - deviations
@@ -191,25 +198,28 @@ def bias_eliminated_coverage(rows: Rows) -> Measure:
 
 @simstudy.metric(needs=_INTERVAL)
 def interval_width(rows: Rows) -> Measure:
-    """The mean width of the intervals."""
+    """The mean width of the intervals. Narrower is better, so long as coverage holds."""
     return mean_of(rows.upper - rows.lower)
 
 
 @simstudy.metric(needs=("is_rejected",), proportion=True)
 def rejection_rate(rows: Rows) -> Measure:
-    """The share of fits whose test rejects: size under the null, and otherwise power."""
+    """The share of tests that reject. Ideally alpha under the null, and otherwise high.
+
+    Under the null it is the type I error, and otherwise the power.
+    """
     return _proportion_true(rows.is_rejected == 1)
 
 
 @simstudy.metric(needs=_WITH_TRUTH, paired=True)
 def relative_mse(rows: Rows) -> Measure:
-    """The mean squared error over the reference estimator's."""
+    """The mean squared error over the reference estimator's. Under 1 is better than it."""
     return _ratio_of_means(rows.error**2, reference_of(rows).error ** 2)
 
 
 @simstudy.metric(needs=("error",), paired=True, least=2)
 def relative_precision(rows: Rows) -> Measure:
-    """By how many per cent the precision exceeds the reference estimator's."""
+    """The per cent gain in precision (1 / variance) on the reference. Above 0 is better."""
     reference = reference_of(rows)
     ratio = _ratio_of_means(_variance_terms(reference), _variance_terms(rows))
     return _percent_above_one(ratio)
@@ -217,12 +227,12 @@ def relative_precision(rows: Rows) -> Measure:
 
 @simstudy.metric(needs=(), proportion=True, least=0)
 def failure_rate(rows: Rows) -> Measure:
-    """The share of fits that failed."""
+    """The share of fits that failed. Ideally 0."""
     attempted = len(rows) + rows.failed
     return proportion_of(rows.failed, attempted) if attempted else _EMPTY
 
 
 @simstudy.metric(needs=("seconds",))
 def seconds(rows: Rows) -> Measure:
-    """The mean time of a fit, with shared nuisance fits charged in full."""
+    """The mean time of a fit, with shared nuisance fits charged in full. Lower is better."""
     return mean_of(rows.seconds)

@@ -20,42 +20,52 @@ _UNIFORM_VARIANCE = 1 / 12
 
 @simstudy.metric(paired=True)
 def mean_error(rows: Rows) -> Measure:
-    """The mean excess over the reference's estimate on the same data, in its standard errors."""
+    """How far estimates lie above the reference's, in its standard errors. Ideally 0."""
     reference = reference_of(rows)
     return mean_of((rows.estimate - reference.estimate) / reference.se)
 
 
 @simstudy.metric(paired=True)
 def absolute_mean_error(rows: Rows) -> Measure:
-    """The mean distance from the reference's estimate on the same data, in its standard errors."""
+    """The mean distance from the reference's estimate, in its standard errors. Ideally 0."""
     reference = reference_of(rows)
     return mean_of(np.abs(rows.estimate - reference.estimate) / reference.se)
 
 
 @simstudy.metric(needs=("se",), paired=True)
 def spread_error(rows: Rows) -> Measure:
-    """The mean ratio of the standard error to the reference's on the same data, less 1."""
+    """By what fraction the standard error exceeds the reference's on the same data. Ideally 0."""
     return mean_of(rows.se / reference_of(rows).se - 1)
 
 
 @simstudy.metric(needs=("rank",))
 def calibration_shift(rows: Rows) -> Measure:
-    """The truth's mean rank in its posterior, less 1/2. Above 0, posteriors lie too low."""
+    """Whether posteriors are centred on the truth. Ideally 0; above it, they lie too low.
+
+    Note:
+        It is the truth's mean rank in its posterior, less 1/2.
+    """
     return mean_of(rows["rank"] - 0.5)
 
 
 @simstudy.metric(needs=("rank",))
 def calibration_spread(rows: Rows) -> Measure:
-    """The ranks' mean square about 1/2 over a uniform's. Above 1, posteriors are too narrow."""
+    """Whether posteriors are as wide as they should be. Ideally 1; above it, too narrow.
+
+    Note:
+        It is the ranks' mean square about 1/2, over a uniform's.
+    """
     return mean_of((rows["rank"] - 0.5) ** 2 / _UNIFORM_VARIANCE)
 
 
 @simstudy.metric(needs=("rank",))
 def calibration_p_value(rows: Rows) -> Measure:
-    """Kolmogorov and Smirnov's test that the ranks are uniform. It has no Monte Carlo error.
+    """A test that the truth falls evenly across its posteriors. Near 0, they are miscalibrated.
 
-    For R ranks, Stephens's (1970) form refers (sqrt(R) + 0.12 + 0.11 / sqrt(R)) D to Kolmogorov's
-    distribution.
+    Note:
+        This is Kolmogorov and Smirnov's test that the ranks are uniform, and has no Monte Carlo
+        error. For R ranks, Stephens's (1970) form refers (sqrt(R) + 0.12 + 0.11 / sqrt(R)) D to
+        Kolmogorov's distribution.
     """
     # D is written out, since a summary would otherwise wait for `scipy.stats` to load.
     count = len(rows)

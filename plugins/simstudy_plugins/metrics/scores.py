@@ -28,10 +28,11 @@ def _per_row(values: object, rows: int, description: str) -> FloatArray:
 
 @simstudy.score
 def pehe(extra: object, hidden: Hidden) -> float | None:
-    """The root mean squared error of `extra["effects"]` against the conditional effects.
+    """The root mean squared error of the effects estimated for single rows. Lower is better.
 
-    This is the precision in estimating heterogeneous effects. The truth for a row is
-    E(Y | A = 1, W) - E(Y | A = 0, W), so it needs a generator that knows those means.
+    Note:
+        This is the precision in estimating heterogeneous effects, of `extra["effects"]`. A row's
+        truth is E(Y | A = 1, W) - E(Y | A = 0, W), so the generator must know those means.
     """
     effects = _entry(extra, "effects")
     if effects is None or callable(effects) or "mean0" not in hidden:
@@ -43,7 +44,10 @@ def pehe(extra: object, hidden: Hidden) -> float | None:
 
 @simstudy.score
 def prediction_error(extra: object, hidden: Hidden, *, test_size: Count = 1000) -> float | None:
-    """The mean squared error of `extra["predict"](data)` on a fresh sample.
+    """The mean squared error of predictions for fresh rows. Lower is better.
+
+    Note:
+        The predictions are `extra["predict"](data)`.
 
     Args:
         test_size: The number of rows in that sample, which is the same for every estimator.
@@ -54,7 +58,10 @@ def prediction_error(extra: object, hidden: Hidden, *, test_size: Count = 1000) 
 
 @simstudy.score
 def auc(extra: object, hidden: Hidden, *, test_size: Count = 10_000) -> float | None:
-    """The area under the ROC curve of `extra["predict"](data)`, for a fresh binary outcome.
+    """How often a fresh row with the event is given a higher risk than one without. Ideally 1.
+
+    Note:
+        This is the area under the ROC curve of `extra["predict"](data)`. Chance gives 0.5.
 
     Args:
         test_size: The number of fresh rows, which are the same for every estimator.
@@ -67,9 +74,11 @@ def auc(extra: object, hidden: Hidden, *, test_size: Count = 10_000) -> float | 
 
 @simstudy.score
 def calibration_slope(extra: object, hidden: Hidden, *, test_size: Count = 10_000) -> float | None:
-    """The logistic slope of a fresh binary outcome on the logit of `extra["predict"](data)`.
+    """Whether predicted risks hold for fresh rows. Ideally 1; under it, they are too extreme.
 
-    It is 1 for true risks, and less for those that are too extreme (Cox, 1958).
+    Note:
+        It is the logistic slope of a fresh binary outcome on the logit of
+        `extra["predict"](data)` (Cox, 1958).
 
     Args:
         test_size: The number of fresh rows, which are the same for every estimator.
@@ -89,9 +98,12 @@ def calibration_slope(extra: object, hidden: Hidden, *, test_size: Count = 10_00
 
 @simstudy.score
 def false_discovery_proportion(extra: object, hidden: Hidden, *, effects: str) -> float | None:
-    """The share of `extra["selected"]` that has no effect, and 0 if nothing is selected.
+    """The share of those selected that have no effect, or 0 if none is. Lower is better.
 
     Its mean is the false discovery rate.
+
+    Note:
+        The selection is `extra["selected"]`.
 
     Args:
         effects: The generator's vector of constants, or its hidden variable, that is 0 for each
@@ -106,7 +118,10 @@ def false_discovery_proportion(extra: object, hidden: Hidden, *, effects: str) -
 
 @simstudy.score
 def true_positive_rate(extra: object, hidden: Hidden, *, effects: str) -> float | None:
-    """The share of the candidates with an effect that are in `extra["selected"]`, if any has one.
+    """The share of the candidates with an effect that are selected. Ideally 1.
+
+    Note:
+        The selection is `extra["selected"]`. It is empty if no candidate has an effect.
 
     Args:
         effects: The generator's vector of constants, or its hidden variable, that is 0 for each
