@@ -1,57 +1,41 @@
-"""The Typer application, and the arguments that several commands take."""
+"""The group of commands, and the options that several of them take."""
 
 import functools
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
-import typer
-from typer import Argument, Option
-
-app = typer.Typer(
-    help="Simulation studies declared in YAML, with known truths and Monte Carlo errors.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+import click
+from click import option
 
 STARTER = Path("study.yaml")
-
-Study = Annotated[Path, Argument(help="The study file.")]
-OutFile = Annotated[Path, Option(help="The CSV or Parquet file to write.")]
-Label = Annotated[str | None, Option(metavar="LABEL")]
-Column = Annotated[str | None, Option(metavar="COL")]
-Columns = Annotated[list[str] | None, Option(metavar="COL", help="May be repeated.")]
-Workers = Annotated[int | None, Option(help="Default: every core. 0 fits in this process.")]
-Factors = Annotated[list[str] | None, Option(metavar="NAME=LEVEL", help="May be repeated.")]
-Stored = Annotated[Path | None, Option(help="The results folder that keeps fitted generators.")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")]
-NoReport = Annotated[bool, Option("--no-report", help="Write the tables only.")]
+PATH = click.Path(path_type=Path)
 
 EXIT_FAILURE = 1
 EXIT_BAD_INPUT = 2
 
-
-def _print_version(is_asked: bool) -> None:
-    if is_asked:
-        from importlib.metadata import version
-
-        print(f"simstudy {version('simstudy')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, Option("--version", callback=_print_version, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    pass
+OUT_FILE = option("--out", type=PATH, required=True, help="The CSV or Parquet file to write.")
+GENERATOR = option("--generator", metavar="LABEL")
+WORKERS = option("--workers", type=int, help="Default: every core. 0 fits in this process.")
+FACTORS = option("--factor", metavar="NAME=LEVEL", multiple=True, help="May be repeated.")
+STORED = option("--results", type=PATH, help="The results folder that keeps fitted generators.")
+SCHEDULER = option("--scheduler", metavar="ADDRESS", help="A Dask scheduler.")
+NO_REPORT = option("--no-report", is_flag=True, help="Write the tables only.")
 
 
-def command(function: Callable[..., None]) -> Callable[..., None]:
+class _InWrittenOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_InWrittenOrder, context_settings={"show_default": True})
+@click.version_option(package_name="simstudy", message="simstudy %(version)s")
+def app() -> None:
+    """Simulation studies declared in YAML, with known truths and Monte Carlo errors."""
+
+
+def command(function: Callable[..., None]) -> click.Command:
     """Add a command, in which a failure that is no bug gives a message and not a traceback."""
 
     @functools.wraps(function)

@@ -1,34 +1,39 @@
 """Each command's arguments. The work is done in `simstudy.commands`."""
 
 import faulthandler
+import sys
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Exit, Option
+from click import argument, option
 
 from simstudy.cli.app import (
     EXIT_FAILURE,
+    FACTORS,
+    GENERATOR,
+    NO_REPORT,
+    OUT_FILE,
+    PATH,
+    SCHEDULER,
     STARTER,
-    Factors,
-    Label,
-    NoReport,
-    OutFile,
-    Scheduler,
-    Stored,
-    Study,
-    Workers,
+    STORED,
+    WORKERS,
     command,
     say,
 )
 
+_STUDY = argument("study", type=PATH, help="The study file.")
+_STUDY_OR_STARTER = argument("study", type=PATH, default=STARTER, help=f"Default: {STARTER}.")
+_RESULTS_FOLDER = argument("folder", type=PATH, help="A results folder.")
 
-def _levels(pairs: list[str] | None) -> dict[str, str]:
+
+def _levels(pairs: Sequence[str]) -> dict[str, str]:
     """The levels that `--factor NAME=LEVEL` gives, by factor."""
     from simstudy.errors import InputError
 
     levels = {}
-    for pair in pairs or []:
+    for pair in pairs:
         name, equals, level = pair.partition("=")
         if not equals:
             raise InputError(f'--factor {pair} has no level; write "--factor {pair}=LEVEL"')
@@ -37,17 +42,23 @@ def _levels(pairs: list[str] | None) -> dict[str, str]:
 
 
 @command
+@_STUDY_OR_STARTER
+@option("--out", type=PATH, help="Default: results/NAME beside the study.")
+@WORKERS
+@option("--replicates", type=int, help="In place of the study's.")
+@NO_REPORT
+@option("--retry-failed", is_flag=True, help="Fit failures again.")
+@SCHEDULER
+@option("--shard", metavar="I/N", help="Compute only the I-th of N parts, from 1.")
 def run(
-    study: Study = STARTER,
-    out: Annotated[Path | None, Option(help="Default: results/NAME beside the study.")] = None,
-    workers: Workers = None,
-    replicates: Annotated[int | None, Option(help="In place of the study's.")] = None,
-    no_report: NoReport = False,
-    retry_failed: Annotated[bool, Option("--retry-failed", help="Fit failures again.")] = False,
-    scheduler: Scheduler = None,
-    shard: Annotated[
-        str | None, Option(metavar="I/N", help="Compute only the I-th of N parts, from 1.")
-    ] = None,
+    study: Path,
+    out: Path | None,
+    workers: int | None,
+    replicates: int | None,
+    no_report: bool,
+    retry_failed: bool,
+    scheduler: str | None,
+    shard: str | None,
 ) -> None:
     """Compute what the results folder lacks, and print the summary."""
     from simstudy.commands.run import run
@@ -72,16 +83,20 @@ def run(
 
 
 @command
-def check(study: Study = STARTER, results: Stored = None, workers: Workers = None) -> None:
+@_STUDY_OR_STARTER
+@STORED
+@WORKERS
+def check(study: Path, results: Path | None, workers: int | None) -> None:
     """Validate a study, try everything once, and forecast the time."""
     from simstudy.commands.check import check
 
     if check(study, results=results, workers=workers).never_succeeded:
-        raise Exit(EXIT_FAILURE)
+        sys.exit(EXIT_FAILURE)
 
 
 @command
-def report(folder: Annotated[Path, Argument(help="A results folder.")]) -> None:
+@_RESULTS_FOLDER
+def report(folder: Path) -> None:
     """Rebuild the tables and the report from what is stored."""
     from simstudy.commands.report import rebuild
 
@@ -89,7 +104,8 @@ def report(folder: Annotated[Path, Argument(help="A results folder.")]) -> None:
 
 
 @command
-def prune(folder: Annotated[Path, Argument(help="A results folder.")]) -> None:
+@_RESULTS_FOLDER
+def prune(folder: Path) -> None:
     """Delete the stored fits that the study no longer uses."""
     from simstudy.commands.prune import prune
 
@@ -97,15 +113,23 @@ def prune(folder: Annotated[Path, Argument(help="A results folder.")]) -> None:
 
 
 @command
+@_RESULTS_FOLDER
+@option("--estimator", help="Default: all.")
+@option("--replicate", type=int, help="Default: the first that failed.")
+@GENERATOR
+@option("-n", "--n", type=int)
+@FACTORS
+@option("--pdb", is_flag=True, help="Open the debugger where a plugin raises.")
+@option("--out", type=PATH, help="A file for the replicate's data.")
 def replay(
-    folder: Annotated[Path, Argument(help="A results folder.")],
-    estimator: Annotated[str | None, Option(help="Default: all.")] = None,
-    replicate: Annotated[int | None, Option(help="Default: the first that failed.")] = None,
-    generator: Label = None,
-    n: Annotated[int | None, Option("-n", "--n")] = None,
-    factor: Factors = None,
-    pdb: Annotated[bool, Option("--pdb", help="Open the debugger where a plugin raises.")] = False,
-    out: Annotated[Path | None, Option(help="A file for the replicate's data.")] = None,
+    folder: Path,
+    estimator: str | None,
+    replicate: int | None,
+    generator: str | None,
+    n: int | None,
+    factor: Sequence[str],
+    pdb: bool,
+    out: Path | None,
 ) -> None:
     """Repeat one replicate in this process, with its data and its traceback."""
     from simstudy.commands.replay import replay
@@ -136,18 +160,29 @@ def replay(
 
 
 @command
+@_STUDY
+@option("--target", type=float, required=True, help="The value to reach, such as 0.8.")
+@option("--metric", default="rejection_rate")
+@option("--estimator", metavar="LABEL")
+@GENERATOR
+@FACTORS
+@option("--between", type=(int, int), default=(4, 100_000), help="The sizes to search.")
+@option("--replicates", type=int, help="At each size. Default: the study's.")
+@option("--out", type=PATH, help="Default: results/NAME-solve.")
+@WORKERS
+@SCHEDULER
 def solve(
-    study: Study,
-    target: Annotated[float, Option(help="The value to reach, such as 0.8.")],
-    metric: str = "rejection_rate",
-    estimator: Label = None,
-    generator: Label = None,
-    factor: Factors = None,
-    between: Annotated[tuple[int, int], Option(help="The sizes to search.")] = (4, 100_000),
-    replicates: Annotated[int | None, Option(help="At each size. Default: the study's.")] = None,
-    out: Annotated[Path | None, Option(help="Default: results/NAME-solve.")] = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
+    study: Path,
+    target: float,
+    metric: str,
+    estimator: str | None,
+    generator: str | None,
+    factor: Sequence[str],
+    between: tuple[int, int],
+    replicates: int | None,
+    out: Path | None,
+    workers: int | None,
+    scheduler: str | None,
 ) -> None:
     """Find the sample size at which a metric reaches a target."""
     from simstudy.commands.solve import solve
@@ -169,7 +204,10 @@ def solve(
 
 
 @command
-def estimate(study: Study, out: OutFile, generator: Label = None) -> None:
+@_STUDY
+@OUT_FILE
+@GENERATOR
+def estimate(study: Path, out: Path, generator: str | None) -> None:
     """Apply the estimators to the generator's genuine table."""
     from simstudy.commands.estimate import estimate_table
     from simstudy.results.display import estimates_text
@@ -182,15 +220,23 @@ def estimate(study: Study, out: OutFile, generator: Label = None) -> None:
 
 
 @command
+@_STUDY
+@option("-n", "--n", type=int, required=True, help="The number of rows, or of clusters.")
+@OUT_FILE
+@GENERATOR
+@option("--seed", type=int)
+@option("--complete", is_flag=True, help="Add y0, y1 and propensity.")
+@FACTORS
+@STORED
 def sample(
-    study: Study,
-    n: Annotated[int, Option("-n", "--n", help="The number of rows, or of clusters.")],
-    out: OutFile,
-    generator: Label = None,
-    seed: int | None = None,
-    complete: Annotated[bool, Option("--complete", help="Add y0, y1 and propensity.")] = False,
-    factor: Factors = None,
-    results: Stored = None,
+    study: Path,
+    n: int,
+    out: Path,
+    generator: str | None,
+    seed: int | None,
+    complete: bool,
+    factor: Sequence[str],
+    results: Path | None,
 ) -> None:
     """Write synthetic rows."""
     from simstudy.commands.sample import draw_rows
@@ -209,12 +255,13 @@ def sample(
 
 
 @command
+@_STUDY
+@option("--out", type=PATH, required=True, help="The folder to write.")
+@GENERATOR
+@FACTORS
+@STORED
 def save(
-    study: Study,
-    out: Annotated[Path, Option(help="The folder to write.")],
-    generator: Label = None,
-    factor: Factors = None,
-    results: Stored = None,
+    study: Path, out: Path, generator: str | None, factor: Sequence[str], results: Path | None
 ) -> None:
     """Save a learned generator, to use elsewhere without its data."""
     from simstudy.commands.save import save
@@ -233,7 +280,8 @@ def schema() -> None:
 
 
 @command
-def init(folder: Annotated[Path, Argument(help="Default: this one.")] = Path()) -> None:
+@argument("folder", type=PATH, default=Path(), help="Default: this one.")
+def init(folder: Path) -> None:
     """Write a starter study, with a plugin of its own."""
     from simstudy.commands.init import write_starter
 

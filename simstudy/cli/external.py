@@ -1,52 +1,52 @@
-"""The arguments of the commands for work made elsewhere."""
+"""The commands for work made elsewhere. Most options go by name to their Python forms."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from typer import Argument, Option
+from click import argument, option
 
-from simstudy.cli.app import (
-    Column,
-    Columns,
-    Label,
-    NoReport,
-    command,
-    say,
+from simstudy.cli.app import NO_REPORT, PATH, command, say
+
+_column = partial(option, metavar="COL")
+_columns = partial(option, metavar="COL", multiple=True, help="May be repeated.")
+_label = partial(option, metavar="LABEL")
+
+_SHEET = option("--sheet", help="The sheet of a workbook, if it has several.")
+_DECIMAL = option("--decimal", help="The decimal mark, if it is unclear.")
+_ENCODING = option("--encoding", help="Default: detected.")
+_NA = option(
+    "--na", metavar="CODE", multiple=True, help="A value that is missing. May be repeated."
 )
 
-Sheet = Annotated[str | None, Option(help="The sheet of a workbook, if it has several.")]
-Decimal = Annotated[str | None, Option(help="The decimal mark, if it is unclear.")]
-Encoding = Annotated[str | None, Option(help="Default: detected.")]
-Na = Annotated[
-    list[str] | None, Option(metavar="CODE", help="A value that is missing. May be repeated.")
-]
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    """Without the repeatable options that were left out, so that they keep their defaults."""
+    return {name: value for name, value in options.items() if value != ()}
 
 
 @command
-def summarize(
-    file: Annotated[Path, Argument(help="A table of results, long or wide.")],
-    estimate: Annotated[
-        list[str] | None, Option(metavar="COL", help="One for each method, if wide.")
-    ] = None,
-    out: Annotated[Path | None, Option(help="The CSV file to write.")] = None,
-    se: Columns = None,
-    truth: Annotated[str | None, Option(metavar="VALUE|COL")] = None,
-    method: Column = None,
-    by: Columns = None,
-    replicate: Column = None,
-    reference: Annotated[str | None, Option(help="Default: the first method.")] = None,
-    lower: Columns = None,
-    upper: Columns = None,
-    df: Columns = None,
-    p_value: Columns = None,
-    level: float = 0.95,
-    null: Annotated[float, Option(help="The value that rejection_rate tests.")] = 0.0,
-    sheet: Sheet = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    na: Na = None,
-    report: Annotated[Path | None, Option(help="A folder for the full report.")] = None,
-) -> None:
+@argument("file", type=PATH, help="A table of results, long or wide.")
+@_columns("--estimate", help="One for each method, if wide.")
+@option("--out", type=PATH, help="The CSV file to write.")
+@_columns("--se")
+@option("--truth", metavar="VALUE|COL")
+@_column("--method")
+@_columns("--by")
+@_column("--replicate")
+@option("--reference", help="Default: the first method.")
+@_columns("--lower")
+@_columns("--upper")
+@_columns("--df")
+@_columns("--p-value")
+@option("--level", default=0.95)
+@option("--null", default=0.0, help="The value that rejection_rate tests.")
+@_SHEET
+@_DECIMAL
+@_ENCODING
+@_NA
+@option("--report", type=PATH, help="A folder for the full report.")
+def summarize(file: Path, out: Path | None, report: Path | None, **options: Any) -> None:
     """Compute every metric on results made elsewhere."""
     from simstudy.commands.results import check_destination
     from simstudy.commands.summarize import summarize
@@ -54,78 +54,35 @@ def summarize(
 
     if out:
         check_destination(out, [file])
-    results = summarize(
-        file,
-        estimate=estimate,
-        se=se,
-        truth=truth,
-        method=method,
-        by=by or (),
-        replicate=replicate,
-        reference=reference,
-        lower=lower,
-        upper=upper,
-        df=df,
-        p_value=p_value,
-        level=level,
-        null=null,
-        sheet=sheet,
-        decimal=decimal,
-        encoding=encoding,
-        na=na or (),
-        out=report,
-        quiet=False,
-    )
+    results = summarize(file, out=report, quiet=False, **_given(options))
     if out:
         write_table(out, results.arrow("summary"))
     say(results)
 
 
 @command
-def assess(
-    train: Annotated[Path, Option(help="The rows that the generator learnt from.")],
-    test: Annotated[Path, Option(help="Genuine rows that it never saw.")],
-    synthetic: Annotated[Path, Option(help="Its rows.")],
-    out: Annotated[Path, Option(help="The folder to write.")],
-    treatment: Column = None,
-    outcome: Column = None,
-    covariate: Columns = None,
-    categorical: Columns = None,
-    treated: Label = None,
-    control: Label = None,
-    event: Label = None,
-    criterion: Annotated[list[str] | None, Option(help="Default: all. May be repeated.")] = None,
-    size: Annotated[list[int] | None, Option(help="Synthetic rows. May be repeated.")] = None,
-    seed: int = 0,
-    sheet: Sheet = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    na: Na = None,
-    no_report: NoReport = False,
-) -> None:
+@option("--train", type=PATH, required=True, help="The rows that the generator learnt from.")
+@option("--test", type=PATH, required=True, help="Genuine rows that it never saw.")
+@option("--synthetic", type=PATH, required=True, help="Its rows.")
+@option("--out", type=PATH, required=True, help="The folder to write.")
+@_column("--treatment")
+@_column("--outcome")
+@_columns("--covariate", "covariates")
+@_columns("--categorical")
+@_label("--treated")
+@_label("--control")
+@_label("--event")
+@option("--criterion", "criteria", multiple=True, help="Default: all. May be repeated.")
+@option("--size", "sizes", type=int, multiple=True, help="Synthetic rows. May be repeated.")
+@option("--seed", default=0)
+@_SHEET
+@_DECIMAL
+@_ENCODING
+@_NA
+@NO_REPORT
+def assess(out: Path, no_report: bool, **options: Any) -> None:
     """Judge a synthetic table against genuine ones."""
     from simstudy.commands.assess import assess
 
-    results = assess(
-        train,
-        test,
-        synthetic,
-        treatment=treatment,
-        outcome=outcome,
-        covariates=covariate,
-        categorical=categorical or (),
-        treated=treated,
-        control=control,
-        event=event,
-        criteria=criterion or (),
-        sizes=size or (),
-        seed=seed,
-        sheet=sheet,
-        decimal=decimal,
-        encoding=encoding,
-        na=na or (),
-        out=out,
-        report=not no_report,
-        quiet=False,
-    )
+    results = assess(out=out, report=not no_report, quiet=False, **_given(options))
     say(results, f"Results are in {out}")

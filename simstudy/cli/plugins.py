@@ -1,16 +1,13 @@
 """The `plugins` command."""
 
-from typing import Annotated
-
-from typer import Argument
+from click import argument
 
 from simstudy.cli.app import command, say
 
 
 @command
-def plugins(
-    name: Annotated[str | None, Argument(help="A plugin to explain. Default: list all.")] = None,
-) -> None:
+@argument("name", required=False, help="A plugin to explain. Default: list all.")
+def plugins(name: str | None) -> None:
     """List what is installed, or explain one plugin and each of its options."""
     from simstudy.commands.catalogue import explanation, listing
     from simstudy.plugins.registry import Registry
