@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import attrs
 import numpy as np
 
 from simstudy.interfaces import FloatArray, IntArray
-
-if TYPE_CHECKING:
-    from scipy.spatial import KDTree
+from simstudy_plugins.numerics.search import Search
 
 #: Distances that agree to this share, or to this much, are tied.
 _RELATIVE_TIE, _ABSOLUTE_TIE = 1e-9, 1e-12
@@ -39,37 +37,35 @@ class Neighbors:
         rows: The group's rows in the data set, `(size,)`.
         point_of: Each of those rows' point, `(size,)`.
         counts: The number of rows at each point, `(points,)`.
-        tree: Searches the points.
+        search: Finds the closest of the points.
     """
 
     rows: IntArray
     point_of: IntArray
     counts: IntArray
-    tree: KDTree
+    search: Search
 
     @classmethod
     def of(cls, x: FloatArray, rows: IntArray) -> Neighbors:
         """From the coordinates of all the rows of a data set, `(n, p)`."""
-        from scipy.spatial import KDTree
-
         own = np.ascontiguousarray(x[rows] + 0.0)  # Adding 0 turns -0.0 into 0.0.
         as_bytes = own.view(f"V{own.strides[0]}").ravel()
         _, first, point_of, counts = np.unique(
             as_bytes, return_index=True, return_inverse=True, return_counts=True
         )
-        return cls(rows, point_of, counts, KDTree(own[first]))
+        return cls(rows, point_of, counts, Search(own[first]))
 
     @property
     def points(self) -> FloatArray:
         """The distinct points, `(points, p)`."""
-        return np.asarray(self.tree.data)
+        return self.search.points
 
     def nearest(self, queries: FloatArray, wanted: int) -> Matches:
         """For each of `(queries, p)`: the points of its `wanted` nearest rows, and of all ties."""
         pieces, unsettled, searched = [], np.arange(len(queries)), wanted + 1
         while len(unsettled):
             searched = min(searched, len(self.counts))
-            distances, points = self.tree.query(queries[unsettled], list(range(1, searched + 1)))
+            distances, points = self.search.closest(queries[unsettled], searched)
             rows_within = self.counts[points].cumsum(axis=1)
             last = (rows_within < wanted).sum(axis=1).clip(max=searched - 1)
             radius = np.take_along_axis(distances, last[:, None], 1)

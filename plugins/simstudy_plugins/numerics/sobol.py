@@ -32,7 +32,7 @@ def scrambled_sobol(dimensions: int, points: int, seed: int) -> FloatArray:
         more = _scrambled(min(dimensions - len(fractions), _TABULATED_DIMENSIONS), points, rng)
         fractions = np.concatenate([fractions, rng.permutation(more, axis=1)])
     # Half of the last digit keeps a point off 0, whose normal quantile is -inf.
-    uniform: FloatArray = fractions + 0.5
+    uniform: FloatArray = np.add(fractions, 0.5, dtype=np.float64)
     uniform *= 2.0**-_DIGITS
     return uniform
 
