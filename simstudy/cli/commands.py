@@ -61,21 +61,24 @@ def run(
     shard: str | None,
 ) -> None:
     """Compute what the results folder lacks, and print the summary."""
-    from simstudy.commands.run import run
+    from simstudy.execution.head_start import head_start
 
-    run_study = partial(
-        run,
-        study,
-        out,
-        workers=workers,
-        replicates=replicates,
-        retry_failed=retry_failed,
-        scheduler=scheduler,
-    )
-    if shard is not None:
-        say(run_study(shard=shard))
-        return
-    results = run_study(report=not no_report)
+    with head_start(0 if scheduler else workers):
+        from simstudy.commands.run import run
+
+        run_study = partial(
+            run,
+            study,
+            out,
+            workers=workers,
+            replicates=replicates,
+            retry_failed=retry_failed,
+            scheduler=scheduler,
+        )
+        if shard is not None:
+            say(run_study(shard=shard))
+            return
+        results = run_study(report=not no_report)
     pointer = f"Results are in {results.folder}"
     if not no_report:
         pointer += "; open report.html"

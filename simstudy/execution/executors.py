@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import pickle
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,6 +14,7 @@ import numpy as np
 from simstudy.execution.jobs import Job, WorkerState, is_final
 from simstudy.execution.payload import WorkerPayload
 from simstudy.plan.plan import Plan
+from simstudy.processes.early import claim_worker
 from simstudy.processes.process import WorkerProcess
 from simstudy.processes.watchdog import Watchdog, WorkerExit
 from simstudy.spec.context import StudyContext
@@ -74,7 +76,7 @@ class LocalPool:
         self._sources = context.sources
         self._log = log
         self._payload = b""  # Packed for the first job: a finished study has none.
-        self._threads = ThreadPoolExecutor(slots)
+        self._threads = ThreadPoolExecutor(slots, initializer=self._load_worker)
         self._workers: dict[int, WorkerProcess] = {}  # By thread.
         self._lock = threading.Lock()
         self._is_closed = False
@@ -85,6 +87,11 @@ class LocalPool:
             self._payload = pickle.dumps(WorkerPayload.pack(self._plan, self._sources))
         return self._threads.submit(lambda: self._worker().run(self._payload, job, is_final))
 
+    def _load_worker(self) -> None:
+        """A thread takes no job until its worker is ready, since another may be ready sooner."""
+        with contextlib.suppress(Exception):  # Its first job meets the same fault, and reports it.
+            self._worker().load(self._payload)
+
     def _worker(self) -> WorkerProcess:
         """The calling thread's worker."""
         thread = threading.get_ident()
@@ -92,7 +99,7 @@ class LocalPool:
             if self._is_closed:
                 raise RuntimeError("the workers were shut down")
             if thread not in self._workers:
-                self._workers[thread] = WorkerProcess(self._log)
+                self._workers[thread] = claim_worker(self._log)
             return self._workers[thread]
 
     def close(self) -> None:

@@ -15,7 +15,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -52,6 +52,11 @@ class Runnable(Protocol[Result_co]):
         """Do the work, given what the worker's payload loaded."""
 
 
+class _NoWork:
+    def run(self, state: object, /) -> None:
+        pass
+
+
 class WorkerProcess:
     """A worker, which is started on need. It and all that it starts end when this process does.
 
@@ -65,8 +70,22 @@ class WorkerProcess:
         self._process: subprocess.Popen[bytes] | None = None
         self._guard: subprocess.Popen[bytes] | None = None
         self._log_copier: threading.Thread | None = None
+        self._has_payload = False
         self._is_closed = False
         self._lock = threading.Lock()  # So that `abort` cannot miss a process that is starting.
+
+    def start_early(self, modules: Sequence[str]) -> None:
+        """Start the process, and have it import these modules. Its output waits for `write_to`."""
+        self._start(modules, captures_output=True)
+
+    def write_to(self, log: Path) -> None:
+        """Give its log to a worker that was started early."""
+        self._log = log
+        self._copy_output()
+
+    def load(self, payload: bytes) -> None:
+        """Send the payload ahead of any job, and wait until it is loaded. It raises as `run`."""
+        self._run_once(payload, _NoWork())
 
     def run(
         self,
@@ -83,7 +102,7 @@ class WorkerProcess:
             is_final: Whether a crash would be recorded as the job's fault. If so, it must also
                 crash a new process: earlier jobs may have used up the memory, or damaged it.
         """
-        was_used = self._process is not None
+        was_used = self._has_payload
         result = self._run_once(payload, job)
         if not isinstance(result, WorkerExit) or result.timed_out:
             return result
@@ -92,8 +111,9 @@ class WorkerProcess:
         return result
 
     def _run_once(self, payload: bytes, job: Runnable[Result]) -> Result | WorkerExit:
-        message = pickle.dumps(job if self._process else (payload, job))
-        process = self._process or self._start()
+        message = pickle.dumps(job if self._has_payload else (payload, job))
+        process = self._process or self._start(modules=(), captures_output=bool(self._log))
+        self._has_payload = True
         assert process.stdin and process.stdout
         try:
             process.stdin.write(message)
@@ -123,16 +143,16 @@ class WorkerProcess:
         self._stop()
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _start(self) -> subprocess.Popen[bytes]:
+    def _start(self, modules: Sequence[str], captures_output: bool) -> subprocess.Popen[bytes]:
         with self._lock:
             if self._is_closed:
                 raise RuntimeError("the worker was shut down")
             forget_activity(self._folder)
             process = self._process = subprocess.Popen(
-                [*_COMMAND, self._folder],
+                [*_COMMAND, self._folder, *modules],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE if self._log else None,
+                stderr=subprocess.PIPE if captures_output else None,
                 env=os.environ | _ENVIRONMENT,
                 start_new_session=True,
                 creationflags=_NO_CTRL_C,
@@ -146,12 +166,16 @@ class WorkerProcess:
                     start_new_session=True,
                 )
             if self._log:
-                self._log_copier = threading.Thread(
-                    target=copy_to_log, args=(process.stderr, self._log), daemon=True
-                )
-                process.stderr = None  # The copier closes it, once it has read all.
-                self._log_copier.start()
+                self._copy_output()
             return process
+
+    def _copy_output(self) -> None:
+        assert self._process
+        self._log_copier = threading.Thread(
+            target=copy_to_log, args=(self._process.stderr, self._log), daemon=True
+        )
+        self._process.stderr = None  # The copier closes it, once it has read all.
+        self._log_copier.start()
 
     def _kill(self) -> None:
         if self._process is None:
@@ -173,3 +197,4 @@ class WorkerProcess:
             if self._log_copier:
                 self._log_copier.join(_EXIT_SECONDS)
             self._process = self._guard = self._log_copier = None
+            self._has_payload = False

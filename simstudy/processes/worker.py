@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import gc
+import importlib
 import io
 import os
 import pickle
 import sys
 import traceback
+from collections.abc import Sequence
 from pathlib import Path
 
 from simstudy.errors import InputError
@@ -15,16 +17,18 @@ from simstudy.processes.watchdog import OUT_OF_MEMORY, FileWatchdog
 
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
 #: Imports make many objects and little garbage, so frequent collections only slow the start.
-_THRESHOLD_WHILE_LOADING = 50_000
+_THRESHOLD_WHILE_LOADING = 500_000
 
 
-def main(folder: Path) -> None:
-    """Run jobs until standard input ends. `folder` is this worker's own."""
+def main(folder: Path, modules: Sequence[str]) -> None:
+    """Import `modules`, and run jobs until standard input ends. `folder` is this worker's own."""
     jobs, results = _take_pipes()
     watchdog = FileWatchdog(folder)
     state = None
     usual_thresholds = gc.get_threshold()
     gc.set_threshold(_THRESHOLD_WHILE_LOADING)
+    for module in modules:
+        importlib.import_module(module)
     while jobs.peek(1):
         job = pickle.load(jobs)
         try:
@@ -64,6 +68,6 @@ def _take_pipes() -> tuple[io.BufferedReader, io.BufferedWriter]:
 
 if __name__ == "__main__":
     try:
-        main(Path(sys.argv[1]))
+        main(Path(sys.argv[1]), modules=sys.argv[2:])
     except MemoryError:
         os._exit(OUT_OF_MEMORY)
