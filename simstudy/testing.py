@@ -16,7 +16,8 @@ from simstudy.fit.fitter import Fitter
 from simstudy.fit.truths import law_truth
 from simstudy.interfaces import LawTruth, Rows
 from simstudy.monitor import Monitor
-from simstudy.plan.plan import Plan, make_plan
+from simstudy.plan.plan import Plan
+from simstudy.plan.planner import make_plan
 from simstudy.plan.resolver import Resolver
 from simstudy.plan.scenario import checked_draw
 from simstudy.plugins.registry import Registry

@@ -18,7 +18,7 @@ def main() -> None:
     # BLAS threads only spin here, on cores that the workers need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and little garbage, so frequent collections only slow the start.
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
     # A label that the terminal cannot show must not end a run.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

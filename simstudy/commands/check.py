@@ -12,7 +12,7 @@ from simstudy.commands.running import announce, executor_for
 from simstudy.cores import core_count
 from simstudy.execution.check import CheckResult, try_plan
 from simstudy.monitor import Monitor
-from simstudy.plan.plan import make_plan
+from simstudy.plan.planner import make_plan
 from simstudy.plugins.isolation import in_this_process
 from simstudy.random_state import keeping_random_state
 from simstudy.spec.load import StudyInput, load_study

@@ -20,7 +20,8 @@ from simstudy.errors import InputError
 from simstudy.fit.fitter import Fitter
 from simstudy.monitor import Monitor
 from simstudy.paths import user_path
-from simstudy.plan.plan import Plan, make_plan
+from simstudy.plan.plan import Plan
+from simstudy.plan.planner import make_plan
 from simstudy.plan.resolver import Resolver
 from simstudy.random_state import keeping_random_state
 from simstudy.results.cells import with_truth

@@ -14,7 +14,8 @@ from simstudy.execution.replays import confirm_stored_fits
 from simstudy.interfaces import Metric
 from simstudy.monitor import Monitor
 from simstudy.plan.measures import build_one
-from simstudy.plan.plan import Plan, make_plan
+from simstudy.plan.plan import Plan
+from simstudy.plan.planner import make_plan
 from simstudy.plan.resolver import Resolver
 from simstudy.plugins.registry import Registry
 from simstudy.results.index import pin_index

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from simstudy.data.schema import find_label
 from simstudy.errors import InputError, suggest
-from simstudy.plan.plan import grid_of
+from simstudy.plan.planner import grid_of
 from simstudy.plan.resolver import Resolver
 from simstudy.plan.scenario import ResolvedGenerator
 from simstudy.results.display import label_text, scenario_text

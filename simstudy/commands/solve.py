@@ -22,7 +22,7 @@ from simstudy.interfaces import Measure, proportion_of
 from simstudy.monitor import Monitor
 from simstudy.plan.entries import labelled, split_use
 from simstudy.plan.measures import build_all
-from simstudy.plan.plan import DEFAULT_REPLICATES
+from simstudy.plan.planner import DEFAULT_REPLICATES
 from simstudy.random_state import keeping_random_state
 from simstudy.results.display import is_known, scenario_text
 from simstudy.spec.context import StudyContext

@@ -7,7 +7,7 @@ import pickle
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import numpy as np
 
@@ -17,7 +17,9 @@ from simstudy.plan.plan import Plan
 from simstudy.processes.early import claim_worker
 from simstudy.processes.process import WorkerProcess
 from simstudy.processes.watchdog import Watchdog, WorkerExit
-from simstudy.spec.context import StudyContext
+
+if TYPE_CHECKING:
+    from simstudy.spec.context import StudyContext
 
 #: Once a block this large has been freed, glibc keeps temporaries and stops remapping them.
 _WARM_UP_BYTES = 30 << 20

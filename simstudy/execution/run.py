@@ -26,6 +26,7 @@ from simstudy.plan.plan import Plan
 from simstudy.plan.provenance import SCORES, SETTINGS, Subject
 from simstudy.plugins.registry import Registry
 from simstudy.results.folder import PARTS
+from simstudy.results.parts import load_arrow
 from simstudy.results.segment import Segment
 from simstudy.results.store import MISSING, Store
 
@@ -128,6 +129,8 @@ class Run:
         self.store.flush()
 
     def _take(self, segments: Sequence[Segment], fraction_done: float) -> None:
+        if segments:
+            load_arrow()  # Now, while the workers are busy, and not when they have finished.
         self.store.add(segments)
         self._progress.update(segments, fraction_done)
 

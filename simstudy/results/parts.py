@@ -100,6 +100,11 @@ class DecodedPart:
         return {replicate: texts[code] for replicate, code in pairs if texts[code]}
 
 
+def load_arrow() -> None:
+    """Import what writes parts, which is slow, ahead of need."""
+    import pyarrow.parquet  # noqa: F401
+
+
 def part_files(folder: Path) -> list[Path]:
     """The parts in a folder, from the oldest to the newest."""
     return sorted(folder.glob("[0-9]*-*.parquet"))

@@ -17,7 +17,7 @@ from simstudy.execution.block_sizes import BlockSizes
 from simstudy.execution.jobs import FitJob, WorkerState
 from simstudy.execution.tasks import Task
 from simstudy.monitor import Monitor
-from simstudy.plan.plan import make_plan
+from simstudy.plan.planner import make_plan
 from simstudy.plan.resolver import Resolver
 from simstudy.plugins.isolation import CallError, Isolation, in_this_process
 from simstudy.plugins.keys.reach import Reach

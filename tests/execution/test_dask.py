@@ -14,7 +14,7 @@ from simstudy.execution import dask
 from simstudy.execution.payload import WorkerPayload
 from simstudy.execution.versions import require_versions, versions_here
 from simstudy.monitor import Monitor
-from simstudy.plan.plan import make_plan
+from simstudy.plan.planner import make_plan
 from simstudy.plan.resolver import Resolver
 from simstudy.spec.load import load_study
 from tests.studies import assert_same_rows, run, study

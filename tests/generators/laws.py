@@ -6,7 +6,7 @@ import numpy as np
 
 from simstudy.fit.truths import law_truth
 from simstudy.monitor import Monitor
-from simstudy.plan.plan import make_plan
+from simstudy.plan.planner import make_plan
 from simstudy.plan.resolver import Resolver
 from simstudy.spec.load import load_study
 from tests.studies import law, study

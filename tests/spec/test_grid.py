@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from simstudy import InputError
-from simstudy.spec import Study
 from simstudy.spec.grid import points
+from simstudy.spec.study import Study
 
 ONE = 1.0 * (np.arange(2000) == 700)
 OTHER = 1.0 * (np.arange(2000) == 701)

@@ -35,12 +35,20 @@ _COMPUTES_NOTHING = (
     "tables/spreadsheet.py",
     "testing.py",
 )
-#: A string is matched too, as the group that is kept, so that a `#` inside it starts no comment.
-_STRING_OR_COMMENT = re.compile(
-    r"""("{3}(?s:.*?)"{3}|"(?:\\.|[^"\\\n])*"|'{3}(?s:.*?)'{3}|'(?:\\.|[^'\\\n])*')|#.*"""
+_TRIPLE_QUOTED = r'"{3}[^"]*(?:"(?!"")[^"]*)*"{3}'
+_STRING = "|".join(
+    [
+        _TRIPLE_QUOTED,
+        r"'{3}[^']*(?:'(?!'')[^']*)*'{3}",
+        r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"',
+        r"'[^'\\\n]*(?:\\.[^'\\\n]*)*'",
+    ]
 )
-_DOCSTRING = re.compile(r'(?:(:) *\n|\A)\s*r?"{3}(?s:.*?)"{3}')
-_IMPORT = re.compile(r"^ *(?:from ([\w.]+) )?import (\([^)]*\)|.*)", re.MULTILINE)
+#: Code is the group that is kept. It takes in whole strings, whose `#` starts no comment.
+_CODE_OR_COMMENT = re.compile(rf"""((?:[^"'#]+|{_STRING})+)|#.*""")
+# These start with a plain character, which `re` finds many times more quickly than a choice.
+_DOCSTRING = re.compile(rf": *\n\s*r?{_TRIPLE_QUOTED}")
+_IMPORT = re.compile(r"\n *(?:from ([\w.]+) )?import (\([^)]*\)|.*)")
 
 
 class BuiltInCode(NamedTuple):
@@ -82,6 +90,7 @@ def built_in_code(module: str) -> BuiltInCode:
     return BuiltInCode(digest(sorted(hashes.items())), libraries)
 
 
+@cache
 def _folder(package: str) -> Path:
     return Path(location(package) or "").parent
 
@@ -103,8 +112,9 @@ def _file_of(module: str) -> Path | None:
 def code_text(file: Path) -> str:
     """A file's text without its docstrings, comments and blank lines."""
     text = file.read_text(encoding="utf-8")
-    for pattern in (_STRING_OR_COMMENT, _DOCSTRING):
-        text = "".join(filter(None, pattern.split(text)))  # Of a match, this keeps its group.
+    text = "".join(filter(None, _CODE_OR_COMMENT.split(text)))  # Of a match, this keeps its group.
+    # The module's docstring is made to follow a colon too, as the others do.
+    text = _DOCSTRING.sub(":", f":\n{text}").removeprefix(":")
     return "\n".join(filter(None, map(str.rstrip, text.split("\n"))))
 
 
@@ -117,7 +127,7 @@ def _code_digest(file: Path) -> str:
 def _imports(file: Path) -> set[str]:
     """All that a file imports, inside its functions too. `from a import b` gives `a` and `a.b`."""
     names = set()
-    for package, listed in _IMPORT.findall(code_text(file)):
+    for package, listed in _IMPORT.findall(f"\n{code_text(file)}"):
         for name in re.findall(r"[\w.]+", listed):
             names |= {package, f"{package}.{name}"} if package else {name}
     return names
