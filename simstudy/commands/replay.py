@@ -133,7 +133,7 @@ def _plan_of(record: ScenarioRecord, context: StudyContext, folder: Path) -> Pla
         has_size = n is None or n == record.n
         return generator == record.generator and factors == record.factors and has_size
 
-    context = attrs.evolve(context, keep=is_wanted)
+    context = context.narrowed(is_wanted)
     return make_plan(Resolver(context, folder, Monitor(quiet=True)))
 
 

@@ -189,7 +189,7 @@ class _Curves:
     def _summary(self, sizes: Sequence[int], fraction: float) -> list[dict[str, Any]]:
         count = max(round(self.replicates * fraction), min(self.replicates, _LEAST_REPLICATES))
         changes = {**self.changes, "sample_sizes": list(sizes), "replicates": count}
-        context = attrs.evolve(load_study(self.study, changes), keep=self._is_in_setting)
+        context = load_study(self.study, changes).narrowed(self._is_in_setting)
         results = self.run(context)
         rows = [
             row

@@ -23,6 +23,7 @@ from simstudy.plan.scenario import (
     ResolvedGenerator,
     Scenario,
 )
+from simstudy.plan.table_layouts import check_layouts, stored_layouts
 from simstudy.plugins.content import digest
 from simstudy.results.manifest import Manifest, ScenarioRecord
 from simstudy.spec.context import StudyContext
@@ -46,6 +47,7 @@ def make_plan(resolver: Resolver) -> Plan:
     for label, point in grid:
         resolver.validate_generator(label, point.values)
         estimators.append([resolver.estimator(x, point.values) for x in resolver.estimator_entries])
+    check_layouts(context, grid, list(metrics))
     for (label, point), at_point in zip(grid, estimators):
         planner.add(label, point, at_point)
     if sum(record.replicates * len(record.cells) for record in planner.records) > MAX_FITS:
@@ -210,6 +212,7 @@ class _Planner:
         return attrs.evolve(
             study_manifest(self.resolver, self.records, metric_entries),
             scores=list(self.settings.scores),
+            tables=stored_layouts(self.context, self.records, list(metric_entries)),
             declared_null_values=self._null_values,
             figures=data_figures(self.resolver, self.scenarios),
             achieved={

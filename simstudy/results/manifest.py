@@ -100,6 +100,7 @@ class Manifest:
         data: The checksum of each data file.
         criterion_keys: The keys of the criteria's stored results, or None if they are not known.
         fitted: The checksums of the fitted generators in use, or None if they are not known.
+        tables: The fields of each `TableLayout` of the study, by the table's name.
     """
 
     title: str
@@ -130,6 +131,7 @@ class Manifest:
     bundled: list[str] = attrs.field(factory=list)
     variants: dict[str, dict[str, list[dict[str, Any]]]] = attrs.field(factory=dict)
     definitions: dict[str, dict[str, str]] = attrs.field(factory=dict)
+    tables: dict[str, dict[str, Any]] = attrs.field(factory=dict)
     _loaded_text: str | None = attrs.field(default=None, init=False, eq=False, repr=False)
 
     @property

@@ -72,6 +72,10 @@ class StudyContext:
         study_file = [self.path] if self.path else []
         return [*study_file, *tables, *code, *self.paths]
 
+    def narrowed(self, keep: Callable[[str, Mapping[str, Any], int | None], bool]) -> StudyContext:
+        """With a part of the grid, and so without the tables that are laid out for all of it."""
+        return attrs.evolve(self, keep=keep, study=attrs.evolve(self.study, tables={}))
+
     def locate(self, text: str) -> Path:
         """A path relative to the study file, or `package:name/file` in an installed package."""
         if not text.startswith("package:"):

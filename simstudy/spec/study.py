@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal
 
 import attrs
 
-from simstudy.errors import InputError, suggest
+from simstudy.errors import InputError, suggest, under
 from simstudy.interfaces import Between, Count, Positive, Share
+from simstudy.spec.table_layout import TableLayout, check_table_names
 
 SampleSize = Annotated[int, Between(1, 1e8)]
 
@@ -74,6 +75,7 @@ class Study:
         reference: The label of the estimator that paired metrics compare the others with.
         timeout: The seconds after which a fit is stopped and counts as failed.
         plugins: The study's own Python files, or in Python its decorated functions.
+        tables: The layouts of tables for a paper, by the name of their files.
     """
 
     generators: dict[str, Any]
@@ -93,6 +95,7 @@ class Study:
     reference: str | None = None
     timeout: Positive | None = None
     plugins: list[Any] = attrs.field(factory=list)
+    tables: dict[str, TableLayout] = attrs.field(factory=dict)
 
     def __attrs_post_init__(self) -> None:
         if not self.generators:
@@ -102,6 +105,8 @@ class Study:
             raise InputError(
                 f'no estimator is labelled "{self.reference}"{suggestion}', "reference"
             )
+        with under("tables"):
+            check_table_names(self.tables)
 
     @property
     def alpha(self) -> float:
