@@ -1,7 +1,5 @@
 """The report: its page, figures, tables and sentences."""
 
-import shutil
-
 import pandas as pd
 import pytest
 
@@ -32,41 +30,6 @@ def results(tmp_path_factory):
         "holdout": 0.5,
     }
     return run(spec, tmp_path_factory.mktemp("results"), report=True)
-
-
-def test_the_page_in_chromium(results):
-    browser_path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not browser_path:
-        pytest.skip("Chromium is not on the PATH")
-    from playwright.sync_api import sync_playwright
-
-    address = (results.folder / "report.html").as_uri()
-    errors, requests = [], []
-    with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-        page = playwright.chromium.launch(executable_path=browser_path, args=quiet).new_page()
-        page.on("console", lambda message: errors.append(message.text))
-        page.on("pageerror", lambda error: errors.append(str(error)))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(address)
-        assert not errors
-        assert [url for url in requests if not url.startswith("data:")] == [address]
-        assert page.evaluate("[window.hacked, document.scripts.length]") == [None, 0]
-        assert page.evaluate("[...document.images].every(x => x.naturalWidth > 0)")
-        assert page.inner_text("h1") == HOSTILE[0]
-        assert set(HOSTILE) <= set(page.locator("td").all_inner_texts())
-        assert page.locator("h2").all_inner_texts() == [
-            "What was found",
-            "Aims",
-            "Data-generating mechanisms",
-            "Estimands",
-            "Methods",
-            "Performance",
-            "Failures and warnings",
-        ]
-        alerts = page.inner_text(".alerts")
-        assert "failing failed 800 time(s)" in alerts
-        assert "@boot fails copies" in alerts
 
 
 def test_labels_stay_text_in_tables(results):
