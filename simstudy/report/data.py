@@ -233,10 +233,14 @@ class ReportData:
     def built_in(self, metric: str) -> str:
         """The label under which the study has a built-in metric, or "" if it has none."""
         for label, entry in self.manifest.installed_metrics.items():
-            name = entry.get("use") if isinstance(entry, dict) else entry
-            if (name or label) == metric:
+            if _plugin_name(label, entry) == metric:
                 return label
         return ""
+
+    def criterion_name(self, label: str) -> str:
+        """The name of the criterion that has this label."""
+        entries = self.manifest.study.get("criteria")
+        return _plugin_name(label, entries.get(label) if isinstance(entries, dict) else None)
 
     def cases_with(self, metric: str) -> list[Case]:
         """The cases in which some estimator has a value of this metric."""
@@ -260,6 +264,12 @@ class ReportData:
                 if len(rows):
                     fits[estimator] = rows
         return fits
+
+
+def _plugin_name(label: str, entry: object) -> str:
+    """From `name`, `{use: name}`, or nothing but a label."""
+    name = entry.get("use") if isinstance(entry, dict) else entry
+    return str(name or label)
 
 
 def _tuples(table: pa.Table, columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 
@@ -24,3 +25,15 @@ class Findings(NamedTuple):
     answer: list[Claim]
     details: list[Claim]
     method: str
+
+
+class Section(NamedTuple):
+    """The claims on one question: in `brief` for the first screen, and in `full` for later."""
+
+    brief: list[Claim]
+    full: list[Claim]
+
+    @classmethod
+    def of(cls, topic: str, brief: str = "", full: Iterable[str] = ()) -> Section:
+        """With one topic, and one brief claim if there is anything to say."""
+        return cls([Claim(topic, brief)] if brief else [], [Claim(topic, text) for text in full])

@@ -1,0 +1,139 @@
+"""Naming some of a study's cases by their factors, as in "where n ≤ 200 and model = wrong"."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from functools import reduce
+from operator import and_, or_
+from typing import Any
+
+from simstudy.report.data import Case
+from simstudy.results.display import evenly, label_text
+
+#: Some cases, as the bits of an integer.
+CaseBits = int
+#: The levels that each of some factors may take. The other factors are free.
+Condition = dict[str, list[Any]]
+
+#: How many cases a condition is grown from, in search of the one that holds the most.
+_STARTS = 6
+
+
+def level_phrase(factor: str, level: Any) -> str:
+    """`n = 100`."""
+    return f"{factor} = {'none' if level is None else label_text(level)}"
+
+
+def at(case: Case) -> str:
+    """`at n = 100, model = wrong`, or nothing for a study's only case if it has no n."""
+    phrases = [level_phrase(*label) for label in case.labels.items() if label[1] not in (None, "")]
+    return f"at {', '.join(phrases)}" if phrases else ""
+
+
+class Scope:
+    """The cases that a kind of claim is about.
+
+    Args:
+        cases: Those cases.
+        kind: What sets them apart from the study's others, such as "with a true null".
+        longest: The most characters to spend on conditions, before giving a count instead.
+    """
+
+    def __init__(self, cases: Sequence[Case], kind: str = "", longest: int = 160) -> None:
+        self.cases = cases
+        self._longest = longest
+        has_estimands = len({case.estimand for case in cases}) > 1
+        self._noun = " ".join(filter(None, ["cases" if has_estimands else "scenarios", kind]))
+        self._positions = {case: position for position, case in enumerate(cases)}
+        self._all = (1 << len(cases)) - 1
+        by_factor: dict[str, dict[Any, CaseBits]] = defaultdict(lambda: defaultdict(int))
+        for position, case in enumerate(cases):
+            for factor, level in case.labels.items():
+                by_factor[factor][level] |= 1 << position
+        self._by_factor = {name: levels for name, levels in by_factor.items() if len(levels) > 1}
+
+    @property
+    def whole(self) -> str:
+        """`all 6 scenarios`."""
+        return f"both {self._noun}" if len(self.cases) == 2 else f"all {self.count}"
+
+    @property
+    def count(self) -> str:
+        """`6 scenarios`."""
+        return f"{len(self.cases):,} {self._noun}"
+
+    def of(self, some: Collection[Case]) -> str:
+        """A phrase for exactly these cases if a short one exists, and otherwise their count."""
+        if len(some) == 1:
+            return at(*some)
+        if len(some) == len(self.cases):
+            return f"in {self.whole}"
+
+        wanted = reduce(or_, (1 << self._positions[case] for case in some))
+        conditions: list[Condition] = []
+        unnamed = wanted
+        while unnamed and len(self._text(conditions)) <= self._longest:
+            conditions.append(self._widest_condition(wanted, unnamed))
+            unnamed &= ~self._meeting(conditions[-1])
+        if not unnamed and len(self._text(conditions)) <= self._longest:
+            return self._text(conditions)
+
+        count = f"in {len(some):,} of {self.count}"
+        example = self._text(conditions[:1])
+        return f"{count}, including those {example}" if len(example) <= self._longest else count
+
+    def _meeting(self, condition: Condition) -> CaseBits:
+        """The cases that meet a condition."""
+        by_factor = (
+            reduce(or_, (self._by_factor[factor][level] for level in levels))
+            for factor, levels in condition.items()
+        )
+        return reduce(and_, by_factor, self._all)
+
+    def _widest_condition(self, wanted: CaseBits, unnamed: CaseBits) -> Condition:
+        """One that only wanted cases meet, and that many of the unnamed ones do."""
+        positions = [i for i, bit in enumerate(reversed(f"{unnamed:b}")) if bit == "1"]
+        factors = list(self._by_factor)
+        grown = [
+            self._grown(self.cases[position], order, wanted)
+            for position in evenly(positions, _STARTS)
+            for order in (factors, factors[::-1])
+        ]
+        return max(grown, key=lambda x: ((self._meeting(x) & unnamed).bit_count(), -len(x)))
+
+    def _grown(self, start: Case, order: Sequence[str], wanted: CaseBits) -> Condition:
+        """From one case's levels: free each factor that can be freed, then add what levels can."""
+        condition = {factor: [start.labels[factor]] for factor in self._by_factor}
+        for factor in order:
+            others = {name: levels for name, levels in condition.items() if name != factor}
+            if not self._meeting(others) & ~wanted:
+                condition = others
+        for factor in [name for name in order if name in condition]:
+            meeting = self._meeting({name: x for name, x in condition.items() if name != factor})
+            condition[factor] = [
+                level
+                for level, cases in self._by_factor[factor].items()
+                if cases & meeting and not cases & meeting & ~wanted
+            ]
+        return condition
+
+    def _text(self, conditions: Sequence[Condition]) -> str:
+        clauses = (
+            " and ".join(self._levels_text(factor, levels) for factor, levels in condition.items())
+            for condition in conditions
+        )
+        return ", or ".join(f"where {clause}" for clause in clauses)
+
+    def _levels_text(self, factor: str, levels: Sequence[Any]) -> str:
+        """`n = 100`, `n ≥ 500`, `model = a or b`, or `model ≠ c`."""
+        every = list(self._by_factor[factor])
+        others = list(set(every).difference(levels))
+        if len(levels) > 1 and all(type(level) in (int, float) for level in every):
+            if max(levels) < min(others):
+                return f"{factor} ≤ {label_text(max(levels))}"
+            if min(levels) > max(others):
+                return f"{factor} ≥ {label_text(min(levels))}"
+        if len(levels) > 2 and len(others) == 1:
+            return f"{factor} ≠ {label_text(*others)}"
+        return " or ".join([level_phrase(factor, levels[0]), *map(label_text, levels[1:])])

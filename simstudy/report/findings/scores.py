@@ -1,0 +1,63 @@
+"""Claims on the measures that a study defines: its scores, own metrics and diagnostics.
+
+Only the study's author knows which end of such a measure is good, so they are put in order and
+not judged.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from simstudy.report.data import Case, ReportData
+from simstudy.report.findings.averages import Averages, comparable
+from simstudy.report.findings.claim import Section
+from simstudy.report.findings.departures import MOST_EXAMPLES
+from simstudy.report.findings.wording import figure, sentence
+from simstudy.results.expression_metric import is_expression
+
+
+def own_measures(data: ReportData) -> list[str]:
+    """The labels of the scores, of the study's own metrics, and of diagnostics that are answers."""
+    manifest = data.manifest
+    expressions = [label for label, entry in manifest.metrics.items() if is_expression(entry)]
+    labels = [*manifest.scores, *manifest.own_metrics, *expressions, *data.index.answers]
+    return [label for label in dict.fromkeys(labels) if data.cases_with(label)]
+
+
+def scores(data: ReportData) -> list[Section]:
+    """A section for each of those measures."""
+    return [_in_order(label, label, data.cases) for label in own_measures(data)]
+
+
+def unexplained_rejections(data: ReportData) -> Section:
+    """The rejection rates of the cases in which it is not known whether the null is true."""
+    label = data.built_in("rejection_rate")
+    known = {*data.null_cases, *data.alternative_cases}
+    cases = [case for case in data.cases_with(label) if case not in known]
+    advice = (
+        "Whether the null is true there is not known, so this is not called a type I error or a "
+        'power. A truth under "estimands:" would settle it.'
+    )
+    return _in_order("Rejections", label, cases, advice)
+
+
+def _in_order(topic: str, label: str, cases: Sequence[Case], *remarks: str) -> Section:
+    texts = [" ".join([*_sentences(group, label), *remarks]) for group in comparable(cases, label)]
+    return Section.of(topic, next(iter(texts), ""), texts)
+
+
+def _sentences(cases: Sequence[Case], label: str) -> Iterator[str]:
+    averages = Averages(cases, label, cases[0].known(label))
+    estimators = list(averages.means)
+    highest, lowest = estimators[0], estimators[-1]
+    if len(estimators) <= MOST_EXAMPLES + 1:
+        yield sentence(label, "is", averages.listing(estimators, figure) + averages.where)
+    else:
+        top, bottom = (averages.listing([x], figure) for x in (highest, lowest))
+        yield sentence(label, f"runs from {bottom} to {top}{averages.where}")
+    if highest == lowest:
+        return
+    if not averages.is_above(highest, lowest):
+        yield "Monte Carlo error could explain the differences."
+    elif where := averages.reversals(highest, lowest):
+        yield f"But it is higher for {lowest} than for {highest} {where}."

@@ -1,0 +1,225 @@
+"""Claims on what to use and what to avoid, from the ranking by RMSE."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from simstudy.report.alerts import listed
+from simstudy.report.data import Case, ReportData
+from simstudy.report.findings.claim import Claim, Section
+from simstudy.report.findings.departures import BRIEF_CONDITIONS, MOST_EXAMPLES, Departures
+from simstudy.report.findings.scope import Scope, at
+from simstudy.report.findings.validity import is_serious
+from simstudy.report.findings.wording import (
+    in_brackets,
+    percent,
+    proportion,
+    sentence,
+    subject,
+    times,
+)
+from simstudy.results.ranking import MARGIN, Rank, fails_often
+
+#: An estimator that is worse, but never by this factor of RMSE, is not one to avoid.
+_FAR_WORSE = 1.2
+_WITHIN_MARGIN = f"{MARGIN - 1:.0%}"
+
+
+class Standings:
+    """The ranking of the cases that have several estimators, by estimator.
+
+    Args:
+        data: The results.
+        coverage: Their coverage, since the lowest RMSE may come with intervals that mislead.
+    """
+
+    def __init__(self, data: ReportData, coverage: Departures) -> None:
+        self.cases = [case for case in data.cases if len(case.ranks) > 1]
+        self._coverage = coverage
+        self._scope = Scope(self.cases)
+        self._brief_scope = Scope(self.cases, longest=BRIEF_CONDITIONS)
+        self._ranks: dict[str, dict[Case, Rank]] = defaultdict(dict)
+        for case in self.cases:
+            for estimator, rank in case.ranks.items():
+                self._ranks[estimator][case] = rank
+        self._best = self._cases_by_estimator("best")
+        self._worse = self._cases_by_estimator("worse")
+        self._failing = {
+            estimator: cases
+            for estimator, ranks in self._ranks.items()
+            if (cases := [case for case, rank in ranks.items() if _fails_often(rank)])
+        }
+
+    def _cases_by_estimator(self, standing: str) -> dict[str, list[Case]]:
+        """Of the estimators that have this standing anywhere."""
+        by_estimator = {
+            estimator: [case for case, rank in ranks.items() if rank.standing == standing]
+            for estimator, ranks in self._ranks.items()
+        }
+        return {estimator: cases for estimator, cases in by_estimator.items() if cases}
+
+    def section(self) -> Section:
+        """What to use and to avoid, and then each estimator's standings."""
+        if not self.cases:
+            return Section([], [])
+        brief = [Claim("Use", " ".join(self._what_to_use())), *self._what_to_avoid()]
+        full = [
+            Claim("RMSE", " ".join(self._in_full(estimator)))
+            for estimator in sorted(self._ranks, key=self._merit)
+        ]
+        return Section(brief, full)
+
+    def _merit(self, estimator: str) -> tuple[int, int, float]:
+        """Lowest for the one that is most often best, then least often worse, then least far."""
+        best, worse = self._best.get(estimator, []), self._worse.get(estimator, [])
+        return -len(best), len(worse), self._highest_ratio(estimator, list(self._ranks[estimator]))
+
+    def _highest_ratio(self, estimator: str, cases: Sequence[Case]) -> float:
+        return max(0, *(case.ranks[estimator].rmse_ratio for case in cases))  # NaN never wins.
+
+    def _what_to_use(self) -> Iterator[str]:
+        choices = self._choices()
+        if choices:
+            clauses = [
+                " ".join(filter(None, [subject(group, "is best", "are best"), self._where(cases)]))
+                for group, cases in choices
+            ]
+            meaning = f"Best means shown to have the lowest RMSE, or one within {_WITHIN_MARGIN}"
+            if self._failing:
+                meaning += ", of the estimators that seldom fail"
+            yield from (sentence("; ".join(clauses)), sentence(meaning))
+            yield from self._warnings_on_intervals(choices)
+
+        named = {case for _, cases in choices for case in cases}
+        undecided = [case for case in self.cases if not _has_best(case)]
+        if left := len(self.cases) - len(named) - len(undecided):
+            yield f"Others are best in {left:,} more."
+        if undecided:
+            yield from self._undecided(undecided)
+        if not choices or len(choices[0][1]) < len(self.cases):
+            yield from self._safest()
+
+    def _choices(self) -> list[tuple[list[str], list[Case]]]:
+        """A few groups of estimators that are best in the same cases, and between them in most."""
+        by_merit = sorted(self._best, key=self._merit)
+        unnamed = set(filter(_has_best, self.cases))
+        choices: list[tuple[list[str], list[Case]]] = []
+        while unnamed and len(choices) < MOST_EXAMPLES:
+            cases = max((self._best[x] for x in by_merit), key=lambda x: len(unnamed & set(x)))
+            choices.append(([x for x in self._ranks if self._best.get(x) == cases], cases))
+            unnamed -= set(cases)
+        return choices
+
+    def _where(self, cases: Sequence[Case]) -> str:
+        return self._brief_scope.of(cases)
+
+    def _warnings_on_intervals(
+        self, choices: Sequence[tuple[list[str], list[Case]]]
+    ) -> Iterator[str]:
+        chosen = {estimator for group, _ in choices for estimator in group}
+        lowest = {}
+        for miss in self._coverage.on("below"):
+            if miss.estimator in chosen:
+                figures = self._coverage.figures[miss.estimator]
+                there = [figures[x].value for x in set(miss.cases) & {*self._best[miss.estimator]}]
+                if there and is_serious(min(there), self._coverage.ideal.value):
+                    lowest[miss.estimator] = min(there)
+        if lowest:
+            yield (
+                f"But there the intervals of {listed(list(lowest))} can cover as little as "
+                f"{proportion(min(lowest.values()))}."
+            )
+
+    def _undecided(self, cases: Sequence[Case]) -> Iterator[str]:
+        yield sentence("No estimator is shown to be best", self._where(cases))
+        running = [
+            estimator
+            for estimator, ranks in self._ranks.items()
+            if any(_is_in_the_running(ranks[case]) for case in cases if case in ranks)
+        ]
+        if 1 < len(running) <= 2 * MOST_EXAMPLES:
+            yield f"More replicates may decide among {listed(running)}."
+        elif running:
+            yield "More replicates may decide."
+
+    def _safest(self) -> Iterator[str]:
+        """The estimator whose RMSE strays least from the lowest, if any serves every case."""
+        ratios = {
+            estimator: self._highest_ratio(estimator, self.cases)
+            for estimator, ranks in self._ranks.items()
+            if len(ranks) == len(self.cases) > 1 and estimator not in self._failing
+        }
+        if ratios:
+            safest = min(ratios, key=lambda estimator: ratios[estimator])
+            extent = f"at most {times(ratios[safest])} the lowest"
+            if round(ratios[safest], 2) == 1:
+                extent = "the lowest, or within 1% of it"
+            yield f"Over {self._scope.whole}, the RMSE of {safest} was {extent}."
+
+    def _what_to_avoid(self) -> Iterator[Claim]:
+        ratios = {x: self._highest_ratio(x, cases) for x, cases in self._worse.items()}
+        by_ratio = sorted(ratios, key=lambda estimator: -ratios[estimator])
+        far_worse = [x for x in by_ratio if ratios[x] >= _FAR_WORSE]
+        examples = (far_worse or by_ratio)[:MOST_EXAMPLES]
+
+        sentences = []
+        if examples:
+            phrases = [self._worse_briefly(x, ratios[x]) for x in examples]
+            sentences.append(f"The RMSE is above the lowest for {listed(phrases)}.")
+        if rest := by_ratio[len(examples) :]:
+            sentences.append(
+                f"{subject(rest, 'is', 'are')} worse too, by at most {times(ratios[rest[0]])}."
+            )
+        if self._failing:
+            phrases = [x + self._failures(x, self._brief_scope) for x in self._failing]
+            shown = [*phrases[:MOST_EXAMPLES], *list(self._failing)[MOST_EXAMPLES:]]
+            sentences.append(f"Fits often fail for {listed(shown)}.")
+        if sentences:
+            topic = "Avoid" if far_worse or self._failing else "Close behind"
+            yield Claim(topic, " ".join(sentences))
+
+    def _worse_briefly(self, estimator: str, ratio: float) -> str:
+        cases = self._worse[estimator]
+        extent = times(ratio) if len(cases) == 1 else f"up to {times(ratio)}"
+        return estimator + in_brackets(extent, self._where(cases) if self.cases[1:] else "")
+
+    def _failures(self, estimator: str, scope: Scope) -> str:
+        cases = self._failing[estimator]
+        ranks = [case.ranks[estimator] for case in cases]
+        highest = percent(max(rank.failed / (rank.failed + rank.used) for rank in ranks))
+        extent = highest if len(cases) == 1 else f"up to {highest}"
+        return in_brackets(extent, scope.of(cases) if self.cases[1:] else "")
+
+    def _in_full(self, estimator: str) -> Iterator[str]:
+        best, worse = self._best.get(estimator, []), self._worse.get(estimator, [])
+        if best:
+            yield sentence(f"{estimator} is best", self._scope.of(best))
+        if worse:
+            worst = max(worse, key=lambda case: case.ranks[estimator].rmse_ratio)
+            extent = f"{times(worst.ranks[estimator].rmse_ratio)} the lowest RMSE"
+            if len(worse) > 1:
+                extent = f"up to {extent}, {at(worst)}"
+            where = self._scope.of(worse)
+            yield sentence(
+                "It" if best else estimator, f"is worse {where}".strip() + ",", "with", extent
+            )
+        if not best and not worse:
+            cases = list(self._ranks[estimator])
+            yield sentence(f"The standing of {estimator} is unclear", self._scope.of(cases))
+        elif unclear := len(self._ranks[estimator]) - len(best) - len(worse):
+            yield f"In the other {unclear:,}, its standing is unclear."
+        if estimator in self._failing:
+            yield f"It fails too often to be best{self._failures(estimator, self._scope)}."
+
+
+def _fails_often(rank: Rank) -> bool:
+    return fails_often(rank.used, rank.failed)
+
+
+def _is_in_the_running(rank: Rank) -> bool:
+    return rank.standing == "unclear" and not _fails_often(rank)
+
+
+def _has_best(case: Case) -> bool:
+    return any(rank.standing == "best" for rank in case.ranks.values())

@@ -1,0 +1,86 @@
+"""Claims on tests: the type I error under a true null, and apart from it the power."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+
+from simstudy.report.alerts import listed
+from simstudy.report.data import Case, ReportData
+from simstudy.report.findings.averages import Averages, comparable
+from simstudy.report.findings.claim import Section
+from simstudy.report.findings.departures import MOST_EXAMPLES, Departures, Ideal
+from simstudy.report.findings.wording import proportion, sentence, subject
+
+
+def size_departures(data: ReportData) -> Departures:
+    """Each test's rejection rate under a true null, against alpha."""
+    alpha = data.manifest.alpha
+    nominal = Ideal(
+        "rejection_rate",
+        alpha,
+        above="rejects a true null too often",
+        below="rejects a true null less often than it may",
+        met=f"The type I error cannot be told from {alpha:g}",
+        withdrawn="A wrong type I error cannot be ruled out",
+        is_proportion=True,
+    )
+    return Departures(data, nominal, data.null_cases, kind="with a true null")
+
+
+def type_one_error(size: Departures) -> Section:
+    """Which tests reject a true null too often, and where."""
+    if not size.figures:
+        return Section.of("Type I error")
+    alpha = f"{size.ideal.value:g}"
+    if too_high := size.on("above"):
+        brief = size.briefly(f"The type I error is over {alpha}", too_high)
+    else:
+        brief = f"No test is shown to exceed {alpha}. " + size.overall("The type I error")
+    return Section.of("Type I error", brief, size.in_full())
+
+
+def power(data: ReportData, size: Departures) -> Section:
+    """Which test has the most power, of those that are not shown to reject a true null too often."""
+    label = data.built_in("rejection_rate")
+    texts = []
+    for cases in comparable(data.alternative_cases, label):
+        too_liberal = {
+            miss.estimator
+            for miss in size.on("above")
+            if any(case.estimand == cases[0].estimand for case in miss.cases)
+        }
+        texts.append(" ".join(_power_sentences(cases, label, too_liberal)))
+    if texts and not size.figures:
+        texts[0] += " No scenario has a true null, so the type I error is not checked."
+    return Section.of("Power", next(iter(texts), ""), texts)
+
+
+def _power_sentences(
+    cases: Sequence[Case], label: str, too_liberal: Collection[str]
+) -> Iterator[str]:
+    averages = Averages(cases, label, cases[0].known(label), kind="with an effect")
+    fair = [estimator for estimator in averages.means if estimator not in too_liberal]
+    unfair = [estimator for estimator in averages.means if estimator in too_liberal]
+    shown = (fair or unfair)[: 2 * MOST_EXAMPLES]
+    yield sentence("Power is", averages.listing(shown, proportion) + averages.where)
+    if unshown := len(fair or unfair) - len(shown):
+        yield f"It is lower for {unshown} more."
+    if len(fair) > 1:
+        yield from _most_powerful(averages, fair)
+    if unfair and fair:
+        yield f"{subject(unfair, 'is', 'are')} left out, for rejecting a true null too often."
+    elif unfair:
+        yield "These figures flatter tests that reject a true null too often."
+
+
+def _most_powerful(averages: Averages, estimators: Sequence[str]) -> Iterator[str]:
+    first, *others = estimators
+    near = [other for other in others if not averages.is_above(first, other)]
+    if near:
+        yield f"The lead of {first} over {listed(near)} is within Monte Carlo error."
+    else:
+        yield f"{first} has the most."
+    for other in others:
+        if where := averages.reversals(first, other):
+            yield f"But {other} has more than {first} {where}."
+            break
