@@ -182,8 +182,9 @@ class _Losses(NamedTuple):
         count = self.is_known.sum(axis=1, keepdims=True)
         relative = self.squares / self.squares.sum(axis=1, keepdims=True)
         deviations = np.square(relative - self.is_known / count)
-        df: FloatArray = 2 * deviations.sum(axis=1) ** 2 / np.vecdot(deviations, deviations)
-        return np.fmin(df, count[:, 0] - 1)
+        satterthwaite = 2 * deviations.sum(axis=1) ** 2 / np.vecdot(deviations, deviations)
+        df: FloatArray = np.fmin(satterthwaite, count[:, 0] - 1)
+        return df
 
 
 class _LogRatios(NamedTuple):
@@ -240,7 +241,11 @@ def _paired_log_ratios(x: FloatArray, y: FloatArray, is_known: FloatArray) -> _L
 
 
 def _standings(
-    plain: _LogRatios, capped: _LogRatios, df: FloatArray, is_reliable: BoolArray, failed: FloatArray
+    plain: _LogRatios,
+    capped: _LogRatios,
+    df: FloatArray,
+    is_reliable: BoolArray,
+    failed: FloatArray,
 ) -> list[Standing]:
     """One wild error makes a mean too uncertain to bound. Capping it can only lower the MSE, so a
     lower bound for the capped ratio is one for the plain ratio too, and the higher one is taken.

@@ -18,13 +18,13 @@ _NO_TRUTH = Claim(
 
 
 def findings(data: ReportData) -> Findings:
-    """What a study found. The answer is about what its metrics ask, and the details say the rest."""
+    """What a study found: the answer to what its metrics ask, and then the details."""
     coverage, size = validity.coverage_departures(data), testing.size_departures(data)
     ranking = Standings(data, coverage).section()
     bias, intervals = validity.bias(data), validity.intervals(coverage)
     type_one_error, power = testing.type_one_error(size), testing.power(data, size)
     rejections = scores.unexplained_rejections(data)
-    posteriors = [validity.posteriors(data), *validity.against_the_reference(data)]
+    posteriors = [validity.posteriors(data), validity.against_the_reference(data)]
     own = scores.scores(data)
     simulator = simulators(data)
     what_matters = _what_matters(data)
@@ -42,8 +42,8 @@ def findings(data: ReportData) -> Findings:
             leading = [ranking]
 
     answer = _brief(*leading)[: _MOST_IN_THE_ANSWER - len(what_matters.brief)]
-    if data.cases and not answer and not any(case.ranks for case in data.cases):
-        answer = _no_answer(data)
+    if not answer and _lacks_a_truth(data):
+        answer = [_NO_TRUTH]
     answer += what_matters.brief
     is_discredited = any(result.discredits_advice for result in data.criteria)
     answer = [*simulator.brief, *answer] if is_discredited else [*answer, *simulator.brief]
@@ -57,12 +57,10 @@ def _brief(*sections: Section) -> list[Claim]:
     return [claim for section in sections for claim in section.brief]
 
 
-def _no_answer(data: ReportData) -> list[Claim]:
-    """Where every fit failed, the alerts say why."""
-    has_figures = any(
-        x.used for case in data.cases for y in case.performance.values() for x in y.values()
-    )
-    return [_NO_TRUTH] if has_figures and not any(map(data.truth, data.cases)) else []
+def _lacks_a_truth(data: ReportData) -> bool:
+    """Whether there are figures but no truth. Where every fit failed, the alerts say why."""
+    has_figures = any(data.cases_with(metric) for metric in data.metrics)
+    return has_figures and not any(case.ranks or data.truth(case) for case in data.cases)
 
 
 def _is_about_estimates(data: ReportData) -> bool:
@@ -74,7 +72,7 @@ def _is_about_estimates(data: ReportData) -> bool:
 def _what_matters(data: ReportData) -> Section:
     """The factors' effects on the study's main measure."""
     if _is_about_estimates(data):
-        return factors.on_rmse(data.cases)
+        return factors.on_rmse(data)
     rejection_rate = data.built_in("rejection_rate")
     if data.alternative_cases:
         return factors.on_measure("power", rejection_rate, data.alternative_cases)

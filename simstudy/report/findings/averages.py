@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 
 from simstudy.report.alerts import listed
-from simstudy.report.data import Case
-from simstudy.report.findings.departures import BRIEF_CONDITIONS
+from simstudy.report.data import Case, ReportData
 from simstudy.report.findings.evidence import Uncertain, average, critical_value
-from simstudy.report.findings.scope import Scope, at
+from simstudy.report.findings.scope import Scope
 
 
 def comparable(cases: Sequence[Case], metric: str) -> list[list[Case]]:
@@ -23,20 +22,20 @@ def comparable(cases: Sequence[Case], metric: str) -> list[list[Case]]:
 
 
 class Averages:
-    """Some estimators' means of one metric, over cases that they all have.
+    """The estimators' means of one metric, over one group of `comparable` cases.
 
     Attributes:
         means: By estimator, from the highest to the lowest.
     """
 
     def __init__(
-        self, cases: Sequence[Case], metric: str, estimators: Collection[str], kind: str = ""
+        self, data: ReportData, cases: Sequence[Case], metric: str, kind: str = ""
     ) -> None:
         self._cases = cases
-        self._scope = Scope(cases, kind, BRIEF_CONDITIONS)
+        self._scope = Scope(data, cases, kind)
         self._figures = {
             estimator: {case: Uncertain.of(case.performance[metric][estimator]) for case in cases}
-            for estimator in estimators
+            for estimator in cases[0].known(metric)
         }
         means = {estimator: average(figures) for estimator, figures in self._figures.items()}
         self.means = dict(sorted(means.items(), key=lambda item: -item[1].value))
@@ -47,7 +46,7 @@ class Averages:
         """`, on average over all 6 scenarios`, or the labels of a lone case, to end a sentence."""
         first = self._cases[0]
         if len(self._cases) == 1:
-            return f", {at(first)}" if at(first) else ""
+            return f" {self._scope.at(first)}".rstrip()
         estimand = f" of {first.estimand}" if "estimand" in first.labels else ""
         return f", on average over the {self._scope.count}{estimand}"
 
@@ -60,7 +59,7 @@ class Averages:
         z = critical_value(self._pairs * len(self._cases))
         above, below = self._figures[second], self._figures[first]
         cases = [case for case in self._cases if above[case].exceeds(below[case], z)]
-        return self._scope.of(cases) if cases else ""
+        return self._scope.briefly(cases) if cases else ""
 
     def listing(self, estimators: Sequence[str], text: Callable[[float], str]) -> str:
         """`0.62 for a and 0.55 for b`."""

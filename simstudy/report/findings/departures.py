@@ -12,16 +12,12 @@ import attrs
 from simstudy.report.alerts import listed
 from simstudy.report.data import Case, Performance, ReportData
 from simstudy.report.findings.evidence import Uncertain, critical_value, proportion_z
-from simstudy.report.findings.scope import Scope, at
-from simstudy.report.findings.wording import figure, in_brackets, proportion, sentence, span
+from simstudy.report.findings.examples import MOST_EXAMPLES, Example, few, leading
+from simstudy.report.findings.scope import Scope
+from simstudy.report.findings.wording import figure, joined, proportion, sentence, span
 from simstudy.results.display import rounded
 
 Side = Literal["above", "below"]
-
-#: How many estimators a first-screen sentence gives with their figures.
-MOST_EXAMPLES = 3
-#: The most characters that a first-screen sentence spends on one set of scenarios.
-BRIEF_CONDITIONS = 60
 
 
 @attrs.frozen
@@ -97,8 +93,7 @@ class Departures:
         self._data = data
         label = data.built_in(ideal.metric)
         cases = [case for case in cases if case.known(label)]
-        self._scope = Scope(cases, kind)
-        self._brief_scope = Scope(cases, kind, BRIEF_CONDITIONS)
+        self._scope = Scope(data, cases, kind)
         self.figures: dict[str, dict[Case, Performance]] = defaultdict(dict)
         for case in cases:
             for estimator, performance in case.known(label).items():
@@ -126,26 +121,27 @@ class Departures:
         return [miss for miss in self.misses if miss.side == side]
 
     def briefly(self, opening: str, misses: Sequence[Miss]) -> str:
-        """`OPENING for a (down to 0.61, where n = 100) and b (...)`, and the range of the rest."""
-        examples = [self._example(miss) for miss in misses[:MOST_EXAMPLES]]
-        named = [miss.estimator for miss in misses]
-        text = f"{opening} for {listed(examples)}"
-        if less_so := [x for x in named[MOST_EXAMPLES:] if x not in named[:MOST_EXAMPLES]]:
-            text += f", and less so for {listed(list(dict.fromkeys(less_so)))}"
-        others = [estimator for estimator in self.figures if estimator not in named]
-        if others:
-            text += f". For {self._the_rest(others)} it is {self.range_of(others)}"
-        return sentence(text)
+        """`OPENING for a (down to 0.61) where n = 100, and less so for b.`"""
+        text, count = leading(list(map(self._example, misses)), self._scope)
+        named = [miss.estimator for miss in misses[:count]]
+        if less_so := [x.estimator for x in misses[count:] if x.estimator not in named]:
+            text += f"; and less so for {few(less_so)}"
+        return sentence(opening, "for", text)
 
-    def _example(self, miss: Miss) -> str:
-        value = self.ideal.text(miss.worst.value)
+    def _example(self, miss: Miss) -> Example:
+        extent = self.ideal.text(miss.worst.value)
         if len(miss.cases) > 1:
-            value = f"{'up' if miss.side == 'above' else 'down'} to {value}"
-        where = self._brief_scope.of(miss.cases) if len(self._scope.cases) > 1 else ""
-        return miss.estimator + in_brackets(value, where)
+            extent = f"{'up' if miss.side == 'above' else 'down'} to {extent}"
+        return Example(miss.estimator, extent, miss.cases)
 
-    def _the_rest(self, estimators: Sequence[str]) -> str:
-        return listed(estimators) if len(estimators) <= MOST_EXAMPLES else "the others"
+    def the_others(self, misses: Sequence[Miss]) -> str:
+        """`For c it is 0.94 to 0.96.`, of the estimators that have none of these misses."""
+        missing = {miss.estimator for miss in misses}
+        others = [estimator for estimator in self.figures if estimator not in missing]
+        if not others:
+            return ""
+        names = listed(others) if len(others) <= MOST_EXAMPLES else "the rest"
+        return f"For {names} it is {self.range_of(others)}."
 
     def range_of(self, estimators: Sequence[str]) -> str:
         """The lowest and highest of their figures."""
@@ -153,21 +149,20 @@ class Departures:
         return span(map(self.ideal.text, (min(values), max(values))))
 
     def overall(self, opening: str) -> str:
-        """`OPENING is 0.93 to 0.96 in all 3 scenarios`, of every estimator."""
+        """`OPENING is 0.93 to 0.96 for a and b in all 3 scenarios.`"""
         estimators = list(self.figures)
-        whose = f"for {estimators[0]}" if len(estimators) == 1 else "over the estimators"
+        names = listed(estimators) if len(estimators) <= MOST_EXAMPLES else "every estimator"
         where = self._scope.of(self._scope.cases)
-        return sentence(opening, "is", self.range_of(estimators), whose, where)
+        return sentence(opening, "is", self.range_of(estimators), "for", names, where)
 
     def in_full(self) -> Iterator[str]:
         """A sentence for each miss, and one for the estimators that have none."""
         for miss in self.misses:
             example = rounded(miss.worst.value, miss.worst.mcse)
             if len(miss.cases) > 1:
-                example = f"at worst {example}, {at(miss.worst_case)}"
+                example = f"at worst {example}, {self._scope.at(miss.worst_case)}"
             phrase = self.ideal.above if miss.side == "above" else self.ideal.below
-            statement = " ".join(filter(None, [phrase, self._scope.of(miss.cases)]))
-            yield f"{miss.estimator} {statement}: {example}."
+            yield f"{joined(miss.estimator, phrase, self._scope.of(miss.cases))}: {example}."
         yield from self.unmissed()
 
     def unmissed(self) -> Iterator[str]:

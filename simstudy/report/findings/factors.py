@@ -1,4 +1,4 @@
-"""Which factors matter: how far a measure moves between a factor's levels, the others held fixed."""
+"""Which factors matter: how far a measure moves between the levels of each."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from simstudy.report.alerts import listed
-from simstudy.report.data import Case
+from simstudy.report.data import Case, ReportData
 from simstudy.report.findings.claim import Section
-from simstudy.report.findings.departures import MOST_EXAMPLES
 from simstudy.report.findings.evidence import Uncertain, average, critical_value
+from simstudy.report.findings.examples import MOST_EXAMPLES
 from simstudy.report.findings.scope import level_phrase
 from simstudy.report.findings.wording import figure, times
 from simstudy.results.ranking import fails_often
@@ -41,7 +41,7 @@ class Effect(NamedTuple):
     is_shown: bool
 
 
-def on_rmse(cases: Sequence[Case]) -> Section:
+def on_rmse(data: ReportData) -> Section:
     """The factors' effects on log RMSE, which are ratios of geometric means."""
     figures = {
         case: {
@@ -49,7 +49,7 @@ def on_rmse(cases: Sequence[Case]) -> Section:
             for estimator, rank in case.ranks.items()
             if 0 < rank.rmse < math.inf and not fails_often(rank.used, rank.failed)
         }
-        for case in cases
+        for case in data.cases
     }
     return _section(
         "RMSE", figures, lambda gap: f"{times(math.exp(gap))} as high at {{}} as at {{}}"

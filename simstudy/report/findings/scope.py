@@ -8,7 +8,7 @@ from functools import reduce
 from operator import and_, or_
 from typing import Any
 
-from simstudy.report.data import Case
+from simstudy.report.data import Case, ReportData
 from simstudy.results.display import evenly, label_text
 
 #: Some cases, as the bits of an integer.
@@ -18,31 +18,31 @@ Condition = dict[str, list[Any]]
 
 #: How many cases a condition is grown from, in search of the one that holds the most.
 _STARTS = 6
+#: The most characters to spend on conditions before giving a count: in full, and in brief.
+_LONGEST, _LONGEST_IN_BRIEF = 160, 60
 
 
 def level_phrase(factor: str, level: Any) -> str:
     """`n = 100`."""
-    return f"{factor} = {'none' if level is None else label_text(level)}"
+    return f"{factor} = {_level_text(level)}"
 
 
-def at(case: Case) -> str:
-    """`at n = 100, model = wrong`, or nothing for a study's only case if it has no n."""
-    phrases = [level_phrase(*label) for label in case.labels.items() if label[1] not in (None, "")]
-    return f"at {', '.join(phrases)}" if phrases else ""
+def _level_text(level: Any) -> str:
+    return "none" if level is None else label_text(level)
 
 
 class Scope:
     """The cases that a kind of claim is about.
 
     Args:
+        data: The results.
         cases: Those cases.
         kind: What sets them apart from the study's others, such as "with a true null".
-        longest: The most characters to spend on conditions, before giving a count instead.
     """
 
-    def __init__(self, cases: Sequence[Case], kind: str = "", longest: int = 160) -> None:
+    def __init__(self, data: ReportData, cases: Sequence[Case], kind: str = "") -> None:
         self.cases = cases
-        self._longest = longest
+        self._has_one_n = len({scenario.n for scenario in data.manifest.scenarios}) == 1
         has_estimands = len({case.estimand for case in cases}) > 1
         self._noun = " ".join(filter(None, ["cases" if has_estimands else "scenarios", kind]))
         self._positions = {case: position for position, case in enumerate(cases)}
@@ -63,25 +63,40 @@ class Scope:
         """`6 scenarios`."""
         return f"{len(self.cases):,} {self._noun}"
 
+    def at(self, case: Case) -> str:
+        """`at n = 100, model = wrong`, or nothing for a study's only case if it has no n."""
+        labels = {name: level for name, level in case.labels.items() if level not in (None, "")}
+        if self._has_one_n and len(labels) > 1:
+            labels.pop("n", None)
+        phrases = [level_phrase(factor, level) for factor, level in labels.items()]
+        return f"at {', '.join(phrases)}" if phrases else ""
+
     def of(self, some: Collection[Case]) -> str:
-        """A phrase for exactly these cases if a short one exists, and otherwise their count."""
-        if len(some) == 1:
-            return at(*some)
+        """A phrase for exactly these cases, or failing that their count and many of them."""
+        return self._phrase(some, _LONGEST, with_example=True)
+
+    def briefly(self, some: Collection[Case], with_example: bool = True) -> str:
+        """The same, but sooner content with a count."""
+        return self._phrase(some, _LONGEST_IN_BRIEF, with_example)
+
+    def _phrase(self, some: Collection[Case], longest: int, with_example: bool) -> str:
         if len(some) == len(self.cases):
-            return f"in {self.whole}"
+            return self.at(*some) if len(some) == 1 else f"in {self.whole}"
 
         wanted = reduce(or_, (1 << self._positions[case] for case in some))
         conditions: list[Condition] = []
         unnamed = wanted
-        while unnamed and len(self._text(conditions)) <= self._longest:
+        while unnamed and len(self._text(conditions)) <= longest:
             conditions.append(self._widest_condition(wanted, unnamed))
             unnamed &= ~self._meeting(conditions[-1])
-        if not unnamed and len(self._text(conditions)) <= self._longest:
+        if len(some) == 1 or (not unnamed and len(self._text(conditions)) <= longest):
             return self._text(conditions)
 
         count = f"in {len(some):,} of {self.count}"
         example = self._text(conditions[:1])
-        return f"{count}, including those {example}" if len(example) <= self._longest else count
+        if with_example and len(example) <= longest:
+            return f"{count}, such as {example}"
+        return count
 
     def _meeting(self, condition: Condition) -> CaseBits:
         """The cases that meet a condition."""
@@ -135,5 +150,5 @@ class Scope:
             if min(levels) > max(others):
                 return f"{factor} ≥ {label_text(min(levels))}"
         if len(levels) > 2 and len(others) == 1:
-            return f"{factor} ≠ {label_text(*others)}"
-        return " or ".join([level_phrase(factor, levels[0]), *map(label_text, levels[1:])])
+            return f"{factor} ≠ {_level_text(*others)}"
+        return f"{factor} = {' or '.join(map(_level_text, levels))}"

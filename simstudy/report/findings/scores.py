@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from simstudy.report.data import Case, ReportData
 from simstudy.report.findings.averages import Averages, comparable
 from simstudy.report.findings.claim import Section
-from simstudy.report.findings.departures import MOST_EXAMPLES
-from simstudy.report.findings.wording import figure, sentence
+from simstudy.report.findings.examples import MOST_EXAMPLES
+from simstudy.report.findings.wording import figure, joined, sentence
 from simstudy.results.expression_metric import is_expression
 
 
@@ -26,7 +26,7 @@ def own_measures(data: ReportData) -> list[str]:
 
 def scores(data: ReportData) -> list[Section]:
     """A section for each of those measures."""
-    return [_in_order(label, label, data.cases) for label in own_measures(data)]
+    return [Section.of(label, *_in_order(data, label, data.cases)) for label in own_measures(data)]
 
 
 def unexplained_rejections(data: ReportData) -> Section:
@@ -38,16 +38,19 @@ def unexplained_rejections(data: ReportData) -> Section:
         "Whether the null is true there is not known, so this is not called a type I error or a "
         'power. A truth under "estimands:" would settle it.'
     )
-    return _in_order("Rejections", label, cases, advice)
+    return Section.of("Rejections", *_in_order(data, label, cases, advice))
 
 
-def _in_order(topic: str, label: str, cases: Sequence[Case], *remarks: str) -> Section:
-    texts = [" ".join([*_sentences(group, label), *remarks]) for group in comparable(cases, label)]
-    return Section.of(topic, next(iter(texts), ""), texts)
+def _in_order(
+    data: ReportData, label: str, cases: Sequence[Case], remark: str = ""
+) -> tuple[str, list[str]]:
+    """The text on the first group of comparable cases, and on every group."""
+    groups = (Averages(data, group, label) for group in comparable(cases, label))
+    texts = [joined(*_sentences(averages, label), remark) for averages in groups]
+    return next(iter(texts), ""), texts
 
 
-def _sentences(cases: Sequence[Case], label: str) -> Iterator[str]:
-    averages = Averages(cases, label, cases[0].known(label))
+def _sentences(averages: Averages, label: str) -> Iterator[str]:
     estimators = list(averages.means)
     highest, lowest = estimators[0], estimators[-1]
     if len(estimators) <= MOST_EXAMPLES + 1:

@@ -35,6 +35,7 @@ def simulators(data: ReportData) -> Section:
         brief[-1] += f" The report's findings also judge {listed(others)}."
     full = [verdict.text(every_column=True) for verdict in verdicts]
     if any(case.scenario.is_learned and case.ranks for case in data.cases):
+        brief[-1] += " Real biases may be larger than those shown here."
         full.append(LOWER_BOUND)
     return Section([Claim(_TOPIC, text) for text in brief], [Claim(_TOPIC, x) for x in full])
 
@@ -112,7 +113,8 @@ class _Verdict:
             yield 'Its rows were not compared with real ones, which takes "holdout:".'
         if self._columns:
             columns = _distinct(self._columns)
-            yield f"It gets {', '.join(columns) if every_column else listed(columns)} wrong."
+            names = ", ".join(columns) if every_column else listed(columns)
+            yield f"It gets these columns wrong: {names}."
         elif any(x.column and x.p_value >= 0 for result in on_rows for x in result.findings):
             yield "No single column is found to be wrong."
         if self._jointly:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from simstudy.report.alerts import listed
 from simstudy.report.data import Case, ReportData
 from simstudy.report.findings.claim import Claim, Section
-from simstudy.report.findings.departures import BRIEF_CONDITIONS, MOST_EXAMPLES, Departures
-from simstudy.report.findings.scope import Scope, at
+from simstudy.report.findings.departures import Departures
+from simstudy.report.findings.examples import MOST_EXAMPLES, Example, few, leading
+from simstudy.report.findings.scope import Scope
 from simstudy.report.findings.validity import is_serious
 from simstudy.report.findings.wording import (
-    in_brackets,
+    joined,
     percent,
     proportion,
     sentence,
@@ -23,6 +25,7 @@ from simstudy.results.ranking import MARGIN, Rank, fails_often
 
 #: An estimator that is worse, but never by this factor of RMSE, is not one to avoid.
 _FAR_WORSE = 1.2
+_LEAST_BOUND = 1.01
 _WITHIN_MARGIN = f"{MARGIN - 1:.0%}"
 
 
@@ -37,8 +40,7 @@ class Standings:
     def __init__(self, data: ReportData, coverage: Departures) -> None:
         self.cases = [case for case in data.cases if len(case.ranks) > 1]
         self._coverage = coverage
-        self._scope = Scope(self.cases)
-        self._brief_scope = Scope(self.cases, longest=BRIEF_CONDITIONS)
+        self._scope = Scope(data, self.cases)
         self._ranks: dict[str, dict[Case, Rank]] = defaultdict(dict)
         for case in self.cases:
             for estimator, rank in case.ranks.items():
@@ -81,20 +83,21 @@ class Standings:
     def _what_to_use(self) -> Iterator[str]:
         choices = self._choices()
         if choices:
-            clauses = [
-                " ".join(filter(None, [subject(group, "is best", "are best"), self._where(cases)]))
-                for group, cases in choices
-            ]
-            meaning = f"Best means shown to have the lowest RMSE, or one within {_WITHIN_MARGIN}"
+            (group, cases), *later = choices
+            lowest = f"the lowest RMSE, or one within {_WITHIN_MARGIN} of it,"
             if self._failing:
-                meaning += ", of the estimators that seldom fail"
-            yield from (sentence("; ".join(clauses)), sentence(meaning))
+                lowest += " among those that seldom fail,"
+            claim = joined(subject(group, "has", "have"), lowest, self._scope.briefly(cases))
+            yield sentence(claim.rstrip(","))
+            for group, cases in later:
+                where = self._scope.briefly(cases, with_example=False)
+                yield sentence(subject(group, "does", "do"), where)
             yield from self._warnings_on_intervals(choices)
 
         named = {case for _, cases in choices for case in cases}
         undecided = [case for case in self.cases if not _has_best(case)]
         if left := len(self.cases) - len(named) - len(undecided):
-            yield f"Others are best in {left:,} more."
+            yield f"Others do in {left:,} more."
         if undecided:
             yield from self._undecided(undecided)
         if not choices or len(choices[0][1]) < len(self.cases):
@@ -110,9 +113,6 @@ class Standings:
             choices.append(([x for x in self._ranks if self._best.get(x) == cases], cases))
             unnamed -= set(cases)
         return choices
-
-    def _where(self, cases: Sequence[Case]) -> str:
-        return self._brief_scope.of(cases)
 
     def _warnings_on_intervals(
         self, choices: Sequence[tuple[list[str], list[Case]]]
@@ -132,7 +132,10 @@ class Standings:
             )
 
     def _undecided(self, cases: Sequence[Case]) -> Iterator[str]:
-        yield sentence("No estimator is shown to be best", self._where(cases))
+        where = self._scope.briefly(cases, with_example=False)
+        if len(cases) == len(self.cases) > 1:
+            where = "in any scenario"
+        yield sentence("No estimator is shown to be best", where)
         running = [
             estimator
             for estimator, ranks in self._ranks.items()
@@ -140,8 +143,6 @@ class Standings:
         ]
         if 1 < len(running) <= 2 * MOST_EXAMPLES:
             yield f"More replicates may decide among {listed(running)}."
-        elif running:
-            yield "More replicates may decide."
 
     def _safest(self) -> Iterator[str]:
         """The estimator whose RMSE strays least from the lowest, if any serves every case."""
@@ -152,65 +153,65 @@ class Standings:
         }
         if ratios:
             safest = min(ratios, key=lambda estimator: ratios[estimator])
-            extent = f"at most {times(ratios[safest])} the lowest"
-            if round(ratios[safest], 2) == 1:
-                extent = "the lowest, or within 1% of it"
-            yield f"Over {self._scope.whole}, the RMSE of {safest} was {extent}."
+            bound = times(max(ratios[safest], _LEAST_BOUND), math.ceil)
+            yield f"In no scenario was the RMSE of {safest} over {bound} the lowest."
 
     def _what_to_avoid(self) -> Iterator[Claim]:
         ratios = {x: self._highest_ratio(x, cases) for x, cases in self._worse.items()}
         by_ratio = sorted(ratios, key=lambda estimator: -ratios[estimator])
         far_worse = [x for x in by_ratio if ratios[x] >= _FAR_WORSE]
-        examples = (far_worse or by_ratio)[:MOST_EXAMPLES]
 
         sentences = []
-        if examples:
-            phrases = [self._worse_briefly(x, ratios[x]) for x in examples]
-            sentences.append(f"The RMSE is above the lowest for {listed(phrases)}.")
-        if rest := by_ratio[len(examples) :]:
-            sentences.append(
-                f"{subject(rest, 'is', 'are')} worse too, by at most {times(ratios[rest[0]])}."
-            )
+        if by_ratio:
+            examples = [
+                _example(x, times(ratios[x]), self._worse[x]) for x in far_worse or by_ratio
+            ]
+            text, count = leading(examples, self._scope)
+            sentences.append(f"The RMSE is above the lowest for {text}.")
+            if rest := by_ratio[count:]:
+                bound = times(ratios[rest[0]], math.ceil)
+                sentences.append(f"In places it is for {few(rest)} too, by at most {bound}.")
         if self._failing:
-            phrases = [x + self._failures(x, self._brief_scope) for x in self._failing]
-            shown = [*phrases[:MOST_EXAMPLES], *list(self._failing)[MOST_EXAMPLES:]]
-            sentences.append(f"Fits often fail for {listed(shown)}.")
+            by_rate = sorted(self._failing, key=self._highest_failure_rate, reverse=True)
+            text, count = leading(list(map(self._failure_example, by_rate)), self._scope)
+            if by_rate[count:]:
+                text += f"; and for {few(by_rate[count:])}"
+            sentences.append(f"Fits often fail for {text}.")
         if sentences:
             topic = "Avoid" if far_worse or self._failing else "Close behind"
-            yield Claim(topic, " ".join(sentences))
+            yield Claim(topic, joined(*sentences))
 
-    def _worse_briefly(self, estimator: str, ratio: float) -> str:
-        cases = self._worse[estimator]
-        extent = times(ratio) if len(cases) == 1 else f"up to {times(ratio)}"
-        return estimator + in_brackets(extent, self._where(cases) if self.cases[1:] else "")
+    def _highest_failure_rate(self, estimator: str) -> float:
+        ranks = (case.ranks[estimator] for case in self._failing[estimator])
+        return max(rank.failed / (rank.failed + rank.used) for rank in ranks)
 
-    def _failures(self, estimator: str, scope: Scope) -> str:
-        cases = self._failing[estimator]
-        ranks = [case.ranks[estimator] for case in cases]
-        highest = percent(max(rank.failed / (rank.failed + rank.used) for rank in ranks))
-        extent = highest if len(cases) == 1 else f"up to {highest}"
-        return in_brackets(extent, scope.of(cases) if self.cases[1:] else "")
+    def _failure_example(self, estimator: str) -> Example:
+        rate = percent(self._highest_failure_rate(estimator))
+        return _example(estimator, rate, self._failing[estimator])
 
     def _in_full(self, estimator: str) -> Iterator[str]:
         best, worse = self._best.get(estimator, []), self._worse.get(estimator, [])
         if best:
-            yield sentence(f"{estimator} is best", self._scope.of(best))
+            yield sentence(estimator, "is best", self._scope.of(best))
         if worse:
             worst = max(worse, key=lambda case: case.ranks[estimator].rmse_ratio)
             extent = f"{times(worst.ranks[estimator].rmse_ratio)} the lowest RMSE"
             if len(worse) > 1:
-                extent = f"up to {extent}, {at(worst)}"
-            where = self._scope.of(worse)
-            yield sentence(
-                "It" if best else estimator, f"is worse {where}".strip() + ",", "with", extent
-            )
+                extent = f"at worst {extent}, {self._scope.at(worst)}"
+            claim = joined("It" if best else estimator, "is worse", self._scope.of(worse))
+            yield f"{claim}: {extent}."
+        cases = list(self._ranks[estimator])
         if not best and not worse:
-            cases = list(self._ranks[estimator])
             yield sentence(f"The standing of {estimator} is unclear", self._scope.of(cases))
-        elif unclear := len(self._ranks[estimator]) - len(best) - len(worse):
-            yield f"In the other {unclear:,}, its standing is unclear."
+        elif unclear := len(cases) - len(best) - len(worse):
+            yield f"Its standing is unclear in {unclear:,} more."
         if estimator in self._failing:
-            yield f"It fails too often to be best{self._failures(estimator, self._scope)}."
+            _, rate, failing = self._failure_example(estimator)
+            yield sentence(f"It fails too often to be best ({rate})", self._scope.of(failing))
+
+
+def _example(estimator: str, highest: str, cases: Sequence[Case]) -> Example:
+    return Example(estimator, highest if len(cases) == 1 else f"up to {highest}", cases)
 
 
 def _fails_often(rank: Rank) -> bool:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 
 from simstudy.report.alerts import listed
-from simstudy.report.data import Case, ReportData
+from simstudy.report.data import ReportData
 from simstudy.report.findings.averages import Averages, comparable
 from simstudy.report.findings.claim import Section
-from simstudy.report.findings.departures import MOST_EXAMPLES, Departures, Ideal
-from simstudy.report.findings.wording import proportion, sentence, subject
+from simstudy.report.findings.departures import Departures, Ideal
+from simstudy.report.findings.examples import MOST_EXAMPLES
+from simstudy.report.findings.wording import joined, proportion, sentence, subject
 
 
 def size_departures(data: ReportData) -> Departures:
@@ -33,14 +34,16 @@ def type_one_error(size: Departures) -> Section:
         return Section.of("Type I error")
     alpha = f"{size.ideal.value:g}"
     if too_high := size.on("above"):
-        brief = size.briefly(f"The type I error is over {alpha}", too_high)
+        brief = joined(
+            size.briefly(f"The type I error is over {alpha}", too_high), size.the_others(too_high)
+        )
     else:
         brief = f"No test is shown to exceed {alpha}. " + size.overall("The type I error")
     return Section.of("Type I error", brief, size.in_full())
 
 
 def power(data: ReportData, size: Departures) -> Section:
-    """Which test has the most power, of those that are not shown to reject a true null too often."""
+    """Which test has the most power, of those not shown to reject a true null too often."""
     label = data.built_in("rejection_rate")
     texts = []
     for cases in comparable(data.alternative_cases, label):
@@ -49,16 +52,14 @@ def power(data: ReportData, size: Departures) -> Section:
             for miss in size.on("above")
             if any(case.estimand == cases[0].estimand for case in miss.cases)
         }
-        texts.append(" ".join(_power_sentences(cases, label, too_liberal)))
+        averages = Averages(data, cases, label, kind="with an effect")
+        texts.append(joined(*_power_sentences(averages, too_liberal)))
     if texts and not size.figures:
         texts[0] += " No scenario has a true null, so the type I error is not checked."
     return Section.of("Power", next(iter(texts), ""), texts)
 
 
-def _power_sentences(
-    cases: Sequence[Case], label: str, too_liberal: Collection[str]
-) -> Iterator[str]:
-    averages = Averages(cases, label, cases[0].known(label), kind="with an effect")
+def _power_sentences(averages: Averages, too_liberal: Collection[str]) -> Iterator[str]:
     fair = [estimator for estimator in averages.means if estimator not in too_liberal]
     unfair = [estimator for estimator in averages.means if estimator in too_liberal]
     shown = (fair or unfair)[: 2 * MOST_EXAMPLES]
@@ -79,7 +80,7 @@ def _most_powerful(averages: Averages, estimators: Sequence[str]) -> Iterator[st
     if near:
         yield f"The lead of {first} over {listed(near)} is within Monte Carlo error."
     else:
-        yield f"{first} has the most."
+        yield f"The lead of {first} is beyond Monte Carlo error."
     for other in others:
         if where := averages.reversals(first, other):
             yield f"But {other} has more than {first} {where}."

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from simstudy.report.alerts import listed
 from simstudy.report.data import ReportData
 from simstudy.report.findings.claim import Section
 from simstudy.report.findings.departures import Departures, Ideal
+from simstudy.report.findings.wording import joined
+
+#: A gap from the reference is worth the first screen beyond this share of its standard error.
+_NOTABLE_GAP = 0.1
 
 _NO_BIAS = Ideal(
     "bias",
@@ -85,7 +90,9 @@ def intervals(coverage: Departures) -> Section:
     opening = f"The coverage of {100 * level:g}% intervals"
     serious = [miss for miss in coverage.on("below") if is_serious(miss.worst.value, level)]
     if serious:
-        brief = coverage.briefly(f"{opening} is too low", serious)
+        brief = joined(
+            coverage.briefly(f"{opening} is too low", serious), coverage.the_others(serious)
+        )
     else:
         brief = coverage.overall(opening)
     return Section.of("Intervals", brief, coverage.in_full())
@@ -94,30 +101,39 @@ def intervals(coverage: Departures) -> Section:
 def posteriors(data: ReportData) -> Section:
     """Whose posteriors are calibrated: the truth, drawn from the prior, is uniform within them."""
     shift, spread = (Departures(data, ideal, data.cases) for ideal in (_CENTRED, _WIDE_ENOUGH))
-    sentences = []
-    if shift.misses:
-        opening = "The truth's mean rank in its posterior, less 1/2, should be 0. It is off"
-        sentences.append(shift.briefly(opening, shift.misses))
-    if spread.misses:
-        opening = "The ranks' spread should be 1, and more means too narrow a posterior. It is off"
-        sentences.append(spread.briefly(opening, spread.misses))
-    if not sentences:
-        sentences = [*shift.unmissed(), *spread.unmissed()]
-    return Section.of("Posteriors", " ".join(sentences), [*shift.in_full(), *spread.in_full()])
+    faults = [
+        (shift, "Posteriors are off centre, with a calibration shift that is not 0,", shift.misses),
+        (
+            spread,
+            "Posteriors are too narrow, with a calibration spread over 1,",
+            spread.on("above"),
+        ),
+        (spread, "Posteriors are too wide, with a calibration spread under 1,", spread.on("below")),
+    ]
+    brief = [measure.briefly(opening, misses) for measure, opening, misses in faults if misses]
+    faulty = {miss.estimator for miss in (*shift.misses, *spread.misses)}
+    if not faulty:
+        brief = [*shift.unmissed(), *spread.unmissed()]
+    elif others := [x for x in shift.figures | spread.figures if x not in faulty]:
+        brief.append(f"No such fault is shown for {listed(others)}.")
+    return Section.of("Posteriors", joined(*brief), [*shift.in_full(), *spread.in_full()])
 
 
-def against_the_reference(data: ReportData) -> list[Section]:
+def against_the_reference(data: ReportData) -> Section:
     """How far each estimator's estimates and standard errors are from the reference's."""
     reference = data.manifest.reference
     openings = {
-        _REFERENCE_MEAN: f"Estimates differ from those of {reference}, in its standard errors,",
-        _REFERENCE_SPREAD: f"Standard errors differ from those of {reference}, as a fraction,",
+        _REFERENCE_MEAN: f"The gap from the estimate of {reference}, in its standard errors,",
+        _REFERENCE_SPREAD: f"The relative gap from the standard error of {reference}",
     }
-    sections = []
+    brief: list[str] = []
+    full: list[str] = []
     for ideal, opening in openings.items():
-        departures = Departures(data, ideal, data.cases, without=reference)
-        brief = " ".join(departures.unmissed())
-        if departures.misses:
-            brief = departures.briefly(opening, departures.misses)
-        sections.append(Section.of(f"Against {reference}", brief, departures.in_full()))
-    return sections
+        gaps = Departures(data, ideal, data.cases, without=reference)
+        notable = [miss for miss in gaps.misses if abs(miss.worst.value) > _NOTABLE_GAP]
+        if notable:
+            brief.append(gaps.briefly(f"{opening} is large", notable))
+        elif gaps.figures:
+            brief.append(gaps.overall(opening))
+        full += gaps.in_full()
+    return Section.of(f"Against {reference}", joined(*brief), full)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from simstudy.report.alerts import listed
 
@@ -18,10 +18,12 @@ def proportion(value: float) -> str:
     return f"{value:.3f}"
 
 
-def times(ratio: float) -> str:
-    """`1.07 times`, `2.4 times` or `280 times`."""
-    digits = 3 if ratio < 2 else 2
-    return f"{float(f'{ratio:.{digits}g}'):,g} times"
+def times(ratio: float, rounding: Callable[[float], int] = round) -> str:
+    """`1.07 times`, `2.4 times` or `280 times`. A bound is rounded by `math.ceil`."""
+    if not 0 < ratio < math.inf:
+        return f"{ratio:g} times"
+    unit = 0.01 if ratio < 1.2 else 10.0 ** (math.floor(math.log10(ratio)) - 1)
+    return f"{rounding(ratio / unit) * unit:,g} times"
 
 
 def percent(share: float) -> str:
@@ -34,7 +36,7 @@ def percent(share: float) -> str:
 
 
 def span(texts: Iterable[str]) -> str:
-    """`0.93 to 0.96`, from the lowest and the highest as text, or one of them if they read alike."""
+    """`0.93 to 0.96`, from the lowest and the highest, or one of them if they read alike."""
     return " to ".join(dict.fromkeys(texts))
 
 
@@ -43,12 +45,11 @@ def subject(names: Sequence[str], singular: str, plural: str) -> str:
     return f"{listed(names)} {singular if len(names) == 1 else plural}"
 
 
-def in_brackets(*phrases: str) -> str:
-    """` (one, another)`, without the phrases that are empty."""
-    text = ", ".join(filter(None, phrases))
-    return f" ({text})" if text else ""
-
-
 def sentence(*phrases: str) -> str:
     """The phrases that are not empty, with a full stop."""
-    return " ".join(filter(None, phrases)) + "."
+    return joined(*phrases) + "."
+
+
+def joined(*phrases: str) -> str:
+    """The phrases that are not empty, with spaces between."""
+    return " ".join(filter(None, phrases))

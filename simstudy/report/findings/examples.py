@@ -1,0 +1,48 @@
+"""Naming estimators with their figures and scenarios, in few enough words for the first screen."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from simstudy.report.alerts import listed
+from simstudy.report.data import Case
+from simstudy.report.findings.scope import Scope
+
+#: The most estimators that a first-screen sentence gives with their figures.
+MOST_EXAMPLES = 3
+#: It gives fewer, rather than spend more characters on them.
+_LONGEST = 150
+
+
+class Example(NamedTuple):
+    """An estimator, its worst figure as text, and the cases in which it is at fault."""
+
+    estimator: str
+    extent: str
+    cases: Sequence[Case]
+
+
+def leading(examples: Sequence[Example], scope: Scope) -> tuple[str, int]:
+    """`a (0.61) and b (0.72) where n = 100, and for c (0.8) in ...`, and how many that names."""
+    count = min(len(examples), MOST_EXAMPLES)
+    while count > 1 and len(_grouped(examples[:count], scope)) > _LONGEST:
+        count -= 1
+    return _grouped(examples[:count], scope), count
+
+
+def _grouped(examples: Sequence[Example], scope: Scope) -> str:
+    by_cases: dict[frozenset[Case], list[str]] = {}
+    for estimator, extent, cases in examples:
+        by_cases.setdefault(frozenset(cases), []).append(f"{estimator} ({extent})")
+    clauses = []
+    for position, (its_cases, names) in enumerate(by_cases.items()):
+        where = scope.briefly(its_cases, with_example=position == 0) if scope.cases[1:] else ""
+        clauses.append(f"{listed(names)} {where}".strip())
+    return "; for ".join(clauses)
+
+
+def few(estimators: Sequence[str]) -> str:
+    """Their names, or `5 others`."""
+    distinct = list(dict.fromkeys(estimators))
+    return listed(distinct) if len(distinct) <= MOST_EXAMPLES else f"{len(distinct)} others"
