@@ -17,6 +17,7 @@ generators:
     variables:
       Y: normal(effect, 1)
     outcome: Y
+    estimands: {mean: effect}
 
 estimators:
   unadjusted: {use: sequential_test, last_bound: 1.96}

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import simstudy
+from simstudy.report.findings import findings
 
 ROOT = Path(__file__).parents[1]
 NHEFS = "package:causaldata/nhefs_complete/nhefs_complete.dta"
@@ -60,6 +61,12 @@ def measure(results, metric, **where):
         rows = rows[rows[name] == value]
     assert len(rows) == 1
     return rows.iloc[0]
+
+
+def said(results):
+    """The text of every claim, the answer's first."""
+    answer, details, _ = findings(results._report_data)
+    return [claim.text for claim in (*answer, *details)]
 
 
 def assert_near(row, expected, errors=4):

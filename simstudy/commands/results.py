@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import textwrap
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from simstudy.paths import TemporaryFolder, user_path
 from simstudy.random_state import keeping_random_state
 from simstudy.report.alerts import terminal_warnings
 from simstudy.report.data import ReportData
+from simstudy.report.findings import findings
 from simstudy.report.text_tables import main_tables
 from simstudy.results.derive import write_tables
 from simstudy.results.display import aligned
@@ -22,7 +24,7 @@ from simstudy.results.folder import ESTIMATES, PARTS
 from simstudy.results.index import REPORT, DerivedIndex, holds_finished_results
 from simstudy.results.manifest import FILE, Manifest
 from simstudy.results.parts import part_files
-from simstudy.results.recovery import recovered_index, recovered_manifest
+from simstudy.results.recovery import recovered_index, recovered_manifest, stored_or_recovered
 from simstudy.results.store import Store
 from simstudy.results.stored_tables import StoredTables, has_tables
 from simstudy.results.table import summary_header
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_SHOWN_ROWS = 150
+_LINE_LENGTH = 100
 
 
 class Results:
@@ -146,7 +149,13 @@ class Results:
 
     def arrow(self, name: str) -> pa.Table:
         """One of the tables, in Arrow."""
-        return self._tables.arrow(name)
+        return stored_or_recovered(name, self.manifest, self._tables)
+
+    def findings(self) -> list[str]:
+        """The report's first few sentences: what to use, what to avoid, and what matters."""
+        if not self._has_manifest:  # The tables alone do not state the level or the null values.
+            return []
+        return [f"{topic}: {text}" for topic, text in findings(self._report_data).answer]
 
     def warnings(self) -> list[str]:
         """What a reader of the summary must know: what it lacks, and the fits that failed."""
@@ -174,7 +183,11 @@ class Results:
     def __repr__(self) -> str:
         tables = main_tables(self._report_data, _MOST_SHOWN_ROWS).values()
         paragraphs = [f"{aligned(table)}\n{caption}\n" for table, caption in tables]
-        return "\n".join([*paragraphs, *self.warnings()]).strip("\n") or "There are no results."
+        answer = "".join(f"{_wrapped(claim)}\n" for claim in self.findings())
+        return (
+            "\n".join([answer, *paragraphs, *self.warnings()]).strip("\n")
+            or "There are no results."
+        )
 
     def _repr_html_(self) -> str:
         from simstudy.report.page import notebook_html
@@ -194,6 +207,12 @@ class Results:
 def report_writer(manifest: Manifest) -> Callable[[Path], Path]:
     """Writes the report in a folder that holds this manifest's tables."""
     return lambda folder: Results(folder, manifest).write_report()
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(
+        text, _LINE_LENGTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
 
 
 def open_store(folder: Path, manifest: Manifest) -> Store:

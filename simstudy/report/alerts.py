@@ -15,6 +15,7 @@ LOWER_BOUND = (
     "could learn from the table."
 )
 _MOST_FAILURE_LINES = 8
+_MOST_FAILING_ESTIMATORS = 2
 _MOST_NAMES = 6
 
 
@@ -36,7 +37,7 @@ def partial_warning(data: ReportData) -> str:
 
 def terminal_warnings(data: ReportData) -> list[str]:
     """The lines under the summary in a terminal or a notebook."""
-    lines = list(_summary_warnings(data))
+    lines = [*_summary_warnings(data), *_discredited_advice(data)]
     for group in data.index.failures[:_MOST_FAILURE_LINES]:
         first_line = group.message.partition("\n")[0]
         lines.append(
@@ -60,26 +61,29 @@ def _summary_warnings(data: ReportData) -> Iterator[str]:
     for result in data.criteria:
         if result.failure:
             yield f"{result.criterion} could not be computed for {result.subject}: {result.failure}"
-        elif result.discredits_advice:
-            gaps = listed([x.column or x.statistic for x in result.findings if differs(x)])
-            yield (
-                f"{result.subject} fails {result.criterion}: estimators differ on the real table "
-                f"as they do not on simulated ones ({gaps}). Its figures may hide a bias."
-            )
     imprecise = sum(x.imprecise and x.settled for x in data.manifest.scenarios)
     if imprecise:
         yield f'{imprecise} scenario(s) reached "max" short of the precision asked.'
 
 
+def _discredited_advice(data: ReportData) -> Iterator[str]:
+    for result in data.criteria:
+        if result.discredits_advice:
+            yield f"{result.subject} fails {result.criterion}. Its figures may hide a bias."
+
+
 def _failed_fits(data: ReportData) -> Iterator[str]:
     by_estimator: dict[str, list[FailureGroup]] = defaultdict(list)
     for group in data.index.failures:
-        by_estimator[group.estimator].append(group)
-    for estimator, groups in by_estimator.items():
-        failures = [group for group in groups if not group.is_warning]
-        if failures:
-            count = sum(group.count for group in failures)
-            yield f"{estimator} failed {count:,} time(s), most often with: {failures[0].message}"
+        if not group.is_warning:
+            by_estimator[group.estimator].append(group)
+    counts = {x: sum(group.count for group in groups) for x, groups in by_estimator.items()}
+    by_count = sorted(counts, key=lambda estimator: -counts[estimator])
+    for estimator in by_count[:_MOST_FAILING_ESTIMATORS]:
+        cause = by_estimator[estimator][0].message.partition("\n")[0]
+        yield f"{estimator} failed {counts[estimator]:,} time(s), most often with: {cause}"
+    if others := by_count[_MOST_FAILING_ESTIMATORS:]:
+        yield f"Fits of {listed(others)} failed too; the causes are listed below."
 
     warned = dict.fromkeys(group.estimator for group in data.index.failures if group.is_warning)
     if warned:
@@ -87,10 +91,11 @@ def _failed_fits(data: ReportData) -> Iterator[str]:
 
 
 def _failed_criteria(data: ReportData) -> Iterator[str]:
+    """The findings say what these failures mean."""
+    by_subject: dict[str, dict[str, None]] = defaultdict(dict)
     for result in data.criteria:
-        failed = [x.column or x.statistic for x in result.findings if differs(x)]
-        if failed and not result.judges_advice:
-            yield (
-                f"{result.subject} fails {result.criterion} with {result.size} "
-                f"synthetic rows, on {listed(failed)}."
-            )
+        if any(map(differs, result.findings)):
+            by_subject[result.subject][result.criterion] = None
+    failures = [f"{x} fails {listed(list(criteria))}" for x, criteria in by_subject.items()]
+    if failures:
+        yield f"{'; '.join(failures)}."

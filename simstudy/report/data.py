@@ -20,6 +20,7 @@ from simstudy.results.expression_metric import is_expression
 from simstudy.results.index import DerivedIndex
 from simstudy.results.manifest import Manifest, ScenarioRecord
 from simstudy.results.ranking import Rank, Standing
+from simstudy.results.recovery import stored_or_recovered
 from simstudy.results.stored_tables import StoredTables
 
 if TYPE_CHECKING:
@@ -117,7 +118,7 @@ class ReportData:
 
     def arrow(self, table: str) -> pa.Table:
         """One of the tables."""
-        return self.tables.arrow(table)
+        return stored_or_recovered(table, self.manifest, self.tables)
 
     def rows(self, table: str, most: int = MOST_ROWS) -> list[Row]:
         """The first rows of one of the tables."""

@@ -91,8 +91,9 @@ def fails_often(used: int, failed: int) -> bool:
     return failed > MOST_FAILURE_RATE * (used + failed)
 
 
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
 def ranking(by_estimator: Mapping[str, Errors], simulators: int = 1) -> list[Rank]:
-    """A rank for each estimator that has errors or only failures. None if none has errors.
+    """A rank for each estimator that has errors or only failures, if any has errors.
 
     Args:
         by_estimator: The errors on the same replicates, by label.

@@ -1,21 +1,49 @@
-"""What the tables themselves tell, for a copy of a folder that lacks its index or its manifest."""
+"""What the tables themselves tell, for a folder that lacks its index, manifest or ranking."""
 
 from __future__ import annotations
 
 import itertools
 import math
+from collections import defaultdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import attrs
 import numpy as np
 
 from simstudy.interfaces import Finding
+from simstudy.results.cells import successful
+from simstudy.results.comparisons import replicate_losses
 from simstudy.results.failures import FailureCounter
 from simstudy.results.folder import ESTIMATES
 from simstudy.results.index import DerivedIndex
 from simstudy.results.manifest import Manifest, ScenarioRecord
+from simstudy.results.ranking import Errors, ranking
 from simstudy.results.stored_tables import StoredTables
-from simstudy.results.table import summary_header
+from simstudy.results.table import DerivedTables, summary_header
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def stored_or_recovered(name: str, manifest: Manifest, tables: StoredTables) -> pa.Table:
+    """One of the tables. Formats 1 and 2 have no ranking, so it is made from their estimates."""
+    if name != "ranking" or tables.has(name) or not tables.has_estimates:
+        return tables.arrow(name)
+    scenarios = {tuple(scenario.keys.values()): scenario for scenario in manifest.scenarios}
+    table = DerivedTables.empty(manifest.key_names).ranking
+    for keys, names in itertools.groupby(tables.estimates.names, lambda name: name[0]):
+        segments = {name[1:]: x for name in names if (x := tables.estimates.segment(name))}
+        replicates = max(int(segment.replicate.max()) for segment in segments.values())
+        errors: dict[str, dict[str, Errors]] = defaultdict(dict)
+        for (estimator, estimand), segment in segments.items():
+            rows = successful(segment, manifest.alpha)
+            errors[estimand][estimator] = Errors.of(rows, replicate_losses(rows, replicates).error)
+        simulators = len(scenarios[keys].laws) if keys in scenarios else 1
+        for estimand, by_estimator in errors.items():
+            ranks = [(estimand, *rank) for rank in ranking(by_estimator, simulators)]
+            table.add(dict(zip(manifest.key_names, keys)), ranks)
+    return table.to_arrow()
 
 
 def recovered_index(manifest: Manifest, tables: StoredTables) -> DerivedIndex:

@@ -54,7 +54,11 @@ class StoredTables:
     @property
     def has_estimates(self) -> bool:
         """False if `estimates.parquet` was left out of a copy of the folder."""
-        return "estimates" in self._parquet_files
+        return self.has("estimates")
+
+    def has(self, name: str) -> bool:
+        """Whether one of the tables has a file."""
+        return name in self._parquet_files or name in self._csv_files
 
     def arrow(self, name: str) -> pa.Table:
         """One of the tables. One that has no file has no rows."""

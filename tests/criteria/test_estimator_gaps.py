@@ -6,12 +6,11 @@ import pytest
 
 import simstudy
 from simstudy.interfaces import InputError
-from simstudy.report.findings import findings
 from simstudy.tables import Roles, Table
 from simstudy_plugins.criteria.estimator_gaps import gap_findings
 from simstudy_plugins.criteria.simple_and_rich import RICH, SIMPLE, simple_and_rich
 from tests.advice import LAWS, table_of
-from tests.studies import run, study
+from tests.studies import run, said, study
 
 ROLES = {"treatment": "A", "outcome": "Y"}
 GLMS = {"propensity_model": "glm", "outcome_model": "glm"}
@@ -38,9 +37,10 @@ def test_it_rejects_a_glm_plasmode_and_withdraws_no_bias(law):
     assert gaps.genuine.to_numpy() == pytest.approx(0.138, abs=0.07)
     assert gaps.value.to_numpy() == pytest.approx(0, abs=0.01)
 
-    sentences = findings(results._report_data)
+    sentences = said(results)
     assert "Bias cannot be ruled out for ols, since law fails estimator_gaps." in sentences
     assert not any(sentence.startswith("No ") for sentence in sentences)
+    assert results.findings()[0].startswith("The simulator: Do not rely on the advice from law.")
     assert "Its figures may hide a bias" in str(results)
 
 

@@ -10,10 +10,9 @@ from hypothesis import strategies as st
 
 import simstudy
 from simstudy.interfaces import Measure, read_fitted
-from simstudy.report.findings import findings
 from simstudy.results.refits import refit_sd
 from tests.advice import LAWS, table_of
-from tests.studies import assert_near, assert_same_rows, measure, run, study
+from tests.studies import assert_near, assert_same_rows, measure, run, said, study
 
 #: Simulator k has the truth `truths[k]`, and its sample mean has the bias `biases[k]`.
 PLUGIN = """
@@ -91,7 +90,7 @@ def test_each_row_has_its_own_simulators_truth_and_the_spread_is_net_of_noise(se
     assert_near(measure(results, "relative_se_error"), 0)
     assert_near(measure(results, "bias_eliminated_coverage"), 0.95)
 
-    sentences = findings(results._report_data)
+    sentences = said(results)
     assert any(sentence.startswith("average is biased") for sentence in sentences)
     assert any("lower bound" in sentence for sentence in sentences)
 
@@ -100,15 +99,17 @@ def test_a_bias_that_only_one_simulator_shows_is_neither_called_nor_denied(sever
     results = run(several([0, 0, 0, 0.4]))
     bias = measure(results, "bias")
     assert bias.value > 5 * bias.mcse
-    on_bias = [x for x in findings(results._report_data) if "bias" in x]
-    assert on_bias == ["Whether average is biased depends on which simulator is learned."]
+    on_bias = [x for x in said(results) if "bias" in x.lower()]
+    assert on_bias == [
+        "Bias cannot be ruled out for average: it depends on which simulator is learned."
+    ]
 
 
 def test_the_lowest_error_is_called_only_beyond_the_spread_and_failures_have_one(several):
     results = run(several([-0.1, 0.5, -0.1, 0], ["average", "fails_high"]))
     mse = results.comparisons.query("metric == 'mse'").iloc[0]
     assert abs(mse.value) < 2 * mse.refit_sd
-    assert "cannot be told apart" in findings(results._report_data)[0]
+    assert "worse" not in set(results.ranking.standing)
     failure_rate = measure(results, "failure_rate", estimator="fails_high")
     assert failure_rate.refit_sd == pytest.approx(np.std([0, 0, 0, 1], ddof=1), abs=1e-3)
 

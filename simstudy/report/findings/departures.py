@@ -30,7 +30,7 @@ class Ideal:
         above: What is said of an estimator that is over it, as in "rejects too often".
         below: Likewise, of one that is under it.
         met: What is said, before their names, of those for which no miss is shown.
-        withdrawn: The same, under a simulator whose advice has failed a criterion.
+        withdrawn: The same, where the simulator leaves it in doubt.
         is_proportion: Whether the metric is a share of the replicates.
     """
 
@@ -171,7 +171,7 @@ class Departures:
         others = [estimator for estimator in self.figures if estimator not in missing]
         unsettled = [x for x in others if self._is_missed_but_for_refits(self.figures[x])]
         if unsettled:
-            yield f"For {listed(unsettled)}, it depends on which simulator is learned."
+            yield f"{self.ideal.withdrawn} for {listed(unsettled)}: it depends on which simulator is learned."
         sound = [estimator for estimator in others if estimator not in unsettled]
         if not sound:
             return
@@ -186,7 +186,7 @@ class Departures:
             yield f"{self.ideal.withdrawn} for {listed(sound)}, since {listed(list(failures))}."
         else:
             names, figures = f"for {listed(sound)}", f"({self.range_of(sound)})"
-            yield sentence(self.ideal.met, names, self._scope.of(cases), figures)
+            yield sentence(self.ideal.met, names, self._scope.in_any_of(cases), figures)
 
     def _is_missed_but_for_refits(self, figures: Mapping[Case, Performance]) -> bool:
         return any(

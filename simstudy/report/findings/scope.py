@@ -58,6 +58,12 @@ class Scope:
         """`all 6 scenarios`."""
         return f"both {self._noun}" if len(self.cases) == 2 else f"all {self.count}"
 
+    def in_any_of(self, some: Collection[Case]) -> str:
+        """As `of`, for a sentence that says "no"."""
+        if len(some) == len(self.cases) > 1:
+            return f"in any of the {self.count}"
+        return self.of(some)
+
     @property
     def count(self) -> str:
         """`6 scenarios`."""

@@ -26,7 +26,14 @@ def own_measures(data: ReportData) -> list[str]:
 
 def scores(data: ReportData) -> list[Section]:
     """A section for each of those measures."""
-    return [Section.of(label, *_in_order(data, label, data.cases)) for label in own_measures(data)]
+    sections = []
+    for label in own_measures(data):
+        brief, full = _in_order(data, label, data.cases)
+        definition = data.manifest.definitions.get("scores", {}).get(label, "")
+        sections.append(
+            Section.of(label, joined(brief, definition), [x for x in full if x != brief])
+        )
+    return sections
 
 
 def unexplained_rejections(data: ReportData) -> Section:

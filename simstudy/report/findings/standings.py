@@ -25,6 +25,9 @@ from simstudy.results.ranking import MARGIN, Rank, fails_often
 
 #: An estimator that is worse, but never by this factor of RMSE, is not one to avoid.
 _FAR_WORSE = 1.2
+#: A factor of RMSE that deserves a warning even where it is not shown.
+_WILD = 2
+#: The least factor that is given as a bound.
 _LEAST_BOUND = 1.01
 _WITHIN_MARGIN = f"{MARGIN - 1:.0%}"
 
@@ -167,10 +170,15 @@ class Standings:
                 _example(x, times(ratios[x]), self._worse[x]) for x in far_worse or by_ratio
             ]
             text, count = leading(examples, self._scope)
-            sentences.append(f"The RMSE is above the lowest for {text}.")
+            sentences.append(f"The RMSE is clearly above the lowest for {text}.")
             if rest := by_ratio[count:]:
-                bound = times(ratios[rest[0]], math.ceil)
-                sentences.append(f"In places it is for {few(rest)} too, by at most {bound}.")
+                bound = times(ratios[rest[0]])
+                sentences.append(f"In places it is for {few(rest)} too (up to {bound}).")
+        if wild := self._wild():
+            sentences.append(
+                f"{subject(wild, 'has', 'have')} had over {_WILD} times the lowest RMSE, but on "
+                "too few errors to be sure of."
+            )
         if self._failing:
             by_rate = sorted(self._failing, key=self._highest_failure_rate, reverse=True)
             text, count = leading(list(map(self._failure_example, by_rate)), self._scope)
@@ -178,8 +186,16 @@ class Standings:
                 text += f"; and for {few(by_rate[count:])}"
             sentences.append(f"Fits often fail for {text}.")
         if sentences:
-            topic = "Avoid" if far_worse or self._failing else "Close behind"
+            topic = "Avoid" if far_worse or wild or self._failing else "Close behind"
             yield Claim(topic, joined(*sentences))
+
+    def _wild(self) -> list[str]:
+        """The estimators that are never shown to be worse, though their RMSE is far the higher."""
+        return [
+            estimator
+            for estimator, ranks in self._ranks.items()
+            if estimator not in self._worse and self._highest_ratio(estimator, list(ranks)) > _WILD
+        ]
 
     def _highest_failure_rate(self, estimator: str) -> float:
         ranks = (case.ranks[estimator] for case in self._failing[estimator])
