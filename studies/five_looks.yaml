@@ -17,11 +17,10 @@ generators:
     variables:
       Y: normal(effect, 1)
     outcome: Y
-    estimands: {mean: effect}
 
 estimators:
-  unadjusted: {use: sequential_test, last_bound: 1.96}
-  pocock: {use: sequential_test, last_bound: 2.413}
-  obrien_fleming: {use: sequential_test, last_bound: 2.040, shape: 0.5}
+  unadjusted: {use: sequential_test, estimand: mean, last_bound: 1.96}
+  pocock: {use: sequential_test, estimand: mean, last_bound: 2.413}
+  obrien_fleming: {use: sequential_test, estimand: mean, last_bound: 2.040, shape: 0.5}
 
 metrics: [rejection_rate]

@@ -43,7 +43,15 @@ def stored_or_recovered(name: str, manifest: Manifest, tables: StoredTables) -> 
         for estimand, by_estimator in errors.items():
             ranks = [(estimand, *rank) for rank in ranking(by_estimator, simulators)]
             table.add(dict(zip(manifest.key_names, keys)), ranks)
-    return table.to_arrow()
+    return _with_plain_texts(table.to_arrow())
+
+
+def _with_plain_texts(table: pa.Table) -> pa.Table:
+    """As a table is when it is read from its file, with no dictionaries."""
+    import pyarrow as pa
+
+    types = [x.value_type if pa.types.is_dictionary(x) else x for x in table.schema.types]
+    return table.cast(pa.schema(zip(table.column_names, types)))
 
 
 def recovered_index(manifest: Manifest, tables: StoredTables) -> DerivedIndex:

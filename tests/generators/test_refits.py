@@ -99,7 +99,7 @@ def test_a_bias_that_only_one_simulator_shows_is_neither_called_nor_denied(sever
     results = run(several([0, 0, 0, 0.4]))
     bias = measure(results, "bias")
     assert bias.value > 5 * bias.mcse
-    on_bias = [x for x in said(results) if "bias" in x.lower()]
+    on_bias = [x for x in said(results) if "bias" in x.lower() and "average" in x]
     assert on_bias == [
         "Bias cannot be ruled out for average: it depends on which simulator is learned."
     ]

@@ -31,7 +31,7 @@ def summarized(errors, **columns):
 
 
 def selected(frame, phrase):
-    """The rows of a frame that a phrase of conditions, such as "where a ≤ 2, or where ...", names."""
+    """The rows of a frame that a phrase such as "where a ≤ 2, or where ..." names."""
     is_named = np.zeros(len(frame), dtype=bool)
     for clause in phrase.removeprefix("where ").split(", or where "):
         meets = np.ones(len(frame), dtype=bool)
@@ -157,7 +157,9 @@ def test_bias_and_coverage_are_called_only_beyond_monte_carlo_error():
 
 
 def test_a_null_is_known_within_the_error_of_its_computed_truth():
-    variables = CONFOUNDED | {"Y": "normal(W + A * (effect + odd * (exp(W) - exp(0.5))), 1)"}
+    variables = CONFOUNDED | {
+        "Y": "normal((1 + odd) * W + A * (effect + odd * (abs(W) - sqrt(2 / pi))), 1)"
+    }
     factors = {"effect": [0, 0.5], "odd": [0, 1]}
     estimators = {"naive": "difference_in_means", "aipw": "g_computation"}
     results = run(study(law(variables), estimators, 30, 400, factors=factors))
@@ -169,7 +171,7 @@ def test_a_null_is_known_within_the_error_of_its_computed_truth():
     claims = answer(results)
     worst = f"naive (up to {sizes.value[1]:.3f}) in both scenarios with a true null"
     assert worst in claims["Type I error"]
-    assert "naive" not in claims["Power"].split(". ")[0] or "flatter" in claims["Power"]
+    assert "over the 2 scenarios with an effect" in claims["Power"]
 
 
 def test_a_study_of_tests_has_size_and_power_and_no_rmse():
@@ -177,8 +179,11 @@ def test_a_study_of_tests_has_size_and_power_and_no_rmse():
         return simstudy.Estimate(reject=abs(data.outcome.sum()) > bound * np.sqrt(len(data)))
 
     bounds = {"liberal": 1.0, "exact": 1.96, "strict": 2.8}
-    estimators = {label: {"use": z_test, "bound": bound} for label, bound in bounds.items()}
-    generator = law({"Y": "normal(effect, 1)"}, estimands={"mean": "effect"})
+    estimators = {
+        label: {"use": z_test, "bound": bound, "estimand": "mean"}
+        for label, bound in bounds.items()
+    }
+    generator = law({"Y": "normal(effect, 1)"})
     results = run(study(generator, estimators, 25, 1000, factors={"effect": [0, 0.5]}))
     rate = results.summary.query("metric == 'rejection_rate'").set_index(["effect", "estimator"])
     claims = answer(results)
@@ -187,7 +192,7 @@ def test_a_study_of_tests_has_size_and_power_and_no_rmse():
     assert claims["Power"].startswith(f"Power is {rate.value[0.5, 'exact']:.3f} for exact and")
     assert "The lead of exact is beyond Monte Carlo error. liberal is left out" in claims["Power"]
 
-    unknown = run(study(law({"Y": "normal(0, 1)"}), estimators, 25, 50))
+    unknown = run(study(law({"Y": "normal(0, 1)"}), {"z": {"use": z_test, "bound": 2}}, 25, 50))
     assert list(answer(unknown)) == ["Rejections"]
 
 

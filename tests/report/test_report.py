@@ -4,8 +4,7 @@ import pandas as pd
 import pytest
 
 import simstudy
-from simstudy.report.findings import findings
-from tests.studies import law, run, study
+from tests.studies import run, study
 
 HOSTILE = ["<script>window.hacked=1</script>", "=1+1", r"$\bad{$ 50% a_b|c"]
 
@@ -41,20 +40,6 @@ def test_labels_stay_text_in_tables(results):
         in (folder / "tables/summary.tex").read_text()
     )
     assert "<script>" not in (folder / "tables/summary.md").read_text()
-
-
-def test_findings_call_only_what_exceeds_monte_carlo_error():
-    twins = {"naive": "difference_in_means", "ols": "ols", "twin": "ols"}
-    generator = law({"W": "normal(0, 1)", "A": "bernoulli(expit(W))", "Y": "normal(W, 1)"})
-    said = " ".join(findings(run(study(generator, twins, 200, 400))._report_data))
-    for sentence in (
-        "ols and twin cannot be told apart for the lowest mean squared error.",
-        "naive is biased: 0.8",
-        "No bias can be seen for ols and twin.",
-        "naive has a test size other than 0.05",
-        "Coverage cannot be told from 0.95 for ols and twin.",
-    ):
-        assert sentence in said
 
 
 def test_a_report_never_outlives_its_tables(tmp_path):

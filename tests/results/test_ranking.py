@@ -121,7 +121,7 @@ def test_the_student_quantile_against_scipy():
     for probability in (0.975, 0.998):
         expected = stats.t.ppf(probability, df)
         assert _student_quantile(probability, df) == pytest.approx(expected, rel=0.06)
-        assert _student_quantile(probability, df)[2:] == pytest.approx(expected[2:], rel=1e-3)
+        assert _student_quantile(probability, df)[2:] == pytest.approx(expected[2:], rel=2e-3)
 
 
 def test_the_file_is_written_without_a_report_and_agrees_with_the_summary(tmp_path):

@@ -9,7 +9,7 @@ from simstudy.report.findings.simulators import simulators
 from simstudy.report.findings.standings import Standings
 from simstudy.results.ranking import MARGIN, MOST_FAILURE_RATE
 
-_MOST_IN_THE_ANSWER = 5
+_MOST_IN_THE_ANSWER = 6
 _NO_TRUTH = Claim(
     "No truth",
     "No truth is known, so nothing is said of bias, coverage or which estimator to use. "

@@ -171,7 +171,8 @@ class Departures:
         others = [estimator for estimator in self.figures if estimator not in missing]
         unsettled = [x for x in others if self._is_missed_but_for_refits(self.figures[x])]
         if unsettled:
-            yield f"{self.ideal.withdrawn} for {listed(unsettled)}: it depends on which simulator is learned."
+            reason = "it depends on which simulator is learned"
+            yield f"{self.ideal.withdrawn} for {listed(unsettled)}: {reason}."
         sound = [estimator for estimator in others if estimator not in unsettled]
         if not sound:
             return

@@ -41,9 +41,11 @@ def unexplained_rejections(data: ReportData) -> Section:
     label = data.built_in("rejection_rate")
     known = {*data.null_cases, *data.alternative_cases}
     cases = [case for case in data.cases_with(label) if case not in known]
+    if not cases:
+        return Section.of("Rejections")
     advice = (
         "Whether the null is true there is not known, so this is not called a type I error or a "
-        'power. A truth under "estimands:" would settle it.'
+        f'power. A truth for {cases[0].estimand} under "estimands:" would settle it.'
     )
     return Section.of("Rejections", *_in_order(data, label, cases, advice))
 
