@@ -193,7 +193,7 @@ def test_a_study_of_tests_has_size_and_power_and_no_rmse():
     assert "The lead of exact is beyond Monte Carlo error. liberal is left out" in claims["Power"]
 
     unknown = run(study(law({"Y": "normal(0, 1)"}), {"z": {"use": z_test, "bound": 2}}, 25, 50))
-    assert list(answer(unknown)) == ["Rejections"]
+    assert list(answer(unknown)) == ["Rejection rate"]
 
 
 def test_a_label_does_not_decide_what_a_metric_means():
@@ -209,7 +209,7 @@ def test_a_score_is_put_in_order_with_its_reversals():
     estimators = {"a": {"use": constant, "value": 1}, "b": {"use": constant, "value": "$level"}}
     results = run(study(law({"Y": "normal(0, 1)"}), estimators, factors={"level": [0.5, 2, 3.5]}))
     assert answer(results)["loss"] == (
-        "loss is 2 for b and 1 for a, on average over the 3 scenarios. "
+        "It is 2 for b and 1 for a, on average over the 3 scenarios. "
         "But it is higher for a than for b where level = 0.5."
     )
 

@@ -31,7 +31,7 @@ def scores(data: ReportData) -> list[Section]:
         brief, full = _in_order(data, label, data.cases)
         definition = data.manifest.definitions.get("scores", {}).get(label, "")
         sections.append(
-            Section.of(label, joined(brief, definition), [x for x in full if x != brief])
+            Section.of(label, joined(definition, brief), [x for x in full if x != brief])
         )
     return sections
 
@@ -42,12 +42,12 @@ def unexplained_rejections(data: ReportData) -> Section:
     known = {*data.null_cases, *data.alternative_cases}
     cases = [case for case in data.cases_with(label) if case not in known]
     if not cases:
-        return Section.of("Rejections")
+        return Section.of("Rejection rate")
     advice = (
         "Whether the null is true there is not known, so this is not called a type I error or a "
         f'power. A truth for {cases[0].estimand} under "estimands:" would settle it.'
     )
-    return Section.of("Rejections", *_in_order(data, label, cases, advice))
+    return Section.of("Rejection rate", *_in_order(data, label, cases, advice))
 
 
 def _in_order(
@@ -55,18 +55,18 @@ def _in_order(
 ) -> tuple[str, list[str]]:
     """The text on the first group of comparable cases, and on every group."""
     groups = (Averages(data, group, label) for group in comparable(cases, label))
-    texts = [joined(*_sentences(averages, label), remark) for averages in groups]
+    texts = [joined(*_sentences(averages), remark) for averages in groups]
     return next(iter(texts), ""), texts
 
 
-def _sentences(averages: Averages, label: str) -> Iterator[str]:
+def _sentences(averages: Averages) -> Iterator[str]:
     estimators = list(averages.means)
     highest, lowest = estimators[0], estimators[-1]
     if len(estimators) <= MOST_EXAMPLES + 1:
-        yield sentence(label, "is", averages.listing(estimators, figure) + averages.where)
+        yield sentence("It is", averages.listing(estimators, figure) + averages.where)
     else:
         top, bottom = (averages.listing([x], figure) for x in (highest, lowest))
-        yield sentence(label, f"runs from {bottom} to {top}{averages.where}")
+        yield sentence(f"It runs from {bottom} to {top}{averages.where}")
     if highest == lowest:
         return
     if not averages.is_above(highest, lowest):
