@@ -59,12 +59,18 @@ class _LoggedFuture(Future[Any]):
 
     def __init__(self, recorded: Future[Any], provenance: Provenance) -> None:
         super().__init__()
-        self._recorded = recorded
         self._provenance = provenance
-        recorded.add_done_callback(lambda _: self.set_result(None))
+        recorded.add_done_callback(self._take_outcome)
+
+    def _take_outcome(self, recorded: Future[Any]) -> None:
+        """To keep `recorded` itself would make a cycle, in which every job's rows would linger."""
+        try:
+            self.set_result(recorded.result())
+        except BaseException as error:
+            self.set_exception(error)
 
     def result(self, timeout: float | None = None) -> Any:
-        outcome = self._recorded.result(timeout)
+        outcome = super().result(timeout)
         if isinstance(outcome, WorkerExit):
             return outcome
         result, reads = outcome

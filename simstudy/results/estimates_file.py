@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from simstudy.results.segment import Segment, stacked, stacked_text
 from simstudy.spec.sharing import without_paths
 from simstudy.tables import arrow
 
-_ROW_GROUP_SIZE = 200_000
+_ROW_GROUP_SIZE = 100_000
 #: Columns that seldom repeat a value, so that Parquet's dictionary encoding would only cost time.
 _VARIED_COLUMNS = ("estimate", "se", "lower", "upper", "p_value", "replicate")
 
@@ -85,6 +86,8 @@ class EstimatesFile:
         self._diagnostics = diagnostics
         self._unwritten: list[LabelledSegment] = []
         self._unwritten_rows = 0
+        self._thread = ThreadPoolExecutor(1)  # Arrow encodes a group while the next is summarised.
+        self._writing: Future[None] | None = None
 
         no_rows = Segment(
             "", "", {"replicate": np.zeros(0, np.int64), "status": np.zeros(0, np.int8)}
@@ -110,11 +113,18 @@ class EstimatesFile:
 
     def close(self) -> None:
         """Write the last rows, and finish the file."""
-        self._flush()
-        self._writer.close()
+        with self._writer, self._thread:
+            self._flush()
+            self._finish_writing()
+
+    def _finish_writing(self) -> None:
+        if self._writing:
+            self._writing.result()
 
     def _flush(self) -> None:
         if self._unwritten:
-            self._writer.write_table(estimates_table(self._unwritten, self._diagnostics))
+            table = estimates_table(self._unwritten, self._diagnostics)
+            self._finish_writing()
+            self._writing = self._thread.submit(self._writer.write_table, table)
         self._unwritten = []
         self._unwritten_rows = 0

@@ -66,6 +66,16 @@ class DecodedPart:
         return len(self.numbers["replicate"])
 
     @classmethod
+    def of(cls, segments: Sequence[Segment]) -> DecodedPart:
+        """The part that holds these segments, one after another."""
+        number_names = dict.fromkeys(name for segment in segments for name in segment.numbers)
+        text_names = dict.fromkeys(name for segment in segments for name in segment.texts)
+        return cls(
+            {name: stacked(segments, name) for name in number_names},
+            {name: stacked_text(segments, name) for name in text_names},
+        )
+
+    @classmethod
     def read(cls, path: Path) -> DecodedPart:
         """Decode the whole file."""
         import pyarrow.parquet as pq
@@ -129,18 +139,19 @@ def read_footer(path: Path) -> list[Entry] | None:
 
 def write_part(
     folder: Path, number: int, segments: Sequence[Segment], timeout: float | None
-) -> tuple[Path, list[Entry]]:
-    """Write segments as the part with this sequence number. Returns its path and its footer."""
+) -> tuple[Path, list[Entry], DecodedPart]:
+    """Write segments as the part with this sequence number. Gives its path, footer and columns."""
     entries = []
     start = 0
     for segment in segments:
         entries.append(_entry(segment, start, timeout))
         start += len(segment)
-    content = _encoded(segments, entries)
+    part = DecodedPart.of(segments)
+    content = _encoded(part, entries)
     checksum = hashlib.sha256(content).hexdigest()[:_CHECKSUM_DIGITS]
     path = folder / f"{number:08d}-{checksum}.parquet"
     write_whole(path, content)
-    return path, entries
+    return path, entries, part
 
 
 def _entry(segment: Segment, start: int, timeout: float | None) -> Entry:
@@ -176,19 +187,16 @@ def as_ranges(replicates: IntArray) -> Ranges:
     return [[start, end + 1] for start, end in zip(firsts, lasts)]
 
 
-def _encoded(segments: Sequence[Segment], entries: Sequence[Entry]) -> bytes:
+def _encoded(part: DecodedPart, entries: Sequence[Entry]) -> bytes:
     """The content of the file."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     from simstudy.tables import arrow
 
-    columns = {}
-    for name in dict.fromkeys(name for entry in entries for name in entry.columns):
-        if name in TEXTS:
-            columns[name] = arrow.from_codes(*stacked_text(segments, name))
-        else:
-            columns[name] = arrow.from_numbers(stacked(segments, name))
+    columns = {name: arrow.from_numbers(values) for name, values in part.numbers.items()}
+    for name, (codes, texts) in part.texts.items():
+        columns[name] = arrow.from_codes(codes, texts)
     table = pa.Table.from_arrays(list(columns.values()), list(columns))
 
     sink = io.BytesIO()

@@ -96,7 +96,8 @@ class Store:
             return
         self._last_number += 1
         segments = merge_alike(self._unwritten)
-        path, entries = write_part(self.folder, self._last_number, segments, self.timeout)
+        path, entries, part = write_part(self.folder, self._last_number, segments, self.timeout)
+        self._cache.keep(path, part)
         self._footers[path] = entries
         self._register(path, entries)
         self._unwritten = []
@@ -159,7 +160,7 @@ def _fill(by_replicate: IntArray, ranges: Ranges, value: int) -> None:
 
 
 class _PartCache:
-    """The parts that were decoded last. Neighbouring cells tend to lie in the same parts."""
+    """The parts that were written or read last. Neighbouring cells tend to lie in the same parts."""
 
     def __init__(self) -> None:
         self._parts: OrderedDict[Path, DecodedPart] = OrderedDict()
@@ -167,10 +168,13 @@ class _PartCache:
 
     def decoded(self, path: Path) -> DecodedPart:
         if path not in self._parts:
-            while self._rows > _CACHED_ROWS:
-                _, least_recent = self._parts.popitem(last=False)
-                self._rows -= len(least_recent)
-            self._parts[path] = DecodedPart.read(path)
-            self._rows += len(self._parts[path])
+            self.keep(path, DecodedPart.read(path))
         self._parts.move_to_end(path)
         return self._parts[path]
+
+    def keep(self, path: Path, part: DecodedPart) -> None:
+        while self._rows > _CACHED_ROWS:
+            _, least_recent = self._parts.popitem(last=False)
+            self._rows -= len(least_recent)
+        self._parts[path] = part
+        self._rows += len(part)

@@ -98,12 +98,23 @@ class Summariser:
         return self._tables
 
     def _add_scenario(self, scenario: ScenarioRecord, estimates: EstimatesFile) -> None:
+        # Each estimator's rows are let go before the next are read, and the last before these.
+        losses, errors = self._add_cells(scenario, estimates)
+        self._add_comparisons(scenario, losses)
+        self._add_ranking(scenario, errors)
+        self._add_adjustments(scenario)
+
+    def _add_cells(
+        self, scenario: ScenarioRecord, estimates: EstimatesFile
+    ) -> tuple[dict[str, dict[str, Losses]], dict[str, dict[str, Errors]]]:
+        """Write and summarise each cell. Gives what they are compared by."""
         keys = scenario.keys
         all_succeeded = self._count_fits(scenario)
         references = self._reference_rows(scenario)
         losses: dict[str, dict[str, Losses]] = defaultdict(dict)  # By estimand, then estimator.
         errors: dict[str, dict[str, Errors]] = defaultdict(dict)
-        for estimator in scenario.cells:
+
+        def add_cell(estimator: str) -> None:
             segments = cell_segments(self._store, self._manifest, scenario, estimator)
             self.failures.add_cell(keys, estimator, segments.values())
             for estimand, segment in segments.items():
@@ -117,9 +128,10 @@ class Summariser:
                     losses[estimand][estimator] = loss
                     errors[estimand][estimator] = Errors.of(rows, loss.error)
                     self._extend_curve(scenario, estimator, estimand, loss)
-        self._add_comparisons(scenario, losses)
-        self._add_ranking(scenario, errors)
-        self._add_adjustments(scenario)
+
+        for estimator in scenario.cells:
+            add_cell(estimator)
+        return losses, errors
 
     def _count_fits(self, scenario: ScenarioRecord) -> BoolArray:
         """Count the stored fits. Returns whether every estimator succeeded, for each replicate."""

@@ -74,7 +74,7 @@ def test_a_part_beside_its_smaller_copy_is_the_one_that_goes(tmp_path, value):
     numbers = {"replicate": np.array([1]), "status": np.zeros(1), "estimate": np.full(1, value)}
     used, unused = Segment("used", "ate", numbers), Segment("unused", "ate", numbers)
     write_part(folder, 1, [used, unused], None)
-    copy, _ = write_part(folder, 1, [used], None)
+    copy, *_ = write_part(folder, 1, [used], None)
     scenario = ScenarioRecord("law", 10, {}, "", {"ols": "used"}, {}, 1)
     prune_fits(tmp_path, [Manifest("", [scenario], {})])
     assert list(folder.iterdir()) == [copy]
