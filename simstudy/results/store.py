@@ -160,7 +160,7 @@ def _fill(by_replicate: IntArray, ranges: Ranges, value: int) -> None:
 
 
 class _PartCache:
-    """The parts that were written or read last. Neighbouring cells tend to lie in the same parts."""
+    """The parts that were last written or read. Neighbouring cells tend to share parts."""
 
     def __init__(self) -> None:
         self._parts: OrderedDict[Path, DecodedPart] = OrderedDict()
