@@ -145,7 +145,7 @@ def test_filters_combine_and_count(visit, wide):
     choose(page, "n", "50")
     choose(page, "effect", "0")
     assert column(page, "estimator") == ["naive", "ols", "ipw"]
-    assert count.inner_text() == "Showing 3 of 18 rows, where n = 50, effect = 0."
+    assert count.inner_text() == "Showing 3 of 18 rows, where effect = 0, n = 50."
     search = page.locator(PERFORMANCE).get_by_role("searchbox")
     search.fill("OLS")
     search.press("Enter")
@@ -173,7 +173,7 @@ def test_the_keyboard_sorts_by_number_with_empty_cells_last(visit, wide, name):
 
 def test_the_chart_draws_the_chosen_scenario(visit, wide):
     page = visit(wide)
-    page.locator("#chart select").select_option(label="n=1000, effect=-0.5")
+    page.locator("#chart select").select_option(label="effect=-0.5, n=1000")
     choose(page, "n", "1000")
     choose(page, "effect", "-0.5")
     biases = [float(text.split()[0]) for text in column(page, "bias")]

@@ -164,7 +164,7 @@ def test_finished_results_outlast_an_edited_run_that_is_stopped(finished, folder
 
 def test_finished_results_outlast_a_report_that_fails(folder, monkeypatch):
     before = shared(folder)
-    monkeypatch.setattr(files, "report_figures", lambda data: 1 / 0)
+    monkeypatch.setattr(files, "rendered_figures", lambda data: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         run(awkward_study(seed=2), folder, report=True)
     assert shared(folder) == before

@@ -16,8 +16,10 @@ ColumnKind = Literal["label", "category", "number", "text"]
 _LONGEST_LABEL = 24
 #: The room that a label's cell takes besides its text, in characters.
 _PADDING = 3
-#: Label columns that are wider than this together would leave no room for the numbers.
-_MOST_HELD_CHARACTERS = 76
+#: The width of a character in a table, in CSS's rem.
+_CHARACTER = 0.51
+#: Labels that take more of a table's view than this leave too little of it for the numbers.
+_MOST_HELD_SHARE = 0.58
 #: What a line of A4 or Letter holds, in the type of a printed table.
 _CHARACTERS_ON_PAPER = 112
 #: A table with no more rows than this is read at a glance, and gets no filters.
@@ -41,10 +43,10 @@ class Column(NamedTuple):
 
 
 class HeldColumn(NamedTuple):
-    """Where a label column stays while its table scrolls, in characters."""
+    """Where a label column stays while its table scrolls, in rem."""
 
-    left: int
-    width: int
+    left: float
+    width: float
 
 
 @attrs.frozen(slots=False)
@@ -88,15 +90,15 @@ class PageTable:
     def held_columns(self) -> list[HeldColumn]:
         """One for each label column."""
         widths = [
-            min(longest, _LONGEST_LABEL) + _PADDING
+            (min(longest, _LONGEST_LABEL) + _PADDING) * _CHARACTER
             for longest in self._longest_texts[: self.label_count]
         ]
         return list(map(HeldColumn, accumulate(widths, initial=0), widths))
 
     @property
-    def stacks_labels(self) -> bool:
-        """Whether all its labels share one cell, as they always do on a phone."""
-        return sum(column.width for column in self.held_columns) > _MOST_HELD_CHARACTERS
+    def narrowest_view(self) -> float:
+        """In a view of fewer rem than this, as on a phone, a row's labels share one cell."""
+        return sum(column.width for column in self.held_columns) / _MOST_HELD_SHARE
 
     @property
     def folds_in_print(self) -> bool:

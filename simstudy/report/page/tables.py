@@ -239,7 +239,7 @@ def _case_labels(data: ReportData) -> list[str]:
     """The factors and the estimand where they vary, and n where it is known."""
     scenarios = [scenario.keys for scenario in data.manifest.scenarios]
     labels = []
-    for name in data.key_names:
+    for name in sorted(data.key_names, key=lambda name: name == "n"):  # n varies fastest.
         levels = {keys[name] for keys in scenarios}
         is_known_size = name == "n" and levels != {None}
         if name not in data.manifest.bundled and (len(levels) > 1 or is_known_size):
