@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from simstudy.expressions import densities, transforms
+from simstudy.expressions import densities, quantiles, transforms
 from simstudy.expressions.distribution import (
     CORRELATION,
     COUNT,
@@ -51,7 +51,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
     "student_t": Distribution(
         limits={"df": POSITIVE, "location": REAL, "scale": POSITIVE},
         defaults={"location": 0, "scale": 1},
-        transform=lambda u, df, location, scale: location + scale * special("stdtrit")(df, u),
+        transform=lambda u, df, location, scale: location + scale * quantiles.student_t(u, df),
         sample=lambda rng, size, df, location, scale: location + scale * rng.standard_t(df, size),
         mean=lambda df, location, scale: location,
         log_density=densities.student_t,
@@ -80,7 +80,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
     "beta": Distribution(
         limits={"a": POSITIVE, "b": POSITIVE},
         support="unit",
-        transform=lambda u, a, b: special("betaincinv")(a, b, u),
+        transform=lambda u, a, b: quantiles.beta(u, a, b),
         sample=lambda rng, size, a, b: rng.beta(a, b, size),
         mean=lambda a, b: a / (a + b),
         log_density=densities.beta,
@@ -90,7 +90,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         positional=1,
         either=("rate", "scale"),
         support="positive",
-        transform=lambda u, shape, scale: scale * special("gammaincinv")(shape, u),
+        transform=lambda u, shape, scale: scale * quantiles.gamma(u, shape),
         sample=lambda rng, size, shape, scale: scale * rng.standard_gamma(shape, size),
         mean=lambda shape, scale: shape * scale,
         log_density=densities.gamma,
