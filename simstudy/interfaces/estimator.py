@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import attrs
 
-from simstudy.data import Batch, Estimates, Schema
+from simstudy.data import Batch, Estimates, FloatArray, Schema
 from simstudy.errors import InputError
 from simstudy.interfaces.estimand import Estimand
 from simstudy.streams import Streams
@@ -127,8 +127,20 @@ class Estimator(ABC):
 
     @property
     def is_smooth(self) -> bool:
-        """False where theory says that the bootstrap is not valid for it, which refuses it."""
+        """False where fitting it anew to resamples is not valid. They take its `linear_form`."""
         return True
+
+    def describe_linear_form(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
+        """As `describe`, under `resamples`, if it is not smooth. By default it refuses them."""
+        cause = "the bootstrap gives it wrong errors at any sample size; use its own errors"
+        raise InputError(cause, "resamples")
+
+    def linear_form(self, batch: Batch, request: Request) -> Mapping[str, FloatArray]:
+        """By estimand, a term for each row, `(replicates, n)`, whose mean is the estimate.
+
+        The bootstrap resamples them as if they were independent, or by cluster.
+        """
+        raise NotImplementedError
 
 
 @attrs.frozen
@@ -179,3 +191,8 @@ class EstimatorWrapper(Estimator):
     def block_seconds(self) -> float:
         """The inner estimator's."""
         return self.estimator.block_seconds
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether the inner estimator is."""
+        return self.estimator.is_smooth

@@ -11,9 +11,9 @@ import numpy as np
 from simstudy.data import Batch, Estimates, FloatArray, Schema
 from simstudy.data.padding import unpadded
 from simstudy.data.resample import cluster_weights, resample_clusters
-from simstudy.errors import InputError
 from simstudy.interfaces import Estimand, EstimatorWrapper, Request
 from simstudy.streams import Streams
+from simstudy.wrappers.linear_form import resampled_linear_forms
 
 _BLOCK_ROWS = 100_000
 
@@ -31,10 +31,9 @@ class Bootstrap(EstimatorWrapper):
     resamples: int
 
     def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
-        if not self.estimator.is_smooth:
-            cause = "the bootstrap gives it wrong errors at any sample size; use its own errors"
-            raise InputError(cause, "resamples")
-        return [f"resamples: {self.resamples}", *self.estimator.describe(schema, estimands)]
+        estimator = self.estimator
+        describe = estimator.describe if estimator.is_smooth else estimator.describe_linear_form
+        return [f"resamples: {self.resamples}", *describe(schema, estimands)]
 
     @property
     def takes_padding(self) -> bool:
@@ -59,6 +58,13 @@ class Bootstrap(EstimatorWrapper):
         replicate = data.streams.replicates[0]
         streams = data.streams.child("resamples", replicate).over(range(self.resamples))
         request = attrs.evolve(request, streams=request.streams.child("resamples", replicate))
+        if not self.estimator.is_smooth:
+            blocks = _in_blocks(streams, data.n)
+            for name, values in resampled_linear_forms(
+                self.estimator, data, request, blocks
+            ).items():
+                yield _Refit(name, list(streams.replicates), values, [])
+            return
         if "cluster" in data.schema.roles:
             yield from self._refits_by_cluster(data, streams, request)
             return

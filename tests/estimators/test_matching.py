@@ -1,10 +1,10 @@
-"""Matching on a fitted propensity."""
+"""The errors of matching: on a fitted propensity, and by the weighted bootstrap."""
 
 import numpy as np
 import pytest
 
 import simstudy
-from tests.studies import assert_near, law, measure, run, study
+from tests.studies import RUNNING, assert_near, law, measure, on_table, run, study
 
 MATCHING = {"use": "matching", "distance": "propensity", "estimand": ["ate", "att"]}
 #: W[1] predicts only the outcome, so fitting the score halves the variance.
@@ -61,3 +61,64 @@ def test_an_oracles_score_is_known():
 def test_an_error_with_no_formula_is_refused(options, message):
     with pytest.raises(simstudy.InputError, match=message):
         run(study(estimators={"m": MATCHING | options}))
+
+
+BOOTSTRAP = {"use": "matching", "resamples": 79, "estimand": ["ate", "att"]}
+
+
+def clustered(once):
+    """Clusters of unequal size, with a hidden intercept U and a hidden effect B."""
+    variables = {
+        "U": "normal(0, 1)",
+        "B": "normal(1, 0.7)",
+        "Z": "normal(0, 1)",
+        "W": "normal(0, 1)",
+        "A": "bernoulli(expit(0.5 * Z))",
+        "Y": "normal(A*B + W + W**2/2 + Z + U, 1)",
+    }
+    cluster = {"id": "site", "size": "3 + poisson(3)", "variables": ["U", "B", "Z", *once]}
+    return law(variables, cluster=cluster, hidden=["U", "B"], covariates=["Z", "W"])
+
+
+@pytest.mark.parametrize(
+    ("generator", "n", "options"),
+    [
+        (RUNNING, 400, {}),
+        (VARYING_EFFECT, 300, {"bias_correction": True, "neighbors": 3}),
+        (VARYING_EFFECT, 300, {"distance": "propensity", "propensity_model": "oracle"}),
+        (TIED, 200, {}),
+        (clustered(once=[]), 60, {"bias_correction": True}),
+        (clustered(once=["A"]), 80, {"bias_correction": True}),
+    ],
+)
+def test_the_weighted_bootstrap_covers(generator, n, options):
+    results = run(study(generator, {"m": BOOTSTRAP | options}, n, 200))
+    for estimand in BOOTSTRAP["estimand"]:
+        assert_near(measure(results, "coverage", estimand=estimand), 0.95)
+        assert_near(measure(results, "relative_se_error", estimand=estimand), 0)
+
+
+def test_with_nothing_to_match_on_the_bootstrap_is_that_of_two_means():
+    frame = simstudy.sample(study(TIED), 2000)[["A", "Y"]]
+    row = on_table(frame, {"m": {"use": "matching", "resamples": 2000}}).loc["m"]
+    by_arm = frame.groupby("A").Y
+    assert row.estimate == pytest.approx(by_arm.mean().diff().iloc[1])
+    assert row.se == pytest.approx(np.hypot(*by_arm.sem()), rel=4 / np.sqrt(2 * 2000))
+
+
+@pytest.mark.parametrize(
+    ("generator", "entry", "message"),
+    [
+        (TIED, BOOTSTRAP | {"distance": "propensity"}, "fitted propensity"),
+        (TIED, BOOTSTRAP | {"se": "homoskedastic"}, 'remove "se"'),
+        (clustered(once=[]), {"use": "matching"}, 'add "resamples: 200"'),
+        (
+            TIED,
+            {"use": "multiple_imputation", "analysis": "matching", "resamples": 20},
+            "the bootstrap gives it wrong errors",
+        ),
+    ],
+)
+def test_an_error_that_would_be_wrong_is_refused(generator, entry, message):
+    with pytest.raises(simstudy.InputError, match=message):
+        run(study(generator, {"m": entry}))

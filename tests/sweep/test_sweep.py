@@ -61,7 +61,11 @@ def test_the_judge_catches_each_fault(sound_rows, fault, caught_by):
     ("treatment", "estimator", "message"),
     [
         ("poisson(2)", {"use": "aipw"}, "must have two values"),
-        ("bernoulli(0.5)", {"use": "matching", "resamples": 20}, "the bootstrap gives it wrong"),
+        (
+            "bernoulli(0.5)",
+            {"use": "matching", "distance": "propensity", "resamples": 20},
+            "the bootstrap gives wrong",
+        ),
         (
             "bernoulli(0.5)",
             {"use": "regression", "estimand": "mean"},

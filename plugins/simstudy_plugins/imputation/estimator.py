@@ -89,6 +89,10 @@ class MultipleImputation(Estimator):
             *self.analysis.describe(self._completed_schema(schema), estimands),
         ]
 
+    @property
+    def is_smooth(self) -> bool:
+        return self.analysis.is_smooth
+
     def load(self) -> None:
         self.analysis.load()
 

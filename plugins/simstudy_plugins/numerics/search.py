@@ -79,7 +79,8 @@ class Search:
 
     def _relative_squares(self, queries: FloatArray) -> FloatArray:
         """|q - x|^2 - |q|^2 = |x|^2 - 2 q'x for every pair, `(queries, points)`."""
-        return np.column_stack([queries, np.ones(len(queries))]) @ self._expansion
+        squares: FloatArray = np.column_stack([queries, np.ones(len(queries))]) @ self._expansion
+        return squares
 
     def _scan(self, queries: FloatArray, count: int) -> Closest:
         """The expansion loses digits, so it only picks candidates, which are then measured."""
