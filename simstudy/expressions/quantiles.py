@@ -2,7 +2,7 @@
 
 SciPy finds each quantile by iteration, which takes a hundred times as long as a normal draw. On a
 scale where it is unbounded, a quantile is a smooth function of logit(u). So polynomials on short
-pieces of that axis give it to 13 digits or more, from about 250 of SciPy's values. SciPy still gives
+pieces of that axis give it to about 13 digits, from some 250 of SciPy's values. SciPy still gives
 the far tails, the parameters that few rows have, and any piece where a polynomial is less accurate.
 """
 
@@ -95,7 +95,7 @@ def _chebyshev() -> tuple[FloatArray, FloatArray, FloatArray]:
 
 
 def _product(matrix: FloatArray, values: FloatArray) -> FloatArray:
-    """The matrix times the first axis of three. The last digit of `@` would depend on their size."""
+    """The matrix times the first of three axes. With `@`, rounding would depend on their size."""
     product = np.zeros((len(matrix), *values.shape[1:]))
     for column, value in zip(matrix.T, values):
         product += column[:, None, None] * value
@@ -113,7 +113,8 @@ def _shared_sets(
     is_counted = u != u[:, -1:]  # Padding repeats the last row.
     is_left = np.ones(u.shape, dtype=bool)
     rank = np.zeros(u.shape, dtype=np.int8)  # Where a row's set comes among its data set's.
-    candidates, is_shared = [], []
+    candidates: list[FloatArray] = []
+    is_shared = []
     while len(candidates) < _MOST_SETS and is_left.any():
         first = is_left.argmax(axis=1)
         candidate = [x[data_sets, first] for x in parameters]
