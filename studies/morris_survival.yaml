@@ -28,3 +28,21 @@ estimators:
   cox: cox
 reference: weibull
 metrics: [bias, empirical_se, relative_precision, model_se, relative_se_error, coverage]
+
+# After the paper's table: a block for each performance measure, and a column for each method.
+tables:
+  main:
+    caption: Performance of three estimators of the log hazard ratio.
+    rows: [metric, gamma]
+    columns: [estimator]
+    scale: {coverage: 100}
+    digits: {relative_precision: 1, relative_se_error: 1, coverage: 1}
+    labels:
+      metric: Performance measure
+      gamma: γ
+      bias: Bias
+      empirical_se: Empirical SE
+      relative_precision: Precision gain over Weibull (%)
+      model_se: Model SE
+      relative_se_error: Error in model SE (%)
+      coverage: Coverage (%)

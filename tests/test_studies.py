@@ -6,7 +6,9 @@ import subprocess
 import numpy as np
 import pytest
 
+from simstudy.report.paper import paper_tables
 from simstudy.spec.yaml_file import read_yaml
+from tests.latex import compile_article
 from tests.studies import ROOT, assert_near, measure, run
 
 STUDIES = sorted(path.stem for path in ROOT.glob("studies/*.yaml"))
@@ -45,6 +47,9 @@ def test_it_runs(name, tmp_path, request):
     empty = {"typical_set": ['metric "coverage"'], "doubleml": ['score "pehe"']}.get(name, [])
     assert [text.partition(" is empty for ")[0] for text in results.index.warnings] == empty
     assert "failure" not in results.criteria
+    tables = paper_tables(results._report_data)
+    assert tables
+    compile_article([table.latex for table in tables], tmp_path)
 
 
 def test_a_mode_falls_short_of_the_typical_set(tmp_path):
