@@ -232,7 +232,8 @@ def test_print_keeps_every_cell_and_what_is_folded_away(visit, wide, paper, scri
     text = printed(page, paper)
     cells = page.locator(f"{PERFORMANCE} td, #table-convergence td").all_text_contents()
     assert [cell for cell in cells if "".join(cell.split()) not in text] == []
-    assert "".join(headings(page)[-3:]) in text
+    assert [heading for heading in headings(page) if heading not in text] == []
+    assert page.locator(f"{PERFORMANCE} table").count() == 1
 
 
 def test_print_keeps_to_the_filter_and_states_it(visit, wide):

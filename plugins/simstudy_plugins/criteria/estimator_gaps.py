@@ -40,7 +40,8 @@ class EstimatorGaps(SimulatorCriterion):
     """Do estimators differ on the real table as they do on simulated tables of its size?
 
     A bias can't be seen in a real table, but the gap between two estimators can. Ideally the mean
-    simulated gap, `value`, is near the real one, `genuine`.
+    simulated gap, `value`, is near the real one, `genuine`. Besides the study's estimators,
+    `(simple)` is least squares on the main terms, and `(rich)` adds splines and products.
 
     Note:
         The p-values are the real table's rank among the simulated ones, and the adjusted ones

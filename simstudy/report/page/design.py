@@ -177,7 +177,6 @@ class _FactorReader:
     ) -> None:
         self._manifest = manifest
         self._setters = setters
-        self._variants = variants
         #: The name that gives each option its value. In an expression, a name stands for itself.
         self._options = {
             path: value[1:]
@@ -193,11 +192,13 @@ class _FactorReader:
         self.common_facts = [
             fact for fact in variants[0]["facts"] if all(fact in x["facts"] for x in variants)
         ]
+        self._unusual_variants = [x for x in variants if len(x["facts"]) > len(self.common_facts)]
 
     def table(self, name: str, label: str, scenarios: Iterable[ScenarioRecord]) -> PageTable | None:
         """A row for each combination of the levels that matter. None if they change no option."""
-        facts_vary = any(len(x["facts"]) > len(self.common_facts) for x in self._variants)
-        factors = self.factors if facts_vary else self._factors_that_set(self._options.values())
+        factors = self.factors
+        if not self._unusual_variants:
+            factors = self._factors_that_set(self._options.values())
         if not factors:
             return None
         by_levels = {tuple(label_text(x.keys[name]) for name in factors): x for x in scenarios}
@@ -218,7 +219,7 @@ class _FactorReader:
             f"{path}: {_value_text(self._value(name, keys))}"
             for path, name in self._options.items()
         ]
-        for variant in self._variants:
+        for variant in self._unusual_variants:
             if variant["levels"].items() <= keys.items():
                 phrases += [fact for fact in variant["facts"] if fact not in self.common_facts]
                 break
@@ -270,4 +271,4 @@ class _Dumper(yaml.SafeDumper):
 
 def block_yaml(options: Mapping[str, Any]) -> str:
     """Options as YAML, with a key to a line."""
-    return yaml.dump(options, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+    return yaml.dump(options, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=90)

@@ -3,6 +3,8 @@
 "use strict";
 
 const Z_95 = 1.96;
+// As many as the style sheet puts on a line of a folded table.
+const COLUMNS_ON_PAPER = 5;
 const alphabetical = new Intl.Collator("en", { numeric: true }).compare;
 const counted = (number) => number.toLocaleString("en");
 
@@ -119,6 +121,26 @@ function addStatusLine({ box }) {
   return count;
 }
 
+// A table that is too wide for paper is printed as several, each with the labels and a few columns.
+function splitForPrint({ box, columns }) {
+  const scroll = box.querySelector(".scroll");
+  const labelCount = columns.filter(({ heading }) => heading.matches(".label")).length;
+  const parts = element("div", { className: "parts" });
+  scroll.before(parts);
+  addEventListener("beforeprint", () => {
+    for (let first = labelCount; first < columns.length; first += COLUMNS_ON_PAPER) {
+      const part = scroll.querySelector("table").cloneNode(true);
+      for (const { cells } of [...part.rows]) {
+        const others = [...cells].slice(labelCount);
+        others.splice(first - labelCount, COLUMNS_ON_PAPER);
+        for (const cell of others) cell.remove();
+      }
+      parts.append(part);
+    }
+  });
+  addEventListener("afterprint", () => parts.replaceChildren());
+}
+
 function addChart({ box, columns, rows }) {
   const charted = columns.filter(({ heading }) => "chart" in heading.dataset);
   if (!charted.length) return;
@@ -194,5 +216,6 @@ for (const box of document.querySelectorAll(".table")) {
   const count = addStatusLine(table);
   addSorting(table);
   if ("filters" in box.dataset) addFilters(table, count);
+  if (box.matches(".folded")) splitForPrint(table);
   if (box.id === "table-summary") addChart(table);
 }

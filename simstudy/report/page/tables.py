@@ -66,13 +66,12 @@ def _summary_table(
     key_names = [*data.key_names, "estimand", "estimator"]
     labels = [*_case_labels(data), "estimator"]
     rows, total = text_tables.summary_lines(data, name, MOST_ROWS)
-    lines: dict[_Key, dict[str, str]] = {}
+    lines: dict[_Key, dict[str, str]] = defaultdict(dict)
+    failed = {}
     for row in rows:
-        key = tuple(row[name] for name in key_names)
-        if key not in lines:
-            lines[key] = {}
+        key = tuple(row[column] for column in key_names)
+        failed[key] = row["failed"]
         lines[key][row["metric"]] = with_errors(row["value"], row["mcse"], row.get("refit_sd"))
-    failed = {tuple(row[name] for name in key_names): row["failed"] for row in rows}
 
     every_metric = dict.fromkeys([*data.headline_metrics, *data.metrics, *data.index.diagnostics])
     metrics = [x for x in every_metric if any(line.get(x) for line in lines.values())]
@@ -192,7 +191,9 @@ def truths(data: ReportData) -> PageTable:
     cases = {tuple(_case_cells(case, labels)): case for case in data.cases}
     shown = list(cases.items())[:MOST_ROWS]
     body = [[*cells, truth] for cells, case in shown if (truth := _truth_text(data, case))]
-    caption = "Brackets hold the standard error of a truth that is computed."
+    caption = "The true value that each estimate is judged against."
+    if any("(" in row[-1] for row in body):
+        caption += " Brackets hold the standard error of one that is computed."
     if data.manifest.has_refits:
         caption += " Each refit has its own truth, and this is their mean."
     selection = text_tables.cut_notice(len(shown), len(cases), "summary.csv")
@@ -216,6 +217,8 @@ def criteria(data: ReportData) -> list[CriterionTable]:
     """A table for each criterion, without the columns that it leaves empty."""
     header, body, label_count = text_tables.criteria_table(data).table
     names = [*header[:-1], "verdict"]
+    labels = ["generator", "size", "statistic", "column"]
+    every_column = [*_columns(labels, names[label_count:-1]), Column("verdict", "category")]
     by_criterion = defaultdict(list)
     for cells in body:
         row = dict(zip(names, cells))
@@ -223,12 +226,8 @@ def criteria(data: ReportData) -> list[CriterionTable]:
 
     tables = []
     for number, (label, rows) in enumerate(by_criterion.items(), start=1):
-        filled = [name for name in names if any(row.get(name) for row in rows)]
-        labels = [name for name in filled if name in names[:label_count]]
-        columns = _columns(labels, [name for name in filled if name in names[label_count:-1]])
-        if "verdict" in filled:
-            columns.append(Column("verdict", "category"))
-        shown = [[row[name] for name in filled] for row in rows[:MOST_ROWS]]
+        columns = [x for x in every_column if any(row[x.name] for row in rows)]
+        shown = [[row[column.name] for column in columns] for row in rows[:MOST_ROWS]]
         selection = text_tables.cut_notice(len(shown), len(rows), "criteria.csv")
         table = PageTable(f"criterion-{number}", label, columns, shown, selection=selection)
         tables.append(CriterionTable(label, criterion_definition(data, label), table))
