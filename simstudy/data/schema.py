@@ -71,8 +71,12 @@ class Column:
     @classmethod
     def of_numbers(cls, values: FloatArray) -> Column:
         """The narrowest of "binary", "integer" and "real" that holds `values`, of any shape."""
-        observed = values[~np.isnan(values)]
-        incomplete = observed.size < values.size
+        is_missing = np.isnan(values)
+        incomplete = bool(is_missing.any())
+        observed = values[~is_missing] if incomplete else values
+        # The first value settles most columns of real numbers, without a pass over the rest.
+        if observed.size and not float(observed.flat[0]).is_integer():
+            return cls("real", incomplete=incomplete)
         if ((observed == 0) | (observed == 1)).all():
             return cls("binary", incomplete=incomplete)
         is_whole = (observed == np.rint(observed)) & (np.abs(observed) < LARGEST_EXACT_INTEGER)

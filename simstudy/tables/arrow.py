@@ -54,6 +54,8 @@ def from_values(values: Sequence[Any], repeats: int | Sequence[int] = 1) -> pa.A
     return from_numbers(np.repeat(numbers, repeats), nullable=True)
 
 
-def to_numbers(array: pa.Array) -> AnyArray:
-    """A read-only view, of shape (rows,), of an array of numbers without nulls."""
+def to_numbers(array: pa.Array, null: float = np.nan) -> AnyArray:
+    """A read-only array, of shape (rows,), of the numbers, with `null` for any that is missing."""
+    if array.null_count:
+        array = array.fill_null(from_numbers(np.array([null])).cast(array.type)[0])
     return np.from_dlpack(array)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -16,7 +17,7 @@ from python_calamine import CellError
 from simstudy.data import BoolArray, Column, FloatArray, IntArray
 from simstudy.data.schema import LARGEST_EXACT_INTEGER, Label, as_number, categorize, plain_label
 from simstudy.errors import InputError
-from simstudy.tables import numerals
+from simstudy.tables import arrow, numerals
 from simstudy.tables.numerals import are_numbers, matches
 from simstudy.tables.spreadsheet import unguard
 from simstudy.tables.text import tidy
@@ -26,6 +27,8 @@ _MISSING_NUMBERS = (*_MISSING_WORDS, ".", "-", "–", "—", "?", "na", "n/a", "
 _SHEET_ERROR = r"#(N/A|NV|[A-Z/0]+[!?])"
 #: Such as "<0.5", "12 kg" or "5'11".
 _DECORATED_NUMBER = r"[^a-z\d]*\d[\d.,' ]*\D*"
+#: What a number, a date or a spreadsheet's error must hold.
+_NOT_A_WORD = re.compile(r"[\d#]|inf(inity)?$", re.IGNORECASE)
 #: A column with more distinct values than this is taken to measure something.
 _MOST_LEVELS = 12
 #: Numbers with more endings than this, such as 12A to 40F, are codes.
@@ -81,11 +84,16 @@ class ColumnReader:
 
     def _text(self, cells: Any, is_text: BoolArray | None = None) -> tuple[Column, FloatArray]:
         """`is_text` marks, in a file with types, the cells that are stored as text."""
+        if is_text is None and (values := self._plain_numbers(cells)) is not None:
+            return self._numbers(values)
         cells = _blanked(cells, ["", *map(cell_text, self.na)])
         bare = _blanked(cells, _MISSING_NUMBERS)
         if self.categorical:
             return self._labels(bare if are_numbers(bare, self.decimal or ".").all() else cells)
-        is_present = np.asarray(bare.is_valid())
+        labels = _blanked(cells, _MISSING_WORDS) if is_text is None else cells
+        if _are_plain_words(bare):
+            return self._labels(labels)
+        is_present = arrow.to_numbers(bare.is_valid().cast(pa.int8())).astype(bool)
         can_be_number = np.ones(len(cells), dtype=bool) if is_text is None else ~is_text
         if can_be_number[is_present].all() and (values := self._parse(bare)) is not None:
             return self._numbers(values)
@@ -95,10 +103,25 @@ class ColumnReader:
         ):
             return self._dates(bare)
         self._refuse_stray_cells(bare, is_present, can_be_number)
-        return self._labels(_blanked(cells, _MISSING_WORDS) if is_text is None else cells)
+        return self._labels(labels)
+
+    def _plain_numbers(self, cells: Any) -> FloatArray | None:
+        """The numbers, if all are written as a program would, and a point can only be decimal."""
+        if self.categorical or self.points_may_group or self.decimal == ",":
+            return None
+        # A cast that fails still goes through every cell.
+        if any(as_number(cell) is None for cell in cells[:1].to_pylist() if cell):
+            return None
+        try:
+            values = numerals.to_floats(cells)
+        except pa.ArrowInvalid:
+            return None
+        return values if np.isnan(values).sum() == cells.null_count else None
 
     def _parse(self, cells: Any) -> FloatArray | None:
         """The numbers, and None unless every cell is one. No other column has a say."""
+        if (values := self._plain_numbers(cells)) is not None:
+            return values
         marks = [mark for mark in self.decimal or ".," if are_numbers(cells[:_SAMPLE], mark).all()]
         doubts_points = marks == [","] or ("," in marks and self.points_may_group)
         if marks and not (doubts_points and pc.any(pc.match_substring(cells, ".")).as_py()):
@@ -146,7 +169,9 @@ class ColumnReader:
 
     def _numbers(self, values: FloatArray) -> tuple[Column, FloatArray]:
         # R's NA is a NaN of its own, at which NumPy's arithmetic warns.
-        is_missing = np.isnan(values) | np.isin(values, self._missing_codes())
+        is_missing = np.isnan(values)
+        for code in self._missing_codes():
+            is_missing |= values == code
         values = np.where(is_missing, np.nan, values)
         return categorize(values) if self.categorical else (Column.of_numbers(values), values)
 
@@ -177,7 +202,7 @@ class ColumnReader:
         elif all(plain_label(text) != text for text in texts):
             numbers = [float(text) for text in texts]
             labels = numbers if len(set(numbers)) == len(set(texts)) else texts
-        return self._categories(labels, encoded.indices.fill_null(-1).to_numpy(), sort=True)
+        return self._categories(labels, arrow.to_numbers(encoded.indices, null=-1), sort=True)
 
     def _categories(
         self, labels: Sequence[Label], positions: IntArray, sort: bool
@@ -203,5 +228,16 @@ def cell_text(cell: object) -> str:
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
+def _are_plain_words(cells: Any) -> bool:
+    """Whether a column has text, and nothing that could be a number, a date or an error."""
+    if any(_NOT_A_WORD.search(cell) for cell in cells[:1].to_pylist() if cell):
+        return False
+    texts = cells.unique().drop_null().to_pylist()
+    return bool(texts) and not any(map(_NOT_A_WORD.search, texts))
+
+
 def _blanked(cells: Any, missing: Sequence[str]) -> Any:
-    return pc.if_else(pc.is_in(cells, pa.array(missing, cells.type)), None, cells)
+    is_missing = pc.is_in(cells, arrow.from_texts(missing).cast(cells.type))
+    if not is_missing.true_count:
+        return cells
+    return pc.if_else(is_missing, pa.nulls(len(cells), cells.type), cells)

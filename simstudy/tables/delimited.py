@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import csv
 import re
+import statistics
 from collections.abc import Sequence
 from typing import Any
 
 import attrs
-import clevercsv
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
@@ -19,6 +19,7 @@ from simstudy.tables.text import TABLE_ENCODINGS, decode, detect_encoding
 
 _DIALECT_SAMPLE = 20_000
 _BLOCK_BYTES = 1 << 24
+_BLANK_LINE = re.compile(r"\n(?=\n)")
 
 
 def read_delimited(content: bytes, name: str, encoding: str | None) -> Grid:
@@ -27,13 +28,13 @@ def read_delimited(content: bytes, name: str, encoding: str | None) -> Grid:
     if encoding is None:
         formats = "CSV, Excel, Parquet, Stata, SPSS, SAS or R"
         raise InputError(f"this is not text, and its suffix is not that of {formats}", place=name)
-    text = decode(content, name, encoding).replace("\r\n", "\n").replace("\r", "\n")
+    text = decode(content, name, encoding)
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
     text = text.rstrip("\n\x1a") + "\n"
     head = [line + "\n" for line in text.split("\n", HEAD_ROWS)[:-1]]
     sample = "".join(head)[:_DIALECT_SAMPLE].replace("\0", "")
-    delimiters = ",;\t| " if name.lower().endswith((".txt", ".dat")) else ",;\t|"
-    dialect = clevercsv.Detector().detect(sample, delimiters=list(delimiters))
-    delimiter = (dialect and dialect.delimiter) or ","
+    delimiter = _delimiter(sample, name)
 
     reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
     rows, last_lines = zip(*[(row, reader.line_num) for row in reader])
@@ -53,10 +54,27 @@ def read_delimited(content: bytes, name: str, encoding: str | None) -> Grid:
     return trim(grid, name)
 
 
+def _delimiter(sample: str, name: str) -> str:
+    """What separates the cells in a file's first lines. A table of one column gets a comma."""
+    candidates = ",;\t| " if name.lower().endswith((".txt", ".dat")) else ",;\t|"
+    present = [mark for mark in candidates if mark in sample]
+    # Weighing the candidates takes longer than reading a small file, and most have only one.
+    if present in ([], [","]):
+        return ","
+    if len(present) == 1 and all(present[0] in line for line in sample.split("\n")[:-1]):
+        return present[0]
+    import clevercsv
+
+    dialect = clevercsv.Detector().detect(sample, delimiters=list(candidates))
+    return (dialect and dialect.delimiter) or ","
+
+
 def _names(header: list[str], rows: Sequence[list[str]], place: str) -> list[str]:
     """A name for each column. R writes none over its row names, which never repeat."""
+    if all(len(row) == len(header) for row in rows):
+        return header
     widths = [len(row) for row in rows if count_filled(row) > 1] or [len(header)]
-    width = max(widths, key=widths.count)
+    width = statistics.mode(widths)
     whole_rows = [row for row in rows if len(row) == width]
     if not any(count_filled(row[len(header) :]) for row in whole_rows):
         return header + [""] * (width - len(header))
@@ -76,23 +94,24 @@ def _split(text: str, delimiter: str, names: list[str], header_line: int, name: 
         return "skip"
 
     # Arrow would make a blank line a row of empty cells, which in results is a failed fit.
-    text = text.replace("\n\n", "\n \n").replace("\n\n", "\n \n")
+    content = _BLANK_LINE.sub("\n ", text).encode()
     keys = [str(index) for index in range(len(names))]
     table = pyarrow.csv.read_csv(
-        pa.BufferReader(text.encode()),
+        pa.BufferReader(content),
         pyarrow.csv.ReadOptions(
             column_names=keys, skip_rows=header_line, use_threads=False, block_size=_BLOCK_BYTES
         ),
         pyarrow.csv.ParseOptions(
             delimiter=delimiter, newlines_in_values=True, invalid_row_handler=set_aside
         ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False),
     )
     last_line = header_line + len(table) + len(ragged)
-    if text.count('"') % 2 and last_line < text.count("\n"):
+    if '"' in text and text.count('"') % 2 and last_line < text.count("\n"):
         raise InputError("a quotation mark is never closed", place=f"{name}:{last_line}")
     lines = np.arange(header_line + 1, last_line + 1)
-    lines = lines[~np.isin(lines, list(ragged))]
+    if ragged:
+        lines = lines[~np.isin(lines, list(ragged))]
 
     skipped: dict[str, list[int]] = {"empty": [], "notes": []}
     last_row_line = lines.max(initial=0)
@@ -102,4 +121,5 @@ def _split(text: str, delimiter: str, names: list[str], header_line: int, name: 
             cause = f"this row has {len(cells)} cells, but the table has {len(names)} columns"
             raise InputError(cause, place=f"{name}:{line}")
         skipped["notes" if count_filled(cells) else "empty"].append(line)
-    return Grid(names, [column.combine_chunks() for column in table.columns], lines, skipped)
+    columns = [x.chunk(0) if x.num_chunks == 1 else x.combine_chunks() for x in table.columns]
+    return Grid(names, columns, lines, skipped)

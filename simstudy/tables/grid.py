@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from simstudy.data import BoolArray, IntArray
 from simstudy.errors import InputError
+from simstudy.tables.arrow import to_numbers
 
 #: The header is looked for among this many rows.
 HEAD_ROWS = 100
@@ -56,7 +57,7 @@ class Grid:
 
 def count_filled(row: Sequence[str]) -> int:
     """The number of cells that are not blank."""
-    return sum(bool(cell.strip()) for cell in row)
+    return len(list(filter(str.strip, row)))
 
 
 def count_numbers(row: Sequence[str]) -> int:
@@ -67,7 +68,7 @@ def count_numbers(row: Sequence[str]) -> int:
 def find_header(rows: Sequence[Sequence[str]], name: str) -> int:
     """The position of the first row that spans the table and has no fuller names below it."""
     # The first cell always counts, since the one over row names is blank.
-    spans = {i: 1 + count_filled(row[1:]) for i, row in enumerate(rows) if count_filled(row)}
+    spans = {i: 1 + count_filled(row[1:]) for i, row in enumerate(rows) if any(map(str.strip, row))}
     if len(spans) < 2:
         raise InputError("the table needs a header and at least one row", place=name)
     table_span = max(list(spans.values())[len(spans) // 2 :])
@@ -89,8 +90,8 @@ def find_header(rows: Sequence[Sequence[str]], name: str) -> int:
 def trim(grid: Grid, name: str) -> Grid:
     """A grid of text without padding, empty rows, a row of units, and notes at its foot."""
     assert grid.lines is not None
-    columns = [pc.utf8_trim(column, _PADDING) for column in grid.columns]
-    is_filled = np.array([pc.binary_length(column).to_numpy() > 0 for column in columns])
+    columns = [_without_padding(column) for column in grid.columns]
+    is_filled = np.array([to_numbers(pc.binary_length(column)) > 0 for column in columns])
     is_empty = ~is_filled.any(axis=0)
     is_note = _footnotes(columns, is_filled, grid.lines)
     rows = np.flatnonzero(~is_empty & ~is_note)
@@ -110,6 +111,15 @@ def trim(grid: Grid, name: str) -> Grid:
     return attrs.evolve(
         grid, columns=columns, lines=grid.lines[rows], skipped=skipped, empty_rows=empty_rows
     )
+
+
+def _without_padding(cells: Any) -> Any:
+    """Most columns have only printed ASCII, which is much quicker to see than to trim."""
+    # As signed numbers, the bytes beyond ASCII are negative.
+    content = np.frombuffer(cells.buffers()[-1] or b"", dtype=np.int8)
+    if content.size == 0 or content.min() > ord(" "):
+        return cells
+    return pc.utf8_trim(cells, _PADDING)
 
 
 def _footnotes(columns: list[Any], is_filled: BoolArray, lines: IntArray) -> BoolArray:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from simstudy.data import BoolArray, FloatArray
+from simstudy.tables import arrow
 
 ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:[\d.]+)?(Z|[-+]\d\d:?\d\d)?)?"
 ANY_DATE = (
@@ -20,8 +21,8 @@ ANY_DATE = (
 
 def matches(cells: Any, pattern: str) -> BoolArray:
     """Whether each cell is missing or is `pattern`, in either case."""
-    is_match = pc.match_substring_regex(cells, f"(?i)^({pattern})$").fill_null(True)
-    return np.asarray(is_match, dtype=bool)
+    is_match = pc.match_substring_regex(cells, f"(?i)^({pattern})$")
+    return arrow.to_numbers(is_match.cast(pa.int8()), null=1).astype(bool)
 
 
 def are_numbers(cells: Any, decimal: str) -> BoolArray:
@@ -39,7 +40,7 @@ def are_numbers(cells: Any, decimal: str) -> BoolArray:
 
 def to_floats(cells: Any) -> FloatArray:
     """Plain numbers, with NaN for null. Raises `ArrowInvalid` if any is written another way."""
-    return np.asarray(cells.cast(pa.float64()), dtype=float)
+    return arrow.to_numbers(cells.cast(pa.float64()))
 
 
 def to_numbers(cells: Any, decimal: str) -> FloatArray:

@@ -111,14 +111,15 @@ class Roles:
 
         types = {name: column for name, (column, _) in joined.items()}
         values = {name: stored[None] for name, (_, stored) in joined.items()}
-        source = np.repeat(np.arange(len(tables)), [len(x[used[0]][1]) for x in read])
+        ends = np.cumsum([len(columns[used[0]][1]) for columns in read])
+        rows_by_table = np.split(np.arange(ends[-1]), ends[:-1])
         if self.missing == "drop":
             is_incomplete = np.any([np.isnan(stored[0]) for stored in values.values()], axis=0)
             notes.append(f"dropped {is_incomplete.sum()} incomplete rows")
-            source[is_incomplete] = -1
+            rows_by_table = [rows[~is_incomplete[rows]] for rows in rows_by_table]
             types = {name: attrs.evolve(column, incomplete=False) for name, column in types.items()}
         whole = Batch(Schema(types, {**roles, "covariates": covariates}), values)
-        batches = [whole.rows(np.flatnonzero(source == i)[None]) for i in range(len(tables))]
+        batches = [whole.rows(rows[None]) for rows in rows_by_table]
         if not all(batch.n for batch in batches):
             raise InputError("no row is complete", "missing")
         return batches, notes

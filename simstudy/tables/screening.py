@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.data import Column, FloatArray
+from simstudy.data import BoolArray, Column, FloatArray, IntArray
 from simstudy.errors import InputError
 from simstudy.tables.table import Table
 
@@ -21,6 +21,8 @@ _TOTAL = re.compile(r"((grand )?totals?|sum(me)?|mean|average|overall|all|gesamt
 #: Such as a total, a mean and a standard deviation.
 _MOST_SUMMARY_ROWS = 3
 _MOST_DECIMALS = 8
+#: The relative error that adding up a column may leave.
+_SUM_ROUNDING = 1e-9
 _MISSING_CODES = (-9, -88, -98, -99, -888, -999, -9999, -99999, 99, 888, 998, 999, 9999, 99999)
 _MOST_LINES_LISTED = 20
 
@@ -50,15 +52,16 @@ def refuse_totals(table: Table, numbers: Mapping[str, FloatArray]) -> None:
     Since a genuine row can equal a rounded mean by chance, it must also be called a total, or
     hold a number that is unlike those above it.
     """
-    if table.grid.lines is None:
+    if table.grid.lines is None or not numbers:
         return
     count = len(table.grid.lines)
+    by_column = np.array(list(numbers.values()))
     for row in range(max(count - _MOST_SUMMARY_ROWS, 2), count):
-        present = [x[: row + 1] for x in numbers.values() if not np.isnan(x[row])]
-        columns = [(x[-1], x[:-1][np.isfinite(x[:-1])]) for x in present]
-        summaries = [(value, above) for value, above in columns if _summarises(value, above)]
-        if len(summaries) <= len(columns) / 2:
+        columns = by_column[:, : row + 1]
+        is_summary = _are_summaries(columns)
+        if is_summary.sum() <= (~np.isnan(columns[:, -1])).sum() / 2:
             continue
+        summaries = [(x[-1], x[:-1][np.isfinite(x[:-1])]) for x in columns[is_summary]]
         is_called_so = any(_is_called_total(cells, row) for cells in table.grid.columns)
         if is_called_so or any(_is_unlike(value, above) for value, above in summaries):
             cause = "this row holds the sums or means of those above; delete it, or move it up"
@@ -71,21 +74,28 @@ def _is_called_total(cells: Any, row: int) -> bool:
     return _TOTAL.fullmatch(word) is not None and [str(x) for x in cells].count(word) == 1
 
 
-def _decimals(value: float) -> int:
-    return next((d for d in range(_MOST_DECIMALS) if round(value, d) == value), _MOST_DECIMALS)
+def _decimals(values: FloatArray) -> IntArray:
+    """How many decimals each number has, up to the most that are told apart."""
+    scales = 10.0 ** np.arange(_MOST_DECIMALS)
+    is_enough = np.round(values[..., None] * scales) / scales == values[..., None]
+    return np.where(is_enough.any(axis=-1), is_enough.argmax(axis=-1), _MOST_DECIMALS)
 
 
-def _summarises(value: float, above: FloatArray) -> bool:
-    if len(above) < 2:
-        return False
-    rounding = 0.5 * 10.0 ** -_decimals(value)
-    is_close = np.isclose(value, [above.sum(), above.mean()], rtol=1e-9, atol=rounding)
-    return bool(is_close.any())
+@np.errstate(all="ignore")
+def _are_summaries(columns: FloatArray) -> BoolArray:
+    """Whether each of `(columns, rows)` ends in the rounded sum or mean of its other numbers."""
+    last, above = columns[:, -1], columns[:, :-1]
+    is_number = np.isfinite(above)
+    counts, sums = is_number.sum(axis=1), above.sum(axis=1, where=is_number)
+    summaries = np.array([sums, sums / counts])
+    rounding = 0.5 * 10.0 ** -_decimals(last) + _SUM_ROUNDING * np.abs(summaries)
+    is_close: BoolArray = (np.abs(last - summaries) <= rounding).any(axis=0) & (counts >= 2)
+    return is_close
 
 
 def _is_unlike(value: float, above: FloatArray) -> bool:
     """Whether a number has more decimals than any above it, or is far larger."""
-    decimals = _decimals(value)
+    decimals = int(_decimals(np.asarray(value)))
     is_finer = decimals > 0 and np.array_equal(above.round(decimals - 1), above)
     return is_finer or bool(abs(value) > 2 * np.abs(above).max())
 
@@ -120,9 +130,12 @@ def _likely_missing_codes(
         return [str(label) for label in column.labels if label in ("NA", "N/A", "NULL", -99, -999)]
     if column.kind == "binary":
         return []
-    is_code = np.isin(
-        values, [*_MISSING_CODES, *(x for x in value_labels if not isinstance(x, str))]
-    )
+    known = [*_MISSING_CODES, *(x for x in value_labels if not isinstance(x, str))]
+    least, greatest = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+    known = [code for code in known if least <= code <= greatest]
+    if not known:
+        return []
+    is_code = np.isin(values, known)
     others = values[~is_code & np.isfinite(values)]
     if not is_code.any() or not others.size:
         return []

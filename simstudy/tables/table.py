@@ -58,8 +58,8 @@ class TableFile:
             return read_grid(content, located.name, self.sheet, self.encoding)
 
         options = [str(x) for x in (self.sheet, self.decimal, self.encoding, self.na) if x]
-        is_text = b"\0" not in content
-        any_line_endings = content.replace(b"\r\n", b"\n") if is_text else content
+        is_windows_text = b"\r" in content and b"\0" not in content
+        any_line_endings = content.replace(b"\r\n", b"\n") if is_windows_text else content
         digest = hashlib.sha256(any_line_endings).hexdigest() + ";".join(options)
         return Table(located.name, digest, load, self.decimal, self.na)
 
