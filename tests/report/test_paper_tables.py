@@ -16,7 +16,7 @@ from simstudy.errors import InputError
 from simstudy.report.paper import characters, paper_tables, performance
 from simstudy.report.paper.latex import latex
 from simstudy.report.paper.markdown import markdown
-from simstudy.report.paper.rounding import Figure, figure_text, steady_decimals
+from simstudy.report.paper.rounding import Figure, figure_text, steady_decimals, warranted_decimals
 from simstudy.report.paper.table import Column, Table
 from tests.latex import compile_article, page_texts
 from tests.studies import law, measure, run, study
@@ -65,7 +65,8 @@ def rows_of(table):
 
 def column_text(*figures):
     figures = [Figure(*figure) for figure in figures]
-    return [figure_text(figure, steady_decimals(figures)) for figure in figures]
+    steady = steady_decimals(figures)
+    return [figure_text(figure, warranted_decimals(figure, steady)) for figure in figures]
 
 
 def test_each_cell_is_one_row_of_the_summary_and_a_varying_factor_joins_the_rows(folder):
@@ -231,6 +232,7 @@ def test_a_name_must_be_safe_for_a_file(name):
     [
         ([(1.7, 0.03), (480.123, 231.5)], ["1.70 (0.03)", "480.12 (231.50)"]),
         ([(1.7, 0.03), *2 * [(1.2e12, 9e11)]], ["1.70 (0.03)", *2 * ["1.2e12 (9e11)"]]),
+        ([(1.7, 0.03), (48_000.0, 23_000.0)], ["1.70 (0.03)", "4.8e4 (2e4)"]),
         ([(-0.0004, 0.012), (-0.2, 0.05)], ["0.000 (0.012)", "-0.200 (0.050)"]),
         ([(1e-17, 1e-18), (0.25, 0.03)], ["0.00 (0.00)", "0.25 (0.03)"]),
         ([(1.234e-8, 2e-10)], ["1.23e-8 (2e-10)"]),
@@ -245,7 +247,7 @@ def test_digits_follow_the_least_error(figures, texts):
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)
-@given(st.lists(st.tuples(st.floats(-1e5, 1e5), st.floats(1e-5, 1e5)), min_size=1, max_size=6))
+@given(st.lists(st.tuples(st.floats(-1e5, 1e5), st.floats(1e-5, 999)), min_size=1, max_size=6))
 def test_digits_are_steady_and_rounding_is_within_the_error(figures):
     texts = [text.split()[0] for text in column_text(*figures)]
     assert len({len(text.partition(".")[2]) for text in texts}) == 1
@@ -356,6 +358,21 @@ def test_a_long_wide_table_loses_nothing_and_has_its_heads_on_every_page(tmp_pat
         first_row = re.search(r".*\(0\.004\)", page)[0]
         assert re.match(r"\s*\d00\s+0\.\d\s", first_row)
     assert "Table 2: Next" in last
+
+
+def test_the_refits_sd_is_shown_and_explained_even_without_the_errors():
+    learned = {"use": "autoregressive", "refits": 2, "data": {"generator": "law", "n": 200}}
+    spec = study(estimators={"ols": "ols"}, criteria=[], tables={"main": {"mcse": False}})
+    spec["generators"]["learned"] = learned
+    results = run(spec)
+    tables = tables_of(results)
+    refit_sd = measure(results, "bias", generator="learned").refit_sd
+    for table in (tables["main"], tables["summary"]):
+        law_row, learned_row = rows_of(table)
+        assert "[" not in law_row["bias"]
+        shown = re.search(r"\\\[([\d.]+)", learned_row["bias"])[1]
+        assert shown == f"{refit_sd:.{len(shown) - 2}f}"
+        assert "Square brackets hold the SD over the refits" in table.latex
 
 
 def test_a_short_table_can_go_in_the_authors_own_float(folder, tmp_path):

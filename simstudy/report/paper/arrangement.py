@@ -17,6 +17,8 @@ from simstudy.report.paper.text import line_count, widest_piece, width_of
 
 #: The space between two columns.
 GAP = 1.0
+#: The further lines of a row's label start so far in, which tells them from the next row.
+HANGING_INDENT = 1.0
 
 #: The line of `article` at each type size: the shortest at 10, 11 or 12 points, less a margin.
 _LINE_WIDTHS = {r"\small": 35.2, r"\footnotesize": 38.4}
@@ -84,7 +86,7 @@ class Arrangement:
 
     def row_height(self, labels: Sequence[str]) -> int:
         """The lines of the row with these labels."""
-        return max(map(line_count, labels[self.in_headings :], self.label_widths), default=1)
+        return max(map(_label_lines, labels[self.in_headings :], self.label_widths), default=1)
 
     def head_height(self, panel: Panel) -> int:
         """The lines of a panel's heads."""
@@ -120,11 +122,13 @@ def arranged(table: Table, figure_widths: Sequence[float]) -> Arrangement:
         sorted({0, all_but_last}), _LINE_WIDTHS, _LABEL_WIDTHS
     ):
         widths = _column_widths(table, figure_widths, label_width / 2)
-        label_widths = [_wrapped_width(texts, label_width) for texts in labels[in_headings:]]
+        label_widths = [
+            _wrapped_width(texts, label_width, HANGING_INDENT) for texts in labels[in_headings:]
+        ]
         room = _LINE_WIDTHS[size] - max(widths) - GAP * len(label_widths)
         # The last resort always fits: one column of labels, which takes what room there is.
         if in_headings == all_but_last and label_width == _LABEL_WIDTHS[-1]:
-            label_widths = [min(width, _rounded_up(room) - 0.1) for width in label_widths]
+            label_widths = [min(width, math.floor(room)) for width in label_widths]
         if sum(label_widths) <= room:
             candidates.append(_in_panels(table, size, in_headings, label_widths, widths))
 
@@ -139,10 +143,15 @@ def spans(table: Table, columns: Sequence[int], depth: int) -> list[Span]:
     return [Span(heads[-1], list(group)) for heads, group in groups]
 
 
-def _wrapped_width(texts: set[str], wanted: float) -> float:
+def _label_lines(text: str, width: float) -> int:
+    return 1 if width_of(text) <= width else line_count(text, width - HANGING_INDENT)
+
+
+def _wrapped_width(texts: set[str], wanted: float, indent: float = 0) -> float:
     """The width of a column of these texts: `wanted`, unless they need less or much more."""
     natural = max(map(width_of, texts))
-    least = max(min(max(map(widest_piece, texts)), _WIDEST_WORD), natural / _LINES_OF_A_LABEL)
+    word = min(max(map(widest_piece, texts)), _WIDEST_WORD)
+    least = max(word + indent, natural / _LINES_OF_A_LABEL)
     return _rounded_up(min(natural, max(wanted, min(least, _WIDEST_LABEL))))
 
 

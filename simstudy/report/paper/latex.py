@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import attrs
 
 from simstudy.report.paper.alignment import aligned
-from simstudy.report.paper.arrangement import GAP, Panel, arranged, spans
+from simstudy.report.paper.arrangement import GAP, HANGING_INDENT, Panel, arranged, spans
 from simstudy.report.paper.pages import CAPTION_WIDTH, paginated
 from simstudy.report.paper.table import Column, Table
 from simstudy.report.paper.text import breakable, escaped, has_code_points, width_of
@@ -146,7 +146,7 @@ class _Typesetter:
         for head, columns in spans(self._table, list(panel.widths), depth):
             first, last = last + 1, last + len(columns)
             is_at_edge = last == self._column_count(panel)
-            text = _wrapped(head, panel.width_of(columns), "c", "b")
+            text = _wrapped(head, panel.width_of(columns), "c")
             alignment = ("@{}" if first == 1 else "") + ("c@{}" if is_at_edge else "c")
             cells.append(rf"\multicolumn{{{len(columns)}}}{{{alignment}}}{{{text}}}")
             rules += rf"\cmidrule({'l' if is_at_edge else 'lr'}){{{first}-{last}}}"
@@ -180,7 +180,7 @@ class _Typesetter:
             is_repeat = labels[: position + 1] == above[: position + 1]
             is_last = position == len(labels) - 1
             text = "" if is_repeat and not is_last else labels[position]
-            cells.append(_wrapped(text, width, "l", "t"))
+            cells.append(_row_label(text, width))
         return cells
 
     def _foot(self, panel: Panel) -> Iterator[str]:
@@ -192,7 +192,8 @@ class _Typesetter:
         """A row with one paragraph, as wide as the table."""
         width = self._arrangement.width
         content = rf"{style}\strut {breakable(text, width / _ITALIC_WIDTH)}\strut"
-        box = rf"\parbox[t]{{{width:.2f}em}}{{\raggedright{content}}}"
+        # longtable leaves room for its foot's height alone, so the box must have no depth.
+        box = rf"\parbox[b]{{{width:.2f}em}}{{\raggedright{content}}}"
         return _row([rf"\multicolumn{{{self._column_count(panel)}}}{{@{{}}l@{{}}}}{{{box}}}"])
 
     def _column_count(self, panel: Panel) -> int:
@@ -207,12 +208,21 @@ def _box(text: str, width: float, alignment: str) -> str:
     """A head that is exactly so wide."""
     if width_of(text) <= width:
         return rf"\makebox[{width:.2f}em][{alignment}]{{{escaped(text)}}}"
-    return _wrapped(text, width, alignment, "b")
+    return _wrapped(text, width, alignment)
 
 
-def _wrapped(text: str, width: float, alignment: str, baseline: str) -> str:
-    """The text; or if it is too wide, a paragraph whose top or bottom line is on the row's."""
+def _wrapped(text: str, width: float, alignment: str) -> str:
+    """A head; or if it is too wide, a paragraph whose last line is on the row's."""
     if width_of(text) <= width:
         return escaped(text)
     content = rf"{_PARAGRAPH_ALIGNMENT[alignment]}\strut {breakable(text, width)}\strut"
-    return rf"\parbox[{baseline}]{{{width:.2f}em}}{{{content}}}"
+    return rf"\parbox[b]{{{width:.2f}em}}{{{content}}}"
+
+
+def _row_label(text: str, width: float) -> str:
+    """A label; or if it is too wide, a paragraph whose first line is on the row's."""
+    if width_of(text) <= width:
+        return escaped(text)
+    style = rf"\raggedright\hangindent={HANGING_INDENT:g}em"
+    content = rf"{style}\strut {breakable(text, width - HANGING_INDENT)}\strut"
+    return rf"\parbox[t]{{{width:.2f}em}}{{{content}}}"

@@ -17,6 +17,7 @@ from simstudy.report.paper.rounding import (
     figure_text,
     number_text,
     steady_decimals,
+    warranted_decimals,
 )
 from simstudy.report.paper.selection import Selection, select
 from simstudy.report.paper.table import Column, Table
@@ -85,7 +86,7 @@ class _Pivot:
         self._figures: dict[str, list[Figure]] = defaultdict(list)
         for (_, metric), figure in selection.figures.items():
             self._figures[metric].append(figure.times(layout.scale_of(metric)))
-        self._decimals = {metric: self._decimals_of(metric) for metric in self._figures}
+        self._decimals = {metric: steady_decimals(x) for metric, x in self._figures.items()}
 
     def table(self) -> Table:
         """The table, with its notes."""
@@ -104,13 +105,16 @@ class _Pivot:
             tuple(map(self._layout.heading_of, _NAMED_LEVELS)),
         )
 
-    def _decimals_of(self, metric: str) -> int | None:
-        asked = self._layout.digits_of(metric)
-        return steady_decimals(self._figures[metric]) if asked is None else asked
+    def _cell(self, metric: str, figure: Figure) -> str:
+        scaled = figure.times(self._layout.scale_of(metric))
+        decimals = self._layout.digits_of(metric)
+        if decimals is None:
+            decimals = warranted_decimals(scaled, self._decimals[metric])
+        return figure_text(scaled, decimals, self._layout.mcse)
 
     def _cells(self) -> dict[tuple[_Levels, _Levels], str]:
         """Each cell's text, by its row and its column."""
-        layout, factors = self._layout, [*self._selection.factors, "metric"]
+        factors = [*self._selection.factors, "metric"]
         in_rows = [factors.index(name) for name in self._rows]
         in_columns = [factors.index(name) for name in self._columns]
 
@@ -118,10 +122,8 @@ class _Pivot:
             levels = (*fits, metric)
             return tuple([levels[i] for i in in_rows]), tuple([levels[i] for i in in_columns])
 
-        cells = {}
-        for (fits, metric), figure in self._selection.figures.items():
-            scaled = figure.times(layout.scale_of(metric))
-            cells[place(fits, metric)] = figure_text(scaled, self._decimals[metric], layout.mcse)
+        figures = self._selection.figures.items()
+        cells = {place(fits, metric): self._cell(metric, x) for (fits, metric), x in figures}
 
         # Failures get a line of their own, along the metrics, wherever it has more than zeros.
         along = 0 if "metric" in self._rows else 1

@@ -13,6 +13,8 @@ NO_VALUE = "\N{EM DASH}"
 _MOST_DECIMALS = 6
 #: From this size on a figure has an exponent, so that it does not widen its whole column.
 _HUGE = 1e6
+#: So has one with an error of this size, in a column whose decimals are of no use to it.
+_WILD_ERROR = 1e3
 #: An error under this fraction of its value, or of 1, may be only the computer's rounding.
 _ROUNDING_ERROR = 1e-12
 #: The significant digits of a figure that has no error.
@@ -59,6 +61,11 @@ def steady_decimals(figures: Sequence[Figure]) -> int | None:
     if max(sizes, default=0) >= 10 ** (_DIGITS - _MOST_DECIMALS):
         return _MOST_DECIMALS
     return None
+
+
+def warranted_decimals(figure: Figure, steady: int | None) -> int | None:
+    """Its column's decimal places, or None if it is so wild that an exponent suits it better."""
+    return None if steady and figure.mcse >= _WILD_ERROR else steady
 
 
 def figure_text(figure: Figure, decimals: int | None, with_mcse: bool = True) -> str:
