@@ -28,7 +28,7 @@ _STUDY_OR_STARTER = argument("study", type=PATH, default=STARTER, help=f"Default
 _RESULTS_FOLDER = argument("folder", type=PATH, help="A results folder.")
 
 
-def _levels(pairs: Sequence[str]) -> dict[str, str]:
+def _levels(pairs: Sequence[str], flag: str = "--factor") -> dict[str, str]:
     """The levels that `--factor NAME=LEVEL` gives, by factor."""
     from simstudy.errors import InputError
 
@@ -36,7 +36,7 @@ def _levels(pairs: Sequence[str]) -> dict[str, str]:
     for pair in pairs:
         name, equals, level = pair.partition("=")
         if not equals:
-            raise InputError(f'--factor {pair} has no level; write "--factor {pair}=LEVEL"')
+            raise InputError(f'{flag} {pair} has no level; write "{flag} {pair}=LEVEL"')
         levels[name] = level
     return levels
 
@@ -104,6 +104,18 @@ def report(folder: Path) -> None:
     from simstudy.commands.report import rebuild
 
     say(rebuild(folder))
+
+
+@command
+@_RESULTS_FOLDER
+@argument("name", help="A metric, or a figure's name, such as zip or bias_grid.")
+@option("--where", metavar="NAME=LEVEL", multiple=True, help="Scenarios to show. May be repeated.")
+@option("-o", "--out", type=PATH, help="A PDF, SVG, PNG or EPS file. Default: NAME.pdf.")
+def plot(folder: Path, name: str, where: Sequence[str], out: Path | None) -> None:
+    """Draw a figure, for any of the scenarios."""
+    from simstudy.commands.plot import save_figure
+
+    say(f"Wrote {save_figure(folder, name, _levels(where, '--where'), out)}.")
 
 
 @command

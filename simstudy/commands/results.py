@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from simstudy.commands.running import installed_metrics
 from simstudy.errors import InputError
@@ -161,15 +161,18 @@ class Results:
         """What a reader of the summary must know: what it lacks, and the fits that failed."""
         return terminal_warnings(self._report_data)
 
-    def plot(self, name: str = "rmse", **where: Any) -> Figure:
-        """A Matplotlib figure: a metric against n, or one of the report's by its file's name.
+    def plot(
+        self, name: str = "rmse", where: Mapping[str, object] | None = None, **levels: object
+    ) -> Figure:
+        """A Matplotlib figure: a metric, or one of the report's by its file's name.
 
-        Keywords narrow the scenarios, as in `plot("zip", n=500)`.
+        Keywords choose the scenarios, as in `plot("zip", n=500)`, and so does `where={"n": 500}`.
+        A figure that shows a selection says so in a footnote. It is saved with no Type 3 font.
         """
         from simstudy.report.figures.catalogue import one_figure
 
         self._require_manifest()
-        return one_figure(self._report_data.narrowed(where), name)
+        return one_figure(self._report_data, name, {**(where or {}), **levels})
 
     def write_report(self) -> Path:
         """Write `report.html`, `figures/` and `tables/`, unless they are up to date."""

@@ -1,4 +1,4 @@
-"""Grids of panels, and a style for each series that does not rest on colour alone.
+"""A figure's size, and its grid of panels.
 
 Lengths are in inches. A figure's size is estimated from what it holds, and Matplotlib's
 constrained layout then shares that room between the panels and their labels.
@@ -8,77 +8,89 @@ from __future__ import annotations
 
 import io
 import math
-import textwrap
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_pdf import PdfPages
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
 from simstudy.data import FloatArray
+from simstudy.report.figures.labels import (
+    LINE_HEIGHT,
+    SMALL_FONT_SIZE,
+    line_count,
+    text_width,
+    wrapped,
+)
+from simstudy.report.figures.selection import Selection
+from simstudy.report.figures.styles import (
+    DARK_GREY,
+    EMBEDDED_FONTS,
+    GUIDE_LINE,
+    PAD,
+    STYLE,
+    LineStyle,
+    styled,
+)
 
-#: Keyword arguments of `Axes.plot`.
-LineStyle = dict[str, Any]
-
-#: Okabe and Ito's colours, which colour-blind eyes tell apart, without their pale yellow.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#000000", "#E69F00", "#56B4E9")
-BLUE, VERMILION, SKY_BLUE = COLOURS[0], COLOURS[1], COLOURS[6]
-DASHES = ("-", "--", ":")
-_MARKERS = "os^DvPX<>*hp"
-#: For a line that marks an ideal value, or equality.
-GUIDE_LINE: LineStyle = {"color": "#777777", "linewidth": 0.7}
-MOST_PANELS = 12
-
-_RC_PARAMS: Any = {
-    "font.size": 8,
-    "axes.titlesize": 8.5,
-    "axes.titley": 1.0,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.formatter.useoffset": False,
-    "axes.formatter.limits": (-4, 6),
-    "figure.autolayout": False,
-    "figure.constrained_layout.use": False,
-    "figure.constrained_layout.w_pad": 0.08,
-    "figure.constrained_layout.h_pad": 0.08,
-    "lines.linewidth": 1.1,
-    "lines.markersize": 3.8,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "simstudy",
-    "pdf.fonttype": 42,
-    "text.usetex": False,
-}
 #: Without a date, the same results give the same bytes.
 _NO_DATE = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
-CHARACTER_WIDTH = 0.068
-LINE_HEIGHT = 0.19
-#: The room beside a panel for its ticks and the label of an axis.
-_AXIS_ROOM = 0.7
-#: The room in a legend for an entry's line and marker.
-_LEGEND_KEY_WIDTH = 0.6
-#: How much wider a panel is drawn when the figure has this few columns.
-_WIDENING = {1: 1.6, 2: 1.25}
-_LONE_PANEL_HEIGHTENING = 1.3
-_LEAST_PANEL_HEIGHT = 0.7
-_LONGEST_TITLE = 130
+#: The room beside a panel, and under it, for its ticks and the label of an axis.
+Y_AXIS_ROOM, X_AXIS_ROOM = 0.6, 0.55
+#: The room in a legend for an entry's line and marker, and the space after it.
+_LEGEND_KEY_WIDTH = 0.42
+_LEGEND_LINE_HEIGHT = 0.17
+#: Panels are widened to fill the sheet, but by no more than this.
+_MOST_WIDENING = 1.9
+_LEAST_ROW_HEIGHT = 0.2
+_LEAST_PANEL_HEIGHT = 0.55
+#: The most of a sheet's width that the labels of rows may take.
+_ROW_LABELS_PART = 0.4
 
 
-@contextmanager
-def styled() -> Iterator[None]:
-    """The report's style, without Matplotlib's warnings about empty axes and missing glyphs."""
-    with matplotlib.rc_context(_RC_PARAMS), warnings.catch_warnings(action="ignore"):
-        yield
+class Sheet(NamedTuple):
+    """The room that a figure has.
+
+    Attributes:
+        width: The widest that it may be.
+        is_abridged: Whether it is one of a report's many figures, and so must not be very long.
+    """
+
+    width: float
+    is_abridged: bool = True
+
+
+PAGE = Sheet(7.5)
+#: 336 pixels, which a screen of 360 has between its margins.
+PHONE = Sheet(3.5)
+ALONE = Sheet(PAGE.width, is_abridged=False)
 
 
 class ReportFigure(Figure):
-    """A figure that keeps the report's style when it is exported, or shown in a notebook."""
+    """A figure that keeps the report's style when it is saved, or shown in a notebook."""
+
+    def savefig(self, fname: Any, **options: Any) -> None:
+        """As `Figure.savefig`, with TrueType fonts in PDF and PostScript."""
+        # A book of pages embeds its fonts when it is closed, and they must be of the user's type.
+        fonts = {} if isinstance(fname, PdfPages) else EMBEDDED_FONTS
+        with matplotlib.rc_context(STYLE | fonts):
+            super().savefig(fname, **options)
+
+    def add_footnote(self, sentences: str) -> Text:
+        """Write under the panels. The figure grows by those lines."""
+        with styled():
+            text = wrapped(sentences, self.get_figwidth() - 2 * PAD, SMALL_FONT_SIZE)
+            self.set_figheight(self.get_figheight() + LINE_HEIGHT * line_count(text) + PAD)
+            left = PAD / self.get_figwidth()
+            return self.supxlabel(text, x=left, ha="left", size=SMALL_FONT_SIZE, color=DARK_GREY)
 
     def freeze_layout(self) -> None:
         """Place the panels once and for all. Otherwise each export would draw the figure twice."""
@@ -92,7 +104,7 @@ class ReportFigure(Figure):
         """The content of a file of the figure."""
         buffer = io.BytesIO()
         with styled():
-            self.savefig(buffer, format=file_format, dpi=170, metadata=_NO_DATE[file_format])
+            self.savefig(buffer, format=file_format, metadata=_NO_DATE[file_format])
         return buffer.getvalue()
 
     def _repr_svg_(self) -> str:
@@ -100,34 +112,12 @@ class ReportFigure(Figure):
 
 
 class Drawing(NamedTuple):
-    """A figure, and the sentences that go under it."""
+    """A figure, how to read it, the labels of its metrics, and what it leaves out."""
 
     figure: ReportFigure
     caption: str
-
-
-def safe_label(label: object, most: int = 28) -> str:
-    """A user's label, cut in the middle to `most` characters and never read as mathematics."""
-    text = "".join(character if character.isprintable() else " " for character in str(label))
-    if len(text) > most:
-        half = most // 2
-        text = f"{text[:half]}…{text[1 - half :]}"
-    return text.replace("$", r"\$")
-
-
-def how_many_shown(shown: int, total: int, noun: str = "cases") -> str:
-    """A sentence to end a caption with, if the figure leaves some out."""
-    return "" if shown == total else f" {shown} of {total} {noun} are shown."
-
-
-def series_style(position: int) -> LineStyle:
-    """The colour, marker and dashes of a figure's first, second or later series, from 0."""
-    colour_cycle, colour = divmod(position, len(COLOURS))
-    return {
-        "color": COLOURS[colour],
-        "marker": _MARKERS[position % len(_MARKERS)],
-        "linestyle": DASHES[colour_cycle % len(DASHES)],
-    }
+    metrics: Sequence[str] = ()
+    selection: Selection = Selection()
 
 
 def separate_segments(starts: FloatArray, ends: FloatArray) -> FloatArray:
@@ -143,79 +133,125 @@ def draw_diagonal(axes: Axes, near: float) -> None:
     axes.axline((near, near), slope=1, **GUIDE_LINE)
 
 
+class PanelGrid(NamedTuple):
+    """A figure, its panels in rows of `columns`, and the width of a text over or under one."""
+
+    figure: ReportFigure
+    panels: list[Axes]
+    columns: int
+    text_width: float
+
+
 def panel_grid(
+    sheet: Sheet,
     titles: Sequence[str],
     *,
-    columns: int = 3,
-    width: float = 2.35,
-    height: float = 1.7,
+    least_width: float = 1.75,
+    height: float = 1.35,
+    most_columns: int = 4,
     row_labels: Sequence[str] = (),
     legend: Mapping[str, LineStyle] | None = None,
-) -> tuple[ReportFigure, list[Axes]]:
-    """A figure with a panel for each title, row by row.
+) -> PanelGrid:
+    """A figure with a panel for each title, and as many side by side as the sheet has room for.
 
     Args:
+        sheet: The room for the figure.
         titles: The panels' titles.
-        columns: The most panels side by side.
-        width: About how wide each panel is.
-        height: About how high each is, unless there are `row_labels`.
+        least_width: The least width of a panel, with its axis.
+        height: About how high each is. With `row_labels`, the least height.
+        most_columns: The most panels side by side.
         row_labels: Labels for y = 0, 1, ... from the top down, which every panel shares.
         legend: The style of each entry of a legend above the panels.
     """
-    columns = min(columns, len(titles))
+    row_texts = [wrapped(label, _ROW_LABELS_PART * sheet.width) for label in row_labels]
+    labels_width = max(map(text_width, row_texts), default=0)
+    room = sheet.width - labels_width
+    columns = _even_columns(len(titles), min(most_columns, int(room / least_width)))
     rows = math.ceil(len(titles) / columns)
-    width *= _WIDENING.get(columns, 1)
-    if row_labels:
-        height = max(LINE_HEIGHT * (len(row_labels) + 1), _LEAST_PANEL_HEIGHT)
-        figure_width = _text_width(row_labels) + columns * (width + _AXIS_ROOM / 2)
+    width = min(room / columns, _MOST_WIDENING * least_width)
+    if row_texts:
+        row_height = max(LINE_HEIGHT * max(map(line_count, row_texts)), _LEAST_ROW_HEIGHT)
+        height = max(row_height * len(row_texts), height, _LEAST_PANEL_HEIGHT)
+        title_width = width - Y_AXIS_ROOM / 2
     else:
-        figure_width = columns * (width + _AXIS_ROOM)
-        if len(titles) == 1:
-            height *= _LONE_PANEL_HEIGHTENING
-    characters = int(width / CHARACTER_WIDTH)
-    title_lines = [textwrap.wrap(safe_label(title, _LONGEST_TITLE), characters) for title in titles]
-    title_height = LINE_HEIGHT * max(map(len, title_lines))
-    figure_height = rows * (title_height + height + _AXIS_ROOM)
+        height *= math.sqrt(width / least_width)
+        title_width = width - Y_AXIS_ROOM
+    title_texts = [wrapped(title, title_width) for title in titles]
+    title_height = LINE_HEIGHT * max(map(line_count, title_texts))
 
-    figure = ReportFigure((figure_width, figure_height), layout="constrained")
+    size = (labels_width + columns * width, rows * (title_height + height + X_AXIS_ROOM))
+    figure = ReportFigure(size, layout="constrained")
     grid = figure.add_gridspec(rows, columns)
     panels = []
-    for position, lines in enumerate(title_lines):
+    for position, title in enumerate(title_texts):
         axes = figure.add_subplot(grid[position])
-        axes.set_title("\n".join(lines))
-        axes.xaxis.set_major_locator(MaxNLocator(4))
-        axes.yaxis.set_major_locator(MaxNLocator(4))
-        if row_labels:
-            _label_rows(axes, row_labels, is_leftmost=position % columns == 0)
+        axes.set_title(title)
+        axes.xaxis.set_major_locator(tick_locator(title_width))
+        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        if row_texts:
+            _label_rows(axes, row_texts, is_leftmost=position % columns == 0)
         panels.append(axes)
     if legend:
         _add_legend(figure, legend)
-    return figure, panels
+    return PanelGrid(figure, panels, columns, title_width)
 
 
-def _text_width(labels: Sequence[str]) -> float:
-    return CHARACTER_WIDTH * max(len(safe_label(label)) for label in labels)
+def tick_locator(axis_length: float) -> MaxNLocator:
+    """Round ticks, far enough apart for their labels to stand side by side."""
+    room_for_a_label = 0.45
+    return MaxNLocator(min(max(int(axis_length / room_for_a_label), 2), 6), steps=[1, 2, 5, 10])
 
 
-def _label_rows(axes: Axes, labels: Sequence[str], is_leftmost: bool) -> None:
-    padding = 0.6
-    axes.set_ylim(len(labels) - 1 + padding, -padding)
+def _even_columns(panels: int, most: int) -> int:
+    """The fewest columns that take no more rows than `most` would."""
+    rows = math.ceil(panels / max(most, 1))
+    return math.ceil(panels / rows)
+
+
+def _label_rows(axes: Axes, texts: Sequence[str], is_leftmost: bool) -> None:
+    axes.set_ylim(len(texts) - 0.5, -0.5)
+    axes.spines["left"].set_visible(False)
+    axes.tick_params(axis="y", length=0)
     if is_leftmost:
-        axes.set_yticks(range(len(labels)), [safe_label(label) for label in labels])
+        axes.set_yticks(range(len(texts)), texts)
     else:
         axes.set_yticks([])
+    # Stripes lead the eye from a label to the panels further right.
+    tops = np.arange(0, len(texts), 2) - 0.5
+    corners = [[(0, top), (1, top), (1, top + 1), (0, top + 1)] for top in tops]
+    shading = PolyCollection(
+        corners, transform=axes.get_yaxis_transform(), facecolor="#F5F5F5", zorder=0
+    )
+    axes.add_collection(shading, autolim=False)
+
+
+def legend_layout(legend: Mapping[str, LineStyle], width: float) -> tuple[dict[str, Any], float]:
+    """Matplotlib's arguments for a legend in as few lines as fit the width, and its height."""
+    texts = [wrapped(name, width - 2 * _LEGEND_KEY_WIDTH) for name in legend]
+    widths = np.array([text_width(text) + _LEGEND_KEY_WIDTH for text in texts])
+    columns = 1
+    for count in range(2, len(texts) + 1):
+        if sum(column.max() for column in np.array_split(widths, count)) < width - 2 * PAD:
+            columns = count
+    columns = _even_columns(len(texts), columns)
+    lines = np.array_split(np.array([line_count(text) for text in texts]), columns)
+    arguments = {
+        "handles": [Line2D([], [], **style) for style in legend.values()],
+        "labels": [" " + text for text in texts],  # Matplotlib may hide one that starts with _.
+        "ncols": columns,
+        "frameon": False,
+        "handlelength": 1.8,
+        "handletextpad": 0.1,
+        "columnspacing": 1.2,
+        "labelspacing": 0.35,
+        "borderpad": 0,
+        "borderaxespad": 0.4,
+    }
+    return arguments, _LEGEND_LINE_HEIGHT * max(column.sum() for column in lines) + PAD
 
 
 def _add_legend(figure: Figure, legend: Mapping[str, LineStyle]) -> None:
-    """Above the panels, in as few lines as fit. The figure grows by those lines."""
-    entry_width = _LEGEND_KEY_WIDTH + _text_width(list(legend))
-    columns = max(1, int(figure.get_figwidth() / entry_width))
-    figure.set_figheight(figure.get_figheight() + LINE_HEIGHT * math.ceil(len(legend) / columns))
-    figure.legend(
-        [Line2D([], [], **style) for style in legend.values()],
-        [" " + safe_label(name) for name in legend],  # Matplotlib may hide one that starts with _.
-        loc="outside upper center",
-        ncols=columns,
-        frameon=False,
-        handletextpad=0.3,
-    )
+    """Above the panels. The figure grows by its height."""
+    arguments, height = legend_layout(legend, figure.get_figwidth())
+    figure.set_figheight(figure.get_figheight() + height)
+    figure.legend(loc="outside upper center", **arguments)

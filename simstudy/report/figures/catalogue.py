@@ -1,115 +1,189 @@
-"""The figures that a set of results calls for, by name."""
+"""The figures that can be drawn of a set of results, by name, and those that the report has."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain, count
+from typing import Literal, NamedTuple
 
-import attrs
 import numpy as np
 
 from simstudy.errors import InputError, suggest
 from simstudy.report.data import ReportData
-from simstudy.report.figures.canvas import Drawing, ReportFigure, styled
+from simstudy.report.figures.answer import answer, dot_plot, leading_measures
+from simstudy.report.figures.canvas import ALONE, Drawing, ReportFigure, Sheet
 from simstudy.report.figures.heat_map import heat_map
-from simstudy.report.figures.performance_figures import against_n, curves, lollipop
+from simstudy.report.figures.measures import Measure, known_measures, measures_of
+from simstudy.report.figures.nested_loop import nested_loop
+from simstudy.report.figures.performance_figures import (
+    against_n,
+    curves,
+    lollipop,
+    metrics_against_n,
+)
 from simstudy.report.figures.row_figures import calibration, distributions, scatter, zip_plot
+from simstudy.report.figures.selection import narrowed, varying_factors, where_text
 from simstudy.report.figures.stored_figures import stored_figure
+from simstudy.report.figures.styles import styled
+
+#: The part of the page that a figure belongs to.
+Section = Literal["answer", "tests", "performance", "replicates", "data"]
 
 #: With this many cases, n aside, the report has heat maps.
-_CASES_IN_A_GRID = 4
-_METRICS_WITHOUT_HEAT_MAP = ("model_se", "empirical_se")
+_CASES_IN_A_HEAT_MAP = 4
+#: With this many cases in two or more factors, it has nested-loop plots.
+_CASES_IN_NESTED_LOOPS = 8
+#: With more curves than this, it has no figures against n.
+_MOST_CURVES = 8
+#: These get no heat map or nested-loop plot if there is one of the RMSE.
+_PARTS_OF_THE_RMSE = ("model_se", "empirical_se")
+_LOLLIPOP_METRICS = ("bias", "empirical_se", "coverage")
 _LONGEST_FILE_NAME = 60
 
 
-@attrs.frozen
-class FigureMaker:
-    """A figure that is yet to be drawn. `about_data` if it shows data sets, and not fits."""
+class FigureMaker(NamedTuple):
+    """A figure that is yet to be drawn."""
 
-    _function: Callable[[], Drawing | None]
-    about_data: bool = False
+    name: str
+    title: str
+    section: Section
+    function: Callable[[Sheet], Drawing | None]
+    is_in_report: bool = True
 
-    def draw(self) -> Drawing | None:
+    def draw(self, sheet: Sheet) -> Drawing | None:
         """The figure, in the report's style, or None if the results have nothing to show in it."""
         with styled(), np.errstate(all="ignore"):
-            return self._function()
+            return self.function(sheet)
 
 
-def report_figures(data: ReportData) -> dict[str, FigureMaker]:
-    """The report's figures in order, by the names of their files."""
-    makers = {
-        **_figures_against_n(data),
-        **_heat_maps(data),
-        "lollipop": FigureMaker(partial(lollipop, data)),
-        "zip": FigureMaker(partial(zip_plot, data)),
-        "distribution": FigureMaker(partial(distributions, data)),
-        "scatter": FigureMaker(partial(scatter, data)),
-        "calibration": FigureMaker(partial(calibration, data)),
-        **_figures_of_data(data),
-    }
-    return dict(zip(_file_names(makers), makers.values()))
+def figure_makers(data: ReportData, metrics: Sequence[str]) -> dict[str, FigureMaker]:
+    """The figures in the report's order, with those of these metrics, by their files' names."""
+    makers = [
+        FigureMaker("answer", "The results at a glance", "answer", partial(answer, data)),
+        *_figures_of_several_metrics(data),
+        *(maker for metric in metrics for maker in _figures_of_metric(data, metric)),
+        FigureMaker("zip", "Zip plots", "replicates", partial(zip_plot, data)),
+        FigureMaker("distribution", "Distributions", "replicates", partial(distributions, data)),
+        FigureMaker("scatter", "Estimator against estimator", "replicates", partial(scatter, data)),
+        FigureMaker("calibration", "Calibration ranks", "replicates", partial(calibration, data)),
+        *_figures_of_data(data),
+    ]
+    return dict(zip(_file_names([maker.name for maker in makers]), makers))
 
 
-def one_figure(data: ReportData, name: str) -> ReportFigure:
-    """One of the report's figures, or any metric against n or as a heat map (`bias_grid`)."""
-    makers = report_figures(data)
-    has_sample_sizes = bool(curves(data))
-    for metric in (*data.metrics, *data.index.diagnostics):
-        makers[f"{metric}_grid"] = FigureMaker(partial(heat_map, data, metric))
-        if has_sample_sizes:
-            makers[metric] = FigureMaker(partial(against_n, data, [metric]))
-        else:
-            makers[metric] = makers[f"{metric}_grid"]
+def one_figure(data: ReportData, name: str, where: Mapping[str, object]) -> ReportFigure:
+    """A figure or a metric by its name, in the scenarios at the levels `where`."""
+    data = narrowed(data, where)
+    metrics = list(dict.fromkeys([*data.headline_metrics, *data.metrics, *data.index.diagnostics]))
+    makers = _shorthands(data, metrics) | figure_makers(data, metrics)
     if name not in makers:
         raise InputError(f'there is no figure or metric "{name}"{suggest(name, makers)}')
-    drawing = makers[name].draw()
+    maker = makers[name]
+    if where and maker.section == "data":
+        raise InputError(f'"{name}" is not drawn by scenario; leave out {where_text(where)}')
+    drawing = maker.draw(ALONE)
     if drawing is None:
-        raise InputError(f'these results have nothing to show for "{name}"')
+        place = f" where {where_text(where)}" if where else ""
+        raise InputError(f'these results have nothing to show for "{name}"{place}')
+
+    sentences = list(drawing.selection.sentences)
+    if where:
+        sentences.insert(0, f"Only {where_text(where)}.")
+    if sentences:
+        drawing.figure.add_footnote(" ".join(sentences))
     return drawing.figure
 
 
-def _figures_against_n(data: ReportData) -> dict[str, FigureMaker]:
-    """One figure of every metric if only n varies, and otherwise one for each headline metric."""
-    all_curves = curves(data).values()
-    if all(len(cases) == 1 for cases in all_curves):
-        return {}
-    if len(all_curves) == 1:
-        return {"metrics": FigureMaker(partial(against_n, data, data.metrics))}
-    return {
-        f"{metric}_by_n": FigureMaker(partial(against_n, data, [metric]))
-        for metric in data.headline_metrics
-    }
-
-
-def _heat_maps(data: ReportData) -> dict[str, FigureMaker]:
-    cases_but_for_n = len(curves(data)) or len(data.cases)
-    if cases_but_for_n < _CASES_IN_A_GRID:
-        return {}
-    return {
-        f"{metric}_grid": FigureMaker(partial(heat_map, data, metric))
-        for metric in data.headline_metrics
-        if metric not in _METRICS_WITHOUT_HEAT_MAP
-    }
-
-
-def _figures_of_data(data: ReportData) -> dict[str, FigureMaker]:
-    """The figures that the run and the criteria stored. Of a criterion's sizes, the last."""
+def _shorthands(data: ReportData, metrics: Sequence[str]) -> dict[str, FigureMaker]:
+    """A measure or a metric alone, and a whole metric's heat map, under the study's own labels."""
+    groups = {metric: measures_of(data, metric) for metric in metrics}
+    alone = {measure.name: [measure] for group in groups.values() for measure in group}
+    varies_n = any(len(curve) > 1 for curve in curves(data.cases).values())
     makers = {}
-    for figure in data.manifest.figures:
-        draw = partial(stored_figure, figure["panels"], figure["caption"])
-        makers[figure["name"]] = FigureMaker(draw, about_data=True)
-    for result in data.criteria:
-        caption = f"{result.criterion} for {result.subject}, with {result.size} synthetic rows."
-        draw = partial(stored_figure, result.panels, caption)
-        makers[f"criteria_{result.subject}_{result.criterion}"] = FigureMaker(draw, about_data=True)
+    for name, group in (alone | groups).items():
+        measures = [measure for measure in group if measure.cases]
+        for suffix, function in (("", against_n if varies_n else lollipop), ("_grid", heat_map)):
+            draw = partial(function, data, measures)
+            makers[name + suffix] = FigureMaker(name + suffix, name, "performance", draw)
     return makers
 
 
-def _file_names(names: Iterable[str]) -> list[str]:
+def _figures_of_several_metrics(data: ReportData) -> Iterator[FigureMaker]:
+    tests = known_measures(data, [data.built_in("rejection_rate")])
+    answer_has_tests = any(measure.is_of_tests for measure in leading_measures(data))
+    title = " and ".join(measure.title for measure in tests).replace("and P", "and p")
+    draw = partial(dot_plot, data, tests)
+    yield FigureMaker("tests", title, "tests", draw, is_in_report=not answer_has_tests)
+
+    sizes = [len(curve) for curve in curves(data.cases).values()]
+    only_n_varies = len(sizes) == 1 and sizes[0] > 1
+    draw = partial(metrics_against_n, data)
+    yield FigureMaker("metrics", "Performance against n", "performance", draw, only_n_varies)
+
+    measures = known_measures(data, list(map(data.built_in, _LOLLIPOP_METRICS)))
+    if not measures:
+        measures = known_measures(data, data.headline_metrics)[: len(_LOLLIPOP_METRICS)]
+    yield FigureMaker("lollipop", "Lollipops", "performance", partial(lollipop, data, measures))
+
+
+def _figures_of_metric(data: ReportData, metric: str) -> Iterator[FigureMaker]:
+    """Each of its measures in nested loops, as a heat map and against n."""
+    for measure in measures_of(data, metric):
+        section: Section = "tests" if measure.is_of_tests else "performance"
+        kinds = _kinds_in_report(data, measure)
+        figures = (
+            ("nested_loop", "in every scenario", partial(nested_loop, data, measure)),
+            ("grid", "as a heat map", partial(heat_map, data, [measure])),
+            ("by_n", "against n", partial(against_n, data, [measure])),
+        )
+        for kind, phrase, draw in figures:
+            name, title = f"{measure.name}_{kind}", f"{measure.title} {phrase}"
+            yield FigureMaker(name, title, section, draw, is_in_report=kind in kinds)
+
+
+def _kinds_in_report(data: ReportData, measure: Measure) -> list[str]:
+    if not measure.cases:
+        return []
+    kinds = []
+    its_curves = curves(measure.cases).values()
+    only_n_varies = len(curves(data.cases)) == 1
+    if (
+        any(len(x) > 1 for x in its_curves)
+        and len(its_curves) <= _MOST_CURVES
+        and not only_n_varies
+    ):
+        kinds.append("by_n")
+    if measure.built_in in _PARTS_OF_THE_RMSE and data.built_in("rmse"):
+        return kinds
+    if (len(its_curves) or len(measure.cases)) >= _CASES_IN_A_HEAT_MAP:
+        kinds.append("grid")
+    if len(measure.cases) >= _CASES_IN_NESTED_LOOPS and len(varying_factors(measure.cases)) > 1:
+        kinds.append("nested_loop")
+    return kinds
+
+
+def _figures_of_data(data: ReportData) -> list[FigureMaker]:
+    """The figures that the run and the criteria stored. Of a criterion's sizes, the last."""
+    makers = {}
+    for figure in data.manifest.figures:
+        name = figure["name"]
+        draw = partial(stored_figure, figure["panels"], figure["caption"])
+        makers[name] = FigureMaker(name, name.replace("_", " ").capitalize(), "data", draw)
+    for result in data.criteria:
+        title = f"{result.criterion} for {result.subject}"
+        draw = partial(stored_figure, result.panels, f"{title}, with {result.size} synthetic rows.")
+        name = f"criteria_{result.subject}_{result.criterion}"
+        makers[name] = FigureMaker(name, title, "data", draw)
+    return list(makers.values())
+
+
+def _file_names(names: Sequence[str]) -> list[str]:
     """A name for each that is safe on any system, and distinct from the others."""
     file_names: list[str] = []
-    for position, name in enumerate(names):
+    for name in names:
         safe = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")[:_LONGEST_FILE_NAME] or "figure"
-        file_names.append(f"{safe}_{position}" if safe in file_names else safe)
+        candidates = chain([safe], (f"{safe}_{number}" for number in count(2)))
+        file_names.append(next(x for x in candidates if x not in file_names))
     return file_names

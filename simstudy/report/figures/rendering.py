@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from simstudy.report.data import ReportData
-from simstudy.report.figures.catalogue import report_figures
+from simstudy.report.figures.canvas import PAGE, PHONE, Drawing
+from simstudy.report.figures.catalogue import FigureMaker, Section, figure_makers
+from simstudy.report.figures.compact_svg import compact_svg
 
-#: The part of the page that a figure belongs to.
-Section = Literal["answer", "tests", "performance", "replicates", "data"]
+#: Text of a size that suits paper is too small for a desktop's screen.
+_SCREEN_ZOOM = 1.25
 
 
 class RenderedFigure(NamedTuple):
@@ -40,15 +42,38 @@ class RenderedFigure(NamedTuple):
 def rendered_figures(data: ReportData) -> list[RenderedFigure]:
     """Every figure that the results call for, in the order of the page."""
     figures = []
-    for name, maker in report_figures(data).items():
-        drawing = maker.draw()
-        if drawing is None:
-            continue
-        drawing.figure.freeze_layout()
-        section: Section = "data" if maker.about_data else "performance"
-        pdf, svg = drawing.figure.export("pdf"), drawing.figure.export("svg")
-        title = name.replace("_", " ")
-        figures.append(
-            RenderedFigure(name, title, section, drawing.caption, "", (), pdf, svg, None)
-        )
+    for name, maker in figure_makers(data, data.headline_metrics).items():
+        drawing = maker.draw(PAGE) if maker.is_in_report else None
+        if drawing is not None:
+            figures.append(_rendered(name, maker, drawing))
     return figures
+
+
+def _rendered(name: str, maker: FigureMaker, drawing: Drawing) -> RenderedFigure:
+    figure = drawing.figure
+    # A PDF travels alone, so it says itself what it leaves out. The page says so in its own text.
+    sentences = " ".join(drawing.selection.sentences)
+    footnote = figure.add_footnote(sentences) if sentences else None
+    figure.freeze_layout()
+    pdf = figure.export("pdf")
+    if footnote is not None:
+        footnote.set_visible(False)
+    return RenderedFigure(
+        name=name,
+        title=maker.title,
+        section=maker.section,
+        caption=drawing.caption,
+        selection=drawing.selection.with_command(name),
+        metrics=tuple(drawing.metrics),
+        pdf=pdf,
+        svg=compact_svg(figure.export("svg"), _SCREEN_ZOOM),
+        narrow_svg=_narrow_svg(maker) if figure.get_figwidth() > PHONE.width else None,
+    )
+
+
+def _narrow_svg(maker: FigureMaker) -> bytes | None:
+    drawing = maker.draw(PHONE)
+    if drawing is None:
+        return None
+    drawing.figure.freeze_layout()
+    return compact_svg(drawing.figure.export("svg"))

@@ -2,39 +2,34 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from simstudy.report.figures.canvas import (
-    DASHES,
-    Drawing,
-    LineStyle,
-    draw_diagonal,
-    how_many_shown,
-    panel_grid,
-    safe_label,
-    series_style,
-)
+from simstudy.report.figures.canvas import Drawing, Sheet, draw_diagonal, panel_grid
+from simstudy.report.figures.labels import SMALL_FONT_SIZE, text_width, wrapped
+from simstudy.report.figures.selection import Selection
+from simstudy.report.figures.styles import DASHES, LineStyle, series_style
 from simstudy.results.display import evenly
 
 #: A panel's `title`, `kind`, `x`, `y` and `series`, as `CriterionResult` describes them.
 Panel = Mapping[str, Any]
 
 _MOST_PANELS = 16
-_MOST_PANELS_IN_THREE_COLUMNS = 6
-_LONGEST_AXIS_LABEL = 40
 #: The part of the distance between two categories that their bars fill.
 _BAR_GROUP_WIDTH = 0.8
-#: The characters that the categories' labels share under a panel, and the fewest that each gets.
-_CHARACTERS_ACROSS, _SHORTEST_CATEGORY_LABEL = 30, 4
+
+# In inches.
+_PANEL_HEIGHT = 1.25
+_LONGEST_CATEGORY_LINE = 1.6
 
 
-def stored_figure(panels: Sequence[Panel], caption: str) -> Drawing | None:
+def stored_figure(panels: Sequence[Panel], caption: str, sheet: Sheet) -> Drawing | None:
     """A figure of the panels, in which a series has the same style throughout."""
-    shown = evenly(panels, _MOST_PANELS)
+    shown = evenly(panels, _MOST_PANELS) if sheet.is_abridged else panels
     if not shown:
         return None
     is_scatter = shown[0]["kind"] == "scatter"
@@ -42,23 +37,26 @@ def stored_figure(panels: Sequence[Panel], caption: str) -> Drawing | None:
     names = dict.fromkeys(name for panel in shown for name in panel["series"])
     styles = {name: style_of(position) for position, name in enumerate(names)}
 
-    figure, grid = panel_grid(
-        [panel["title"] for panel in shown],
-        columns=3 if len(shown) <= _MOST_PANELS_IN_THREE_COLUMNS else 4,
-        width=2.1,
-        height=2.1 if is_scatter else 1.5,
-        legend=styles,
-    )
-    for axes, panel in zip(grid, shown):
+    grid = panel_grid(sheet, [x["title"] for x in shown], height=_PANEL_HEIGHT, legend=styles)
+    room_by_row: dict[int, float] = defaultdict(float)
+    for position, (axes, panel) in enumerate(zip(grid.panels, shown)):
         if panel["kind"] == "bar":
-            _draw_bars(axes, panel, styles)
+            categories = _draw_bars(axes, panel, styles)
+            row = position // grid.columns
+            room = _label_categories(axes, categories, grid.text_width)
+            room_by_row[row] = max(room_by_row[row], room)
         elif is_scatter:
             _draw_dots(axes, panel, styles)
         else:
             _draw_steps(axes, panel, styles)
-        axes.set_xlabel(safe_label(panel["x"], _LONGEST_AXIS_LABEL))
-        axes.set_ylabel(safe_label(panel["y"], _LONGEST_AXIS_LABEL))
-    return Drawing(figure, caption + how_many_shown(len(shown), len(panels), "panels"))
+        axes.set_xlabel(wrapped(panel["x"], grid.text_width))
+        axes.set_ylabel(wrapped(panel["y"], _PANEL_HEIGHT))
+    grid.figure.set_figheight(grid.figure.get_figheight() + sum(room_by_row.values()))
+
+    selection = Selection()
+    if len(shown) < len(panels):
+        selection = Selection((f"It shows {len(shown)} of {len(panels)} panels.",), options=())
+    return Drawing(grid.figure, caption, (), selection)
 
 
 def _line_style(position: int) -> LineStyle:
@@ -81,12 +79,20 @@ def _draw_dots(axes: Axes, panel: Panel, styles: Mapping[str, LineStyle]) -> Non
     draw_diagonal(axes, near=float(np.median(last_x)))
 
 
-def _draw_bars(axes: Axes, panel: Panel, styles: Mapping[str, LineStyle]) -> None:
+def _draw_bars(axes: Axes, panel: Panel, styles: Mapping[str, LineStyle]) -> list[str]:
+    """Returns the categories, which are at 0, 1, ..."""
+    width = _BAR_GROUP_WIDTH / len(panel["series"])
     for position, (name, (categories, heights)) in enumerate(panel["series"].items()):
-        width = _BAR_GROUP_WIDTH / len(panel["series"])
-        ticks = np.arange(len(categories))
-        centres = ticks - _BAR_GROUP_WIDTH / 2 + width * (position + 0.5)
+        centres = np.arange(len(categories)) - _BAR_GROUP_WIDTH / 2 + width * (position + 0.5)
         hatch = "///" * position  # Denser for each series, for a page in black and white.
         axes.bar(centres, heights, width, color=styles[name]["color"], hatch=hatch, edgecolor="w")
-        characters = max(_SHORTEST_CATEGORY_LABEL, _CHARACTERS_ACROSS // len(categories))
-        axes.set_xticks(ticks, [safe_label(category, characters) for category in categories])
+    return [str(category) for category in categories]
+
+
+def _label_categories(axes: Axes, categories: Sequence[str], axis_length: float) -> float:
+    """Side by side if they fit, and otherwise on end. Returns the extra height needed."""
+    texts = [wrapped(name, _LONGEST_CATEGORY_LINE, SMALL_FONT_SIZE) for name in categories]
+    longest = max(text_width(f"{text} ", SMALL_FONT_SIZE) for text in texts)
+    is_on_end = longest > axis_length / len(texts)
+    axes.set_xticks(range(len(texts)), texts, size=SMALL_FONT_SIZE, rotation=90 if is_on_end else 0)
+    return longest if is_on_end else 0
