@@ -30,6 +30,7 @@ from simstudy.report.figures.measures import (
 from simstudy.report.figures.scales import finish_axis, use_log_scale
 from simstudy.report.figures.selection import Selection, case_noun
 from simstudy.report.figures.styles import BLUE, DARK_GREY, GREY, GUIDE_LINE, VERMILION, LineStyle
+from simstudy.results.expression_metric import is_expression
 from simstudy.results.ranking import MARGIN, Rank, Standing
 
 _DOT: LineStyle = {"linestyle": "", "marker": "o", "color": DARK_GREY, "markeredgewidth": 0}
@@ -51,6 +52,8 @@ _SPREAD, _LARGEST_STEP = 0.62, 0.16
 _LEAST_RATIO_SHOWN = 1.5
 #: A lone estimator's scenarios get a row each, up to this many.
 _MOST_SCENARIO_ROWS = 8
+#: Up to this many scenarios are named in the caption, and keep their heights in every panel.
+_MOST_NAMED_CASES = 4
 _MOST_PANELS = 3
 _LEAST_PANEL_WIDTH = 1.9
 _ROW_HEIGHT, _TALLEST_FOR_FEW_ROWS = 0.4, 1.55
@@ -61,24 +64,27 @@ _POSTERIOR_METRICS = ("coverage", "mean_error", "spread_error", "calibration_spr
 
 def answer(data: ReportData, sheet: Sheet) -> Drawing | None:
     """The figure of the first screen: the measures that this kind of study is about."""
-    if measures := leading_measures(data):
-        return dot_plot(data, measures, sheet)
-    ranked = [case for case in data.cases if any(_is_drawable(x.rmse) for x in case.ranks.values())]
-    if ranked:
+    measures = leading_measures(data)
+    ranked = [case for case in data.cases if any(x.rmse < np.inf for x in case.ranks.values())]
+    if ranked and not measures:
         return _accuracy_and_coverage(data, ranked, sheet)
-    return dot_plot(data, known_measures(data, data.headline_metrics)[:_MOST_PANELS], sheet)
+    measures = measures or known_measures(data, data.headline_metrics)
+    drawing = dot_plot(data, measures[:_MOST_PANELS], sheet)
+    if drawing is None or len(measures) <= _MOST_PANELS:
+        return drawing
+    sentence = f"It shows {_MOST_PANELS} of {len(measures)} measures; the tables have them all."
+    return drawing._replace(selection=drawing.selection.adding(sentence))
 
 
 def leading_measures(data: ReportData) -> list[Measure]:
-    """The main measures of a study of scores, of posteriors or of tests. Otherwise none."""
-    is_about_accuracy = bool(known_measures(data, list(map(data.built_in, _ACCURACY_METRICS))))
-    if not is_about_accuracy:
-        tests = known_measures(data, [data.built_in("rejection_rate")])
-        scores = known_measures(data, [*data.manifest.scores, *data.index.answers])
-        return [*tests, *scores][:_MOST_PANELS]
+    """The main measures of a study of tests, of scores or of posteriors. Otherwise none."""
     if data.cases_with(data.built_in("calibration_spread")):
         return known_measures(data, list(map(data.built_in, _POSTERIOR_METRICS)))[:_MOST_PANELS]
-    return []
+    if any(data.cases_with(data.built_in(metric)) for metric in _ACCURACY_METRICS):
+        return []
+    expressions = [label for label, entry in data.manifest.metrics.items() if is_expression(entry)]
+    tests = data.built_in("rejection_rate")
+    return known_measures(data, [tests, *data.manifest.scores, *expressions, *data.index.answers])
 
 
 def dot_plot(data: ReportData, measures: Sequence[Measure], sheet: Sheet) -> Drawing | None:
@@ -94,7 +100,7 @@ def dot_plot(data: ReportData, measures: Sequence[Measure], sheet: Sheet) -> Dra
     rows = [case.title() for case in cases] if has_scenario_rows else estimators
     grid = _grid(sheet, titles, rows)
     for axes, measure in zip(grid.panels, measures):
-        its_cases = cases if has_scenario_rows else measure.cases
+        its_cases = cases if has_scenario_rows or len(cases) <= _MOST_NAMED_CASES else measure.cases
         _draw_measure(axes, measure, its_cases, estimators, has_scenario_rows)
         _label_reference(axes, measure, grid.text_width)
 
@@ -110,6 +116,9 @@ def dot_plot(data: ReportData, measures: Sequence[Measure], sheet: Sheet) -> Dra
 def _dots_sentence(cases: Sequence[Case], has_intervals: bool) -> str:
     if has_intervals:
         return "A bar is a 95% Monte Carlo interval."
+    if len(cases) <= _MOST_NAMED_CASES:
+        titles = "; ".join(case.title() for case in cases)
+        return f"There is a mark for each {case_noun(cases)}, from the top of a row down: {titles}."
     return f"There is a mark for each {case_noun(cases)}."
 
 
@@ -145,7 +154,7 @@ def _draw_measure(
     if has_scenario_rows:
         values, lower, upper = values.T, lower.T, upper.T
     _draw_dots(axes, values, _DOT)
-    if values.shape[1] == 1:
+    if has_scenario_rows or len(cases) == 1:
         _draw_intervals(axes, lower, upper, DARK_GREY)
     finish_axis(axes, "x", measure, cells)
 
@@ -169,13 +178,11 @@ def _draw_intervals(axes: Axes, lower: FloatArray, upper: FloatArray, colour: st
     axes.plot(x, y, color=colour, linewidth=0.8)
 
 
-def _is_drawable(value: float) -> bool:
-    return 0 <= value < np.inf
-
-
-def _accuracy_and_coverage(data: ReportData, cases: Sequence[Case], sheet: Sheet) -> Drawing:
+def _accuracy_and_coverage(data: ReportData, ranked: Sequence[Case], sheet: Sheet) -> Drawing:
     """Each estimator's RMSE by standing, with the most accurate on top, and its coverage."""
     coverage = known_measures(data, [data.built_in("coverage")])
+    with_coverage = {case for measure in coverage for case in measure.cases}
+    cases = [case for case in data.cases if case in ranked or case in with_coverage]
     is_relative = len(cases) > 1 and any(len(case.ranks) > 1 for case in cases)
     field = "rmse_ratio" if is_relative else "rmse"
     estimators = [x for x in data.estimators if any(x in case.ranks for case in cases)]
@@ -196,7 +203,7 @@ def _accuracy_and_coverage(data: ReportData, cases: Sequence[Case], sheet: Sheet
     left_out = _draw_accuracy(grid.panels[0], cases, estimators, is_relative)
     grid.panels[0].set_xlabel("Further left is better")
     for axes, measure in zip(grid.panels[1:], coverage):
-        _draw_measure(axes, measure, measure.cases, estimators)
+        _draw_measure(axes, measure, cases, estimators)
         _label_reference(axes, measure, grid.text_width)
 
     caption = _dots_sentence(cases, has_intervals=len(cases) == 1)

@@ -46,7 +46,7 @@ _NO_DATE = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 #: The room beside a panel, and under it, for its ticks and the label of an axis.
 Y_AXIS_ROOM, X_AXIS_ROOM = 0.6, 0.55
 #: The room in a legend for an entry's line and marker, and the space after it.
-_LEGEND_KEY_WIDTH = 0.42
+_LEGEND_KEY_WIDTH = 0.43
 _LEGEND_LINE_HEIGHT = 0.17
 #: Panels are widened to fill the sheet, but by no more than this.
 _MOST_WIDENING = 1.9
@@ -217,7 +217,7 @@ def _label_rows(axes: Axes, texts: Sequence[str], is_leftmost: bool) -> None:
     else:
         axes.set_yticks([])
     # Stripes lead the eye from a label to the panels further right.
-    tops = np.arange(0, len(texts), 2) - 0.5
+    tops = np.arange(1, len(texts), 2) - 0.5
     corners = [[(0, top), (1, top), (1, top + 1), (0, top + 1)] for top in tops]
     shading = PolyCollection(
         corners, transform=axes.get_yaxis_transform(), facecolor="#F5F5F5", zorder=0
@@ -241,7 +241,7 @@ def legend_layout(legend: Mapping[str, LineStyle], width: float) -> tuple[dict[s
         "ncols": columns,
         "frameon": False,
         "handlelength": 1.8,
-        "handletextpad": 0.1,
+        "handletextpad": 0.4,
         "columnspacing": 1.2,
         "labelspacing": 0.35,
         "borderpad": 0,

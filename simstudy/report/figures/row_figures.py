@@ -82,7 +82,7 @@ def zip_plot(data: ReportData, sheet: Sheet) -> Drawing | None:
     if cut:
         selection = selection.adding(f"Intervals that run off their panels: {cut}.")
     caption = (
-        "Each replicate's interval, with those that come nearest to missing the truth on top. If"
+        "Each replicate's interval, ranked upwards by its estimate's error over its half-width. If"
         f" coverage is right, the misses begin at the line, at {percent(data.manifest.level)}."
     )
     return Drawing(grid.figure, caption, [coverage], selection)

@@ -38,6 +38,8 @@ def finish_axis(axes: Axes, direction: Direction, measure: Measure, cells: Cells
     elif measure.is_proportion:
         _axis(axes, direction).set_major_formatter(FuncFormatter(percent_tick))
         low, high = axes.get_xlim() if is_x else axes.get_ylim()
+        if measure.target is not None:  # A power is judged on the whole of its range.
+            low, high = -_OVERSHOOT, 1 + _OVERSHOOT
         margin = _OVERSHOOT * (high - low)
         axes.set(**{f"{direction}lim": (max(low, -margin), min(high, 1 + margin))})
 
