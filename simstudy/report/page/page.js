@@ -143,13 +143,13 @@ function splitForPrint({ box, columns }) {
 
 function addChart({ box, columns, rows }) {
   const charted = columns.filter(({ heading }) => "chart" in heading.dataset);
-  if (!charted.length) return;
   const scenarios = new Map();
   for (const row of rows) {
     const { scenario } = row.node.querySelector(".name").dataset;
     if (!scenarios.has(scenario)) scenarios.set(scenario, []);
     scenarios.get(scenario).push(row);
   }
+  if (!charted.length || scenarios.size < 2) return;
   const names = [...scenarios.keys()];
   const select = element("select", {}, ...names.map((name) => new Option(name)));
   const menu = element("label", {}, "scenario", select);
@@ -159,14 +159,14 @@ function addChart({ box, columns, rows }) {
   function draw() {
     const name = names[select.selectedIndex];
     panels.replaceChildren(...charted.flatMap((column) => panel(column, scenarios.get(name))));
-    note.textContent = `${name ? `At ${name}. ` : ""}Bars are 95% Monte Carlo intervals.`;
+    note.textContent = `At ${name}. Bars are 95% Monte Carlo intervals.`;
   }
   select.addEventListener("input", draw);
   box.after(element(
     "div",
     { id: "chart" },
     element("h3", {}, "Any one scenario"),
-    element("div", { className: "filters", hidden: names.length < 2 }, menu),
+    element("div", { className: "filters" }, menu),
     panels,
     note,
   ));
