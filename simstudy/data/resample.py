@@ -1,4 +1,4 @@
-"""Resampling whole clusters."""
+"""Resamples of whole clusters, and resamples as weights."""
 
 from __future__ import annotations
 
@@ -46,12 +46,17 @@ def resample_clusters(table: Batch, count: int | None, streams: Streams) -> Batc
 def cluster_weights(table: Batch, streams: Streams) -> FloatArray:
     """The same resamples as each row's number of copies, scaled to mean 1, `(resamples, n)`."""
     clusters = _table_clusters(table)
-    chosen = clusters.choose(None, streams)
-    chosen += np.arange(len(chosen))[:, None] * chosen.shape[1]
-    copies = np.bincount(chosen.ravel(), minlength=chosen.size).reshape(chosen.shape)
-    mean_copies = (copies @ clusters.sizes).astype(float) / table.n
-    weights: FloatArray = (copies.astype(float) / mean_copies[:, None]).take(clusters.codes, axis=1)
+    copies = count_copies(clusters.choose(None, streams))
+    mean_copies = copies @ clusters.sizes / table.n
+    weights: FloatArray = (copies / mean_copies[:, None]).take(clusters.codes, axis=1)
     return weights
+
+
+def count_copies(drawn: IntArray) -> FloatArray:
+    """How often each of k units is among each resample's k draws. Both are `(resamples, k)`."""
+    resamples, units = drawn.shape
+    cells = drawn + np.arange(resamples)[:, None] * units
+    return np.bincount(cells.ravel(), minlength=cells.size).reshape(drawn.shape).astype(float)
 
 
 @attrs.frozen(eq=False)

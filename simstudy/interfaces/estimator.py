@@ -100,6 +100,15 @@ class Estimator(ABC):
         return False
 
     @property
+    def is_cross_fitted(self) -> bool:
+        """Whether it splits the rows into folds.
+
+        A resample that fails or warns as weights is then fitted again as rows, in which a term
+        that has become constant is only redundant.
+        """
+        return False
+
+    @property
     def takes_padding(self) -> bool:
         """Whether replicates of unequal length may come as one block, with `Batch.lengths`.
 

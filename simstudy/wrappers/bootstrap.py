@@ -8,9 +8,9 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
-from simstudy.data import Batch, Estimates, FloatArray, Schema
+from simstudy.data import Batch, Estimates, FloatArray, IntArray, Schema
 from simstudy.data.padding import unpadded
-from simstudy.data.resample import cluster_weights, resample_clusters
+from simstudy.data.resample import cluster_weights, count_copies, resample_clusters
 from simstudy.interfaces import Estimand, EstimatorWrapper, Request
 from simstudy.streams import Streams
 from simstudy.wrappers.linear_form import resampled_linear_forms
@@ -60,16 +60,29 @@ class Bootstrap(EstimatorWrapper):
         request = attrs.evolve(request, streams=request.streams.child("resamples", replicate))
         if not self.estimator.is_smooth:
             blocks = _in_blocks(streams, data.n)
-            for name, values in resampled_linear_forms(
-                self.estimator, data, request, blocks
-            ).items():
+            by_estimand = resampled_linear_forms(self.estimator, data, request, blocks)
+            for name, values in by_estimand.items():
                 yield _Refit(name, list(streams.replicates), values, [])
-            return
-        if "cluster" in data.schema.roles:
+        elif "cluster" in data.schema.roles:
             yield from self._refits_by_cluster(data, streams, request)
-            return
-        for block in _row_resamples(data, streams, self.estimator.takes_weights):
-            yield from self._refit(block, request)
+        else:
+            yield from self._refits_by_row(data, streams, request)
+
+    def _refits_by_row(self, data: Batch, streams: Streams, request: Request) -> Iterator[_Refit]:
+        """As weights if it takes them. A cross-fit that then fails or warns is done as rows."""
+        rng, n = streams.over(data.streams.replicates).generator(), data.n
+        for part in _in_blocks(streams, n):
+            rows = rng.integers(n, size=(len(part), n))
+            if not self.estimator.takes_weights:
+                yield from self._refit(_as_rows(data, rows, part), request)
+                continue
+            weighted = attrs.evolve(data, streams=part, weights=count_copies(rows))
+            refits = list(self._refit(weighted, request))
+            yield from refits
+            doubtful = sorted({number for refit in refits for number in refit.doubtful})
+            if doubtful and self.estimator.is_cross_fitted:
+                rows = rows[np.searchsorted(part.replicates, doubtful)]
+                yield from self._refit(_as_rows(data, rows, part.over(doubtful)), request)
 
     def _refits_by_cluster(
         self, data: Batch, streams: Streams, request: Request
@@ -186,16 +199,8 @@ def _in_blocks(streams: Streams, n: int) -> Iterator[Streams]:
         yield streams.over(streams.replicates[start : start + step])
 
 
-def _row_resamples(data: Batch, streams: Streams, as_weights: bool) -> Iterator[Batch]:
-    """Blocks of resamples of one data set's rows, one for each stream."""
-    rng, n = streams.over(data.streams.replicates).generator(), data.n
+def _as_rows(data: Batch, rows: IntArray, streams: Streams) -> Batch:
+    """Resamples of one data set, from the rows that each drew, `(resamples, n)`."""
     if data.origins is None:
-        data = attrs.evolve(data, origins=np.arange(n)[None])
-    for block in _in_blocks(streams, n):
-        rows = rng.integers(n, size=(len(block), n))
-        if as_weights:
-            rows += np.arange(len(block))[:, None] * n
-            copies = np.bincount(rows.ravel(), minlength=rows.size).reshape(rows.shape)
-            yield attrs.evolve(data, streams=block, weights=copies.astype(float))
-        else:
-            yield data.rows(rows, block)
+        data = attrs.evolve(data, origins=np.arange(data.n)[None])
+    return data.rows(rows, streams)

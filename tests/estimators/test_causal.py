@@ -135,7 +135,7 @@ def test_sample_estimands_have_a_truth_for_each_replicate():
 def test_the_fluctuation_converges_where_plain_newton_steps_do_not():
     column, offset = np.array([[1.0, 1, 1, 60]]), np.array([[0.0, 0, 0, -7.6]])
     response, notes = np.array([[0.5, 0.4, 0.6, 0.9]]), FitStatus()
-    step = fluctuate(column, response, None, offset, notes, lenient=False)
+    step = fluctuate([column], response, None, offset, notes, lenient=False)
     root = optimize.brentq(
         lambda e: (column * (response - special.expit(offset + e * column))).sum(), -5, 5
     )

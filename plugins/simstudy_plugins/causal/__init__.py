@@ -8,7 +8,7 @@ from simstudy_plugins.causal.estimands import ATE, ATO, ATT, CausalEstimand, Con
 from simstudy_plugins.causal.estimator import CausalEstimator
 from simstudy_plugins.causal.nuisance import NuisanceFits, NuisanceOptions, ReplicateFits
 from simstudy_plugins.causal.target import ArmMean, Target
-from simstudy_plugins.causal.weights import Weights, inverse_probability_weights
+from simstudy_plugins.causal.weights import Weights, fitted_weights, inverse_probability_weights
 
 __all__ = [
     "ATE",
@@ -24,5 +24,6 @@ __all__ = [
     "ReplicateFits",
     "Target",
     "Weights",
+    "fitted_weights",
     "inverse_probability_weights",
 ]

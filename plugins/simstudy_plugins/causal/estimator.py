@@ -37,7 +37,7 @@ from simstudy_plugins.causal.estimands import (
 )
 from simstudy_plugins.causal.nuisance import NuisanceFits, NuisanceOptions
 from simstudy_plugins.causal.target import ArmMean, Target, outcome_rounding
-from simstudy_plugins.causal.weights import inverse_probability_weights
+from simstudy_plugins.causal.weights import fitted_weights
 from simstudy_plugins.causal.working_models import arm_models, fitted_terms, pooled_model
 from simstudy_plugins.numerics.clusters import clusters_of
 from simstudy_plugins.numerics.influence import StandardError, WorkingModel, standard_error
@@ -65,6 +65,10 @@ class CausalEstimator(Estimator):
     def arm_mean(self, target: Target, arm: int) -> ArmMean:
         """The mean outcome of the target population, had all of it been in an arm. 0 is control."""
         raise NotImplementedError
+
+    def arm_means(self, target: Target) -> dict[int, ArmMean]:
+        """That of each of the target's arms. Override it where they are best fitted together."""
+        return {arm: self.arm_mean(target, arm) for arm in target.arms}
 
     def error(self, target: Target, influences: Mapping[int, FloatArray]) -> StandardError:
         """The contrast's error, from each arm's part of its influence, `(replicates, n)`."""
@@ -111,7 +115,7 @@ class CausalEstimator(Estimator):
         """The contrast of the arms' means. Override it where an estimator has no such means."""
         contrast = target.estimand.contrast
         self.check_arms(target, target.arms)
-        arms = {arm: self.arm_mean(target, arm) for arm in target.arms}
+        arms = self.arm_means(target)
         means = [each.value for each in arms.values()]
         estimates = Estimates(contrast.of(*means)[:, 0], status=target.status)
         if not contrast.is_linear:
@@ -130,7 +134,7 @@ class CausalEstimator(Estimator):
         if all(each.influence for each in arms.values()):
             # By the delta method, each arm's influence counts by the contrast's slope in its mean.
             influences = {
-                arm: slope * each.influence()
+                arm: _scaled(each.influence(), slope)
                 for (arm, each), slope in zip(arms.items(), slopes)
                 if each.influence
             }
@@ -146,7 +150,7 @@ class CausalEstimator(Estimator):
             fits = self.fits(target)
             for arm in set(range(arm_count(schema))) - target.arm_weights.keys():
                 unused = attrs.evolve(target, status=target.status.copy())
-                inverse_probability_weights(unused, fits.propensities, arm)
+                fitted_weights(unused, fits, arm)
             diagnostics["clipped_share"] = fits.clipped_share
         if target.estimand.arm is not None or not schema.arms:
             diagnostics["effective_size_treated"] = target.effective_size(target.treated)
@@ -158,8 +162,8 @@ class CausalEstimator(Estimator):
         batch, name = target.batch, target.batch.schema.role("treatment")
         if batch.schema.arms:
             for arm in arms:
-                size = target.weighted(target.in_arm(arm)).sum(axis=1)
-                target.status.fail(size == 0, f"{target.arm_name(arm)} is empty")
+                is_empty = target.arm_share(arm)[:, 0] == 0
+                target.status.fail(is_empty, f"{target.arm_name(arm)} is empty")
             return
         if not batch.schema.columns[name].is_binary:
             is_constant = np.broadcast_to(np.ptp(batch.treatment, axis=1) == 0, len(batch))
@@ -251,8 +255,19 @@ class CausalEstimator(Estimator):
 
     @property
     def takes_weights(self) -> bool:
-        """True, unless a model is cross-fitted or cannot be weighted."""
-        return not self.models or (self.models.is_parametric and self.models.fold_count == 1)
+        """True, unless a model cannot be weighted."""
+        return not self.models or self.models.is_parametric
+
+    @property
+    def is_cross_fitted(self) -> bool:
+        """Whether its models have folds."""
+        return self.models is not None and self.models.fold_count > 1
+
+
+def _scaled(influence: FloatArray, slope: FloatArray | float) -> FloatArray:
+    if isinstance(slope, float) and slope == 1:
+        return influence
+    return slope * influence
 
 
 def _effects(fitted: list[FloatArray], sizes: IntArray, position: int) -> dict[str, FloatArray]:

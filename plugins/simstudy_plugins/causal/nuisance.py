@@ -26,16 +26,21 @@ from simstudy.interfaces import (
     Learner,
     OptionGroup,
     Prediction,
-    Problem,
     Schema,
     cached_on_batch,
     under,
 )
-from simstudy_plugins.causal.arms import arm_count, has_arms
-from simstudy_plugins.causal.target import in_arm, row_weights
+from simstudy_plugins.causal.arms import has_arms
+from simstudy_plugins.causal.shared_fits import (
+    Propensities,
+    Regression,
+    fit_propensities,
+    folds_by_arm,
+    predict,
+    unless_failed,
+)
 from simstudy_plugins.learners.glm import Glm
 from simstudy_plugins.learners.oracle import Oracle
-from simstudy_plugins.numerics.folds import assign_folds, checked_prediction, cross_fit
 
 #: The defaults where any learner is flexible.
 FLEXIBLE_FOLDS, FLEXIBLE_CLIP = 5, 0.01
@@ -199,27 +204,36 @@ class NuisanceFits:
     @cached_property
     def propensities(self) -> FloatArray:
         """Each of several arms' clipped chance, `(arms, replicates, n)`, or else `propensity`."""
-        g, clip = self._unless_failed(self.unclipped), self.options.clip_at
-        return np.clip(g, clip, 1 - clip) if clip else g
+        return self._unless_failed(self._propensities.clipped)
 
-    @cached_property
+    @property
     def unclipped(self) -> FloatArray:
         """`propensities` as the learner gave them."""
-        values = self.propensity_fit.values
-        return np.stack(values) if self.batch.schema.arms else values[0]
+        return self._propensities.unclipped
+
+    @property
+    def is_unmoved(self) -> BoolArray | None:
+        """Which of `propensities` lay within `clip` as they were. None if there is no `clip`."""
+        return self._propensities.is_unmoved
 
     @property
     def clipped_share(self) -> FloatArray:
         """The share of the rows with a propensity that `clip` has moved, `(replicates,)`."""
         if not self.options.clip_at:
             return np.zeros(len(self.batch))
-        is_moved = self.propensities != self.unclipped
-        if self.batch.schema.arms:
-            is_moved = is_moved.any(axis=0)
-        if self.batch.present is not None:
-            is_moved = is_moved & (self.batch.present > 0)
-        moved: IntArray = is_moved.sum(axis=1, dtype=np.int32)
-        return moved / self.batch.sizes
+        return self._propensities.clipped_share
+
+    @cached_property
+    def _propensities(self) -> Propensities:
+        regression = self.propensity_regression
+        self.fit(regression)
+        return fit_propensities(self.batch, regression, self.options.clip_at)
+
+    @cached_property
+    def propensity_regression(self) -> Regression:
+        """What the propensity is fitted from, by which work that rests on it can be shared."""
+        learner = self.options.propensity_model
+        return self._regression("propensity model", learner, self._covariates, "treatment")
 
     def outcome_mean(self, arm: int) -> FloatArray:
         """q in an arm, by its code, for every row."""
@@ -229,14 +243,13 @@ class NuisanceFits:
     def marginal_outcome_mean(self) -> FloatArray:
         """E[Y | W], from the covariates alone."""
         learner = self.options.outcome_model
-        fit = self._fit("outcome model", learner, self._covariates, "outcome")
+        fit = self.fit(self._regression("outcome model", learner, self._covariates, "outcome"))
         return self._unless_failed(fit.values[0])
 
     @cached_property
     def propensity_fit(self) -> Prediction:
         """The learner's own answer: g before clipping, with its influence if it has one."""
-        learner = self.options.propensity_model
-        return self._fit("propensity model", learner, self._covariates, "treatment")
+        return self.fit(self.propensity_regression)
 
     def outcome_fit(self, arm: int) -> Prediction:
         """The learner's own answer: q in an arm, with its influence if it has one."""
@@ -246,9 +259,9 @@ class NuisanceFits:
             self.status.fail(np.ones(len(self.batch), dtype=bool), cause)
         if not self.options.pooled:
             title = f"outcome model of {_members(schema, arm)}"
-            return self._fit(title, learner, self._covariates, "outcome", arm)
+            return self.fit(self._regression(title, learner, self._covariates, "outcome", arm))
         features = self.options.outcome_features(schema)
-        pooled = self._fit("pooled outcome model", learner, features, "outcome")
+        pooled = self.fit(self._regression("pooled outcome model", learner, features, "outcome"))
         if (joint := pooled.influence) is None:
             return Prediction([pooled.values[arm]], pooled.status)
 
@@ -260,23 +273,23 @@ class NuisanceFits:
     @cached_property
     def folds(self) -> IntArray:
         """Each row's fold, from 0."""
-        return _folds(self.batch, self.options.fold_count, self.repeat)
+        return folds_by_arm(self.batch, self.options.fold_count, self.repeat)
 
     @property
     def _covariates(self) -> tuple[str, ...]:
         return adjustment_set(self.batch.schema, self.options.covariates)
 
-    def _fit(
+    def _regression(
         self,
         title: str,
         learner: Learner,
         features: tuple[str, ...],
         role: str,
         arm: int | None = None,
-    ) -> Prediction:
+    ) -> Regression:
         options = self.options
         is_random = options.fold_count > 1 or learner.flexible
-        regression = _Regression(
+        return Regression(
             title,
             learner,
             features,
@@ -287,19 +300,15 @@ class NuisanceFits:
             options.on_separation == "warn",
             self.by_cluster,
         )
-        prediction = _predict(self.batch, regression)
-        self.status.include(prediction.status, f"{title}: ")
+
+    def fit(self, regression: Regression) -> Prediction:
+        """The block's fit of a regression, whose failures and warnings join `status`."""
+        prediction = predict(self.batch, regression)
+        self.status.include(prediction.status, f"{regression.title}: ")
         return prediction
 
     def _unless_failed(self, means: FloatArray) -> FloatArray:
-        """NaN keeps a failed fit from passing for a sound one, should `status` go unread."""
-        if self.status.failures:
-            means = np.broadcast_to(
-                means, (*means.shape[:-2], len(self.batch), self.batch.n)
-            ).copy()
-            means[..., list(self.status.failures), :] = np.nan
-        means.flags.writeable = False  # Other estimators read it too.
-        return means
+        return unless_failed(means, self.status, self.batch)
 
 
 def _members(schema: Schema, arm: int) -> str:
@@ -347,50 +356,3 @@ class ReplicateFits:
         if warning := status.warnings.get(self._position):
             warnings.warn(warning, stacklevel=3)
         return np.array(values[..., self._position, :])
-
-
-@attrs.frozen
-class _Regression:
-    """All that a nuisance fit depends on, besides the data. `arm` confines it to one arm's rows."""
-
-    title: str
-    learner: Learner
-    features: tuple[str, ...]
-    response: str
-    arm: int | None
-    folds: int
-    repeat: int
-    lenient: bool
-    by_cluster: bool
-
-
-@cached_on_batch
-def _predict(batch: Batch, regression: _Regression) -> Prediction:
-    learner, folds, repeat = regression.learner, regression.folds, regression.repeat
-    treatment = batch.schema.role("treatment")
-    problem = Problem(
-        batch,
-        regression.features,
-        regression.response,
-        batch.streams.child(
-            regression.title, regression.features, folds, repeat, type(learner).__name__
-        ),
-        row_weights(batch, by_cluster=True) if regression.by_cluster else batch.weights,
-        lenient=regression.lenient,
-    )
-    if regression.arm is not None:
-        rows = in_arm(batch, regression.arm)
-        train = rows if problem.train is None else problem.train * rows
-        problem = attrs.evolve(problem, train=train, within={treatment: regression.arm})
-    elif treatment in regression.features:
-        settings = tuple({treatment: arm} for arm in range(arm_count(batch.schema)))
-        problem = attrs.evolve(problem, settings=settings)
-    if folds > 1:
-        return cross_fit(learner, problem, _folds(batch, folds, repeat), folds)
-    return checked_prediction(learner, problem)
-
-
-@cached_on_batch
-def _folds(batch: Batch, count: int, repeat: int) -> IntArray:
-    strata = batch.treatment if has_arms(batch.schema) else None
-    return assign_folds(batch, count, batch.streams.child("folds", count, repeat), strata)

@@ -12,7 +12,7 @@ from simstudy.interfaces import Batch, FitStatus, FloatArray, cached_on_batch
 from simstudy_plugins.causal.arms import treated_code
 from simstudy_plugins.causal.estimands import CausalEstimand, Population
 from simstudy_plugins.numerics.clusters import cluster_sizes
-from simstudy_plugins.numerics.influence import mean_weights, row_mean
+from simstudy_plugins.numerics.influence import mean_product, mean_weights, row_mean
 from simstudy_plugins.numerics.rounding import rounding_error
 
 
@@ -37,6 +37,18 @@ def row_weights(batch: Batch, by_cluster: bool) -> FloatArray | None:
     if batch.weights is not None:
         weights = weights * batch.weights
     return weights / row_mean(weights)
+
+
+@cached_on_batch
+def _arm_share(batch: Batch, arm: int, by_cluster: bool) -> FloatArray:
+    rows, weights = in_arm(batch, arm), row_weights(batch, by_cluster)
+    return row_mean(rows if weights is None else rows * weights)
+
+
+def kish_size(weights: FloatArray, total: FloatArray) -> FloatArray:
+    """The effective size sum(w)^2 / sum(w^2), `(replicates,)`, of weights with a known `total`."""
+    size: FloatArray = total**2 / np.vecdot(weights, weights)
+    return size
 
 
 @cached_on_batch
@@ -83,6 +95,7 @@ class Target:
     repeat: int = 0
     status: FitStatus = attrs.field(factory=FitStatus)
     arm_weights: dict[int, FloatArray] = attrs.field(factory=dict)
+    _effective_sizes: dict[int, FloatArray] = attrs.field(factory=dict)
 
     @property
     def outcome(self) -> FloatArray:
@@ -125,7 +138,11 @@ class Target:
     @cached_property
     def treated_share(self) -> FloatArray:
         """P(A = treated), `(replicates, 1)`."""
-        return row_mean(self.weighted(self.in_arm(self.treated)))
+        return self.arm_share(self.treated)
+
+    def arm_share(self, arm: int) -> FloatArray:
+        """P(A = arm), `(replicates, 1)`."""
+        return _arm_share(self.batch, arm, self.estimand.population is Population.CLUSTERS)
 
     @cached_property
     def population(self) -> FloatArray:
@@ -135,11 +152,21 @@ class Target:
         """
         if self.estimand.population is Population.TREATED:
             return self.weighted(self.in_arm(self.treated)) / self.treated_share
-        return self.weighted(_ones(self.batch))
+        return _ones(self.batch) if self.row_weights is None else self.row_weights
 
-    def record_weights(self, arm: int, weights: FloatArray) -> None:
-        """Keep an arm's weights, for its effective size and its clusters' leverages."""
+    def times_h(self, values: FloatArray) -> FloatArray:
+        """The values times `population`. Where that is 1 throughout, they are returned as given."""
+        if self.row_weights is None and self.estimand.population is not Population.TREATED:
+            return values
+        return self.population * values
+
+    def record_weights(
+        self, arm: int, weights: FloatArray, effective_size: FloatArray | None = None
+    ) -> None:
+        """Keep an arm's weights, for its clusters' leverages and its effective size, if unknown."""
         self.arm_weights[arm] = weights
+        if effective_size is not None:
+            self._effective_sizes[arm] = effective_size
 
     def weights_of(self, arm: int) -> FloatArray:
         """The weights recorded for an arm, or else its `row_weights`. They are 0 outside it."""
@@ -149,16 +176,24 @@ class Target:
 
     def effective_size(self, arm: int) -> FloatArray:
         """Kish's effective size of an arm, sum(w)^2 / sum(w^2), `(replicates,)`."""
+        if arm in self._effective_sizes:
+            return self._effective_sizes[arm]
         weights = self.weights_of(arm)
-        size: FloatArray = weights.sum(axis=1) ** 2 / np.vecdot(weights, weights)
-        return size
+        return kish_size(weights, weights.sum(axis=1))
 
-    def weighted_mean(self, weights: FloatArray) -> ArmMean:
-        """The outcome's mean under weights that are taken as fixed."""
-        weights = weights / row_mean(weights)
-        value = np.vecdot(weights, self.outcome)[:, None] / self.batch.n
-        return ArmMean(value, lambda: weights * (self.outcome - value))
+    def weighted_mean(self, weights: FloatArray, mean_weight: FloatArray | None = None) -> ArmMean:
+        """The outcome's mean under weights that are taken as fixed, given their mean if known."""
+        scale = 1 / (row_mean(weights) if mean_weight is None else mean_weight)
+        value = scale * mean_product(weights, self.outcome)
+
+        def influence() -> FloatArray:
+            terms = self.outcome - value
+            terms *= weights
+            terms *= scale
+            return terms
+
+        return ArmMean(value, influence)
 
     def observed_mean(self, arm: int) -> ArmMean:
         """The outcome's mean among the rows of an arm."""
-        return self.weighted_mean(self.weighted(self.in_arm(arm)))
+        return self.weighted_mean(self.weighted(self.in_arm(arm)), self.arm_share(arm))

@@ -13,7 +13,7 @@ from simstudy_plugins.causal import (
     CausalEstimator,
     NuisanceOptions,
     Target,
-    inverse_probability_weights,
+    fitted_weights,
 )
 from simstudy_plugins.causal.estimator import total_influence
 from simstudy_plugins.numerics import StandardError, row_mean
@@ -43,23 +43,25 @@ class Aipw(CausalEstimator):
         if target.is_arm(arm):
             return target.observed_mean(arm)
         fits = self.fits(target)  # Shared with every estimator that asks.
-        y, h = target.outcome, target.population  # Each array is (replicates, n).
-        g = fits.propensities
-        weights = inverse_probability_weights(target, g, arm)
+        y = target.outcome  # Each array is (replicates, n).
+        weights = fitted_weights(target, fits, arm)
         w = weights.observed  # For the treated arm's mean in everyone, A / g.
         q = fits.outcome_mean(arm)
 
         correction = w * (y - q)
-        score = h * q + correction
+        score = target.times_h(q) + correction
         mean = row_mean(score)
 
         def influence() -> FloatArray:
-            models_known = score - h * mean
+            models_known = score - target.times_h(mean)
             if self.se != "sandwich":
                 return models_known
             through_q = fits.outcome_fit(arm).influence
             assert through_q is not None
-            return models_known + through_q([h - w]) + weights.fit_influence(fits, correction)
+            through_fits = through_q([target.population - w]) + weights.fit_influence(
+                fits, correction
+            )
+            return models_known + through_fits
 
         return ArmMean(mean, influence, fitted=q)
 

@@ -31,13 +31,14 @@ class GComputation(CausalEstimator):
         if target.is_arm(arm):
             return target.observed_mean(arm)
         fits = self.fits(target)
-        h, q = target.population, fits.outcome_mean(arm)
-        mean = row_mean(h * q)
+        q = fits.outcome_mean(arm)
+        mean = row_mean(target.times_h(q))
 
         through_q = fits.outcome_fit(arm).influence
         if through_q is None:
             return ArmMean(mean, None, fitted=q)
-        return ArmMean(mean, lambda: h * (q - mean) + through_q([h]), fitted=q)
+        h = target.population
+        return ArmMean(mean, lambda: target.times_h(q - mean) + through_q([h]), fitted=q)
 
     def describe(self, schema: Schema, estimands: tuple[Estimand, ...]) -> list[str]:
         errors = "sandwich" if self.models.is_parametric else "only from resamples"

@@ -14,9 +14,9 @@ from simstudy_plugins.causal import (
     NuisanceOptions,
     Population,
     Target,
-    inverse_probability_weights,
+    fitted_weights,
 )
-from simstudy_plugins.numerics import row_mean
+from simstudy_plugins.numerics.influence import mean_product
 from simstudy_plugins.numerics.terms import Term
 
 
@@ -51,22 +51,22 @@ class Ipw(CausalEstimator):
 
     def arm_mean(self, target: Target, arm: int) -> ArmMean:
         fits = self.fits(target)
-        y, g = target.outcome, fits.propensities
-        weights = inverse_probability_weights(target, g, arm)
-        w = weights.observed
+        weights = fitted_weights(target, fits, arm)
+        y, w = target.outcome, weights.observed
 
-        total = row_mean(w) if self.normalize else 1.0
-        mean = row_mean(w * y) / total
+        mean_weight = weights.total[:, None] / target.batch.n if self.normalize else 1.0
+        mean = mean_product(w, y) / mean_weight
 
         def influence() -> FloatArray:
             if self.normalize:
-                weighted_terms = weights_known = w * (y - mean) / total
+                weighted_terms = weights_known = w * (y - mean)
+                weighted_terms *= 1 / mean_weight
             else:
                 weighted_terms = w * y
-                weights_known = weighted_terms - target.population * mean
+                weights_known = weighted_terms - target.times_h(mean)
             if self._error_kind == "weights_known":
                 return weights_known
-            return weights_known + weights.fit_influence(fits, weighted_terms)
+            return weights.fit_influence(fits, weighted_terms) + weights_known
 
         return ArmMean(mean, influence)
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import add, iadd
 from typing import Literal, NamedTuple
 
 import attrs
@@ -15,7 +17,8 @@ from simstudy_plugins.causal import (
     CausalEstimator,
     NuisanceOptions,
     Target,
-    inverse_probability_weights,
+    Weights,
+    fitted_weights,
 )
 from simstudy_plugins.causal.estimator import total_influence
 from simstudy_plugins.numerics import StandardError, inverse_link, row_mean
@@ -23,7 +26,7 @@ from simstudy_plugins.numerics.glm import fluctuate
 
 #: How near to 0 or 1 the first prediction may be, as in R's tmle.
 _BOUND = 0.0005
-#: Stands in for an infinite weight in the other arm, so that 0 times it is 0.
+#: Stands in for an infinite weight in the other arm, so that an epsilon of 0 times it is 0.
 _HUGE = 1e100
 
 
@@ -47,31 +50,50 @@ class Tmle(CausalEstimator):
     models: NuisanceOptions = NuisanceOptions()
     fluctuation: Literal["covariate", "weight"] = "covariate"
 
-    def arm_mean(self, target: Target, arm: int) -> ArmMean:
-        if target.is_arm(arm):
-            return target.observed_mean(arm)
-        fits = self.fits(target)
-        y, h = target.outcome, target.population
-        weights = inverse_probability_weights(target, fits.propensities, arm)
-        q = fits.outcome_mean(arm)
+    def arm_means(self, target: Target) -> dict[int, ArmMean]:
+        """The arms share no row, so one regression with a column for each gives every epsilon."""
+        fits, outcome = self.fits(target), _on_unit_interval(target.batch)
+        arms = [
+            _Arm(fitted_weights(target, fits, arm), outcome.logits(fits.outcome_mean(arm)))
+            for arm in target.arms
+            if not target.is_arm(arm)
+        ]
+        targeted = {
+            arm.weights.arm: self._targeted_mean(target, arm, epsilon[:, None])
+            for arm, epsilon in zip(arms, self._epsilons(target, arms))
+        }
+        return {arm: targeted.get(arm) or target.observed_mean(arm) for arm in target.arms}
 
-        low, span, unit_y = _on_unit_interval(target.batch)
-        offset = logit(np.clip((q - low) / span, _BOUND, 1 - _BOUND))
-        covariate: FloatArray | float
+    def _epsilons(self, target: Target, arms: Sequence[_Arm]) -> list[FloatArray]:
+        """Each arm's epsilon, `(replicates,)`."""
+        if not arms:
+            return []
+        in_arms = [target.in_arm(arm.weights.arm) for arm in arms]
+        offset = reduce(iadd, (rows * arm.logit_q for rows, arm in zip(in_arms, arms)))
         if self.fluctuation == "covariate":
-            covariate, row_weights = weights.potential.clip(0, _HUGE), target.row_weights
+            columns = [arm.weights.clever_covariate for arm in arms]
+            row_weights = target.row_weights
         else:
-            covariate, row_weights = 1.0, weights.observed
-        status, is_lenient = FitStatus(), self.models.on_separation == "warn"
+            columns = in_arms
+            row_weights = reduce(add, (arm.weights.observed for arm in arms))
         # Resamples that come as weights share one row of data, but each has its own epsilon.
-        column = np.broadcast_to(covariate * target.in_arm(arm), offset.shape)
-        present = target.batch.present
-        epsilon = fluctuate(column, unit_y, row_weights, offset, status, is_lenient, present)
-        target.status.include(status, "fluctuation: ")
+        columns = [np.broadcast_to(column, offset.shape) for column in columns]
 
-        q_star = low + span * inverse_link("logistic", offset + epsilon * covariate)
-        mean = row_mean(h * q_star)
-        return ArmMean(mean, lambda: h * (q_star - mean) + weights.observed * (y - q_star), q_star)
+        status, is_lenient = FitStatus(), self.models.on_separation == "warn"
+        unit_y, present = _on_unit_interval(target.batch).values, target.batch.present
+        epsilons = fluctuate(columns, unit_y, row_weights, offset, status, is_lenient, present)
+        target.status.include(status, "fluctuation: ")
+        return list(epsilons.T)
+
+    def _targeted_mean(self, target: Target, arm: _Arm, epsilon: FloatArray) -> ArmMean:
+        y, w = target.outcome, arm.weights.observed
+        if self.fluctuation == "covariate":
+            logit_q_star = arm.logit_q + epsilon * arm.weights.potential.clip(0, _HUGE)
+        else:
+            logit_q_star = arm.logit_q + epsilon
+        q_star = _on_unit_interval(target.batch).means(logit_q_star)
+        mean = row_mean(target.times_h(q_star))
+        return ArmMean(mean, lambda: target.times_h(q_star - mean) + w * (y - q_star), q_star)
 
     def error(self, target: Target, influences: Mapping[int, FloatArray]) -> StandardError:
         return self.influence_error(target, total_influence(influences), ddof=1)
@@ -81,12 +103,32 @@ class Tmle(CausalEstimator):
         return self.models.takes_padding
 
 
+class _Arm(NamedTuple):
+    """An arm's weights, and the logit of its outcome model q, `(replicates, n)`."""
+
+    weights: Weights
+    logit_q: FloatArray
+
+
 class _UnitOutcome(NamedTuple):
     """Y = low + span * values, with the values in [0, 1]."""
 
     low: FloatArray | float
     span: FloatArray | float
     values: FloatArray
+
+    def logits(self, means: FloatArray) -> FloatArray:
+        """From means of Y to the logits of those of the values, which are first bounded."""
+        q = means - self.low
+        q *= 1 / self.span
+        return logit(q.clip(_BOUND, 1 - _BOUND, out=q))
+
+    def means(self, logits: FloatArray) -> FloatArray:
+        """From such logits back to means of Y."""
+        means = inverse_link("logistic", logits)
+        means *= self.span
+        means += self.low
+        return means
 
 
 @cached_on_batch

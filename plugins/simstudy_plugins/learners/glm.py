@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import ClassVar
 
 import attrs
@@ -158,7 +159,7 @@ def _design_at(
     return design
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class _Influence:
     """Each row's first-order effect, through the coefficients, on a sum of the predictions.
 
@@ -178,20 +179,31 @@ class _Influence:
     def __call__(self, slopes: Sequence[FloatArray | None]) -> FloatArray:
         """`slopes` are the sum's derivatives in the means. They and it are `(replicates, n)`."""
         fit = self.fit
-        fitted = self.means[0] if self.designs[0] is fit.design else fit.mean()
         effect = fit.design.linear_predictor(times(fit.inverse_information, self._gradient(slopes)))
-        effect *= self.response - fitted
-        if self.weights is not None:
-            effect *= self.weights
+        effect *= self._residuals
         return effect
+
+    @cached_property
+    def _residuals(self) -> FloatArray:
+        """w (y - mu)."""
+        fitted = self.means[0] if self.designs[0] is self.fit.design else self.fit.mean()
+        residuals = self.response - fitted
+        if self.weights is not None:
+            residuals *= self.weights
+        return residuals
+
+    @cached_property
+    def _variances(self) -> list[FloatArray]:
+        """V(mu) at each setting."""
+        return [variance_function(self.fit.family, mean) for mean in self.means]
 
     def _gradient(self, slopes: Sequence[FloatArray | None]) -> FloatArray:
         """d, the sum over settings of X' (slope V(mu)), `(replicates, p)`."""
         gradient = np.zeros(self.fit.coefficients.shape)
-        for design, mean, slope in zip(self.designs, self.means, slopes):
+        for design, variance, slope in zip(self.designs, self._variances, slopes):
             if slope is None:
                 continue
             if self.fit.family != "linear":
-                slope = slope * variance_function(self.fit.family, mean)
+                slope = slope * variance
             gradient = gradient + design.cross_product(slope)
         return gradient

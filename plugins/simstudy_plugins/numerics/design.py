@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import cast
 
 import attrs
 import numpy as np
@@ -44,12 +45,18 @@ def quadratic(matrix: FloatArray, vector: FloatArray) -> FloatArray:
     return form
 
 
+def single_precision(values: FloatArray) -> FloatArray:
+    """A copy in 32-bit floats. It keeps its type's name, since the same code computes with it."""
+    return cast(FloatArray, values.astype(np.float32))
+
+
 def inverted(gram: FloatArray, null: FloatArray | None = None) -> FloatArray:
     """The inverses of symmetric matrices, `(replicates, p, p)`. A singular one does not raise.
 
     `null` projects on the directions in which `gram` is known to be 0. The result inverts `gram`
     in all other directions.
     """
+    gram = gram.astype(np.float64, copy=False)  # Single precision would lose the ridges.
     p = gram.shape[-1]
     if p == 1:
         return 1 / (gram + _TINY)
@@ -166,19 +173,29 @@ class Design:
         return design._orthogonalised(collinear) if len(collinear) else design
 
     @classmethod
-    def of_column(cls, column: FloatArray, present: FloatArray | None = None) -> Design:
-        """One column, `(replicates, n)`, as it stands and with no intercept."""
-        replicates = len(column)
+    def of_columns(cls, columns: Sequence[FloatArray], present: FloatArray | None = None) -> Design:
+        """Columns, each `(replicates, n)`, scaled but not centred, and with no intercept."""
         if present is not None:
-            column = column * present
+            columns = [column * present for column in columns]
+        replicates, n = columns[0].shape
+        norms = np.sqrt(np.stack([np.vecdot(column, column) for column in columns], axis=1))
+        scale = 1 / np.where(norms > 0, norms, 1)
+        matrix = np.empty((replicates, len(columns), n))
+        for j, column in enumerate(columns):
+            np.multiply(column, scale[:, j, None], out=matrix[:, j])
         return cls(
-            matrix=column[:, None],
-            gram=np.vecdot(column, column)[:, None, None],
-            transform=np.ones((replicates, 1, 1)),
-            centre=np.zeros((replicates, 1)),
+            matrix=matrix,
+            gram=_gram(matrix),
+            transform=scale[:, :, None] * np.eye(len(columns)),
+            centre=np.zeros(scale.shape),
             is_finite=np.ones(replicates, dtype=bool),
             present=present,
         )
+
+    @cached_property
+    def in_single_precision(self) -> Design:
+        """The same design, whose predictors and products are quicker, and good to seven digits."""
+        return attrs.evolve(self, matrix=single_precision(self.matrix))
 
     @cached_property
     def sizes(self) -> FloatArray | int:
@@ -291,6 +308,7 @@ class Design:
 
     def linear_predictor(self, coefficients: FloatArray) -> FloatArray:
         """The linear predictor Xb: from `(replicates, p)` to a new array, `(replicates, n)`."""
+        coefficients = coefficients.astype(self.matrix.dtype, copy=False)
         if self.is_shared(coefficients):
             predictor: FloatArray = coefficients @ self.matrix[0]
             return predictor
@@ -318,7 +336,7 @@ class Design:
     def _column_products(self) -> tuple[FloatArray, IntArray]:
         """A shared design's products of two columns, `(pairs, n)`, and each one's row, `(p, p)`."""
         x = self.matrix[0]
-        first, second = np.triu_indices(len(x))
+        first, second = np.nonzero(np.tri(len(x)))
         pair = np.empty((len(x), len(x)), dtype=np.intp)
         pair[first, second] = pair[second, first] = np.arange(len(first))
         return x[first] * x[second], pair

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import attrs
 import numpy as np
@@ -34,19 +34,30 @@ def assign_folds(batch: Batch, count: int, streams: Streams, strata: FloatArray 
         strata: Whole numbers, `(replicates, n)`, such as the treatment. Each stratum is spread
             evenly over the folds. None means one stratum.
     """
+    shape = batch.shape if batch.weights is None else batch.weights.shape
+    strata = np.broadcast_to(0.0 if strata is None else strata, shape)
     groups = _inseparable_groups(batch)
-    if strata is None:
-        strata = np.zeros(batch.shape)
-    folds = np.zeros(batch.shape, dtype=np.intp)
-    for replicate, (rng, size) in enumerate(zip(streams.generators(), batch.sizes)):
-        rows = np.s_[replicate, :size]
+    if groups is not None:
+        groups = np.broadcast_to(groups, shape)
+    folds = np.zeros(shape, dtype=np.intp)
+    for replicate, (rng, rows) in enumerate(zip(streams.generators(), _rows_to_deal(batch))):
+        row_strata = strata[replicate][rows]
         if groups is None:
-            folds[rows] = deal(strata[rows], count, rng)
+            folds[replicate][rows] = deal(row_strata, count, rng)
             continue
-        _, group, sizes = np.unique(groups[rows], return_inverse=True, return_counts=True)
-        group_strata = np.round(np.bincount(group, strata[rows]) / sizes)
-        folds[rows] = deal(group_strata, count, rng)[group]
+        _, group, sizes = np.unique(
+            groups[replicate][rows], return_inverse=True, return_counts=True
+        )
+        group_strata = np.round(np.bincount(group, row_strata) / sizes)
+        folds[replicate][rows] = deal(group_strata, count, rng)[group]
     return folds
+
+
+def _rows_to_deal(batch: Batch) -> Iterable[IntArray | slice]:
+    """Each replicate's rows, without its padding or those that a resample did not draw."""
+    if batch.weights is None:
+        return map(slice, batch.sizes.tolist())
+    return (is_drawn.nonzero()[0] for is_drawn in batch.weights > 0)
 
 
 def _inseparable_groups(batch: Batch) -> AnyArray | None:
@@ -124,8 +135,9 @@ def cross_fit(learner: Learner, problem: Problem, folds: IntArray, count: int) -
         )
         prediction = checked_prediction(learner, fold_problem)
         status.include(prediction.status)
+        held_out = np.flatnonzero(is_held_out)  # A mask would take ten times as long.
         for all_folds, this_fold in zip(values, prediction.values):
-            np.copyto(all_folds, this_fold, where=is_held_out)
+            all_folds.ravel()[held_out] = np.broadcast_to(this_fold, folds.shape).take(held_out)
         if prediction.influence is not None:
             influences.append((prediction.influence, is_held_out))
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import attrs
 import numpy as np
 
 from simstudy.interfaces import FitStatus, FloatArray
 from simstudy_plugins.numerics.design import Design, times
 from simstudy_plugins.numerics.families import Family, inverse_link, variance_function
-from simstudy_plugins.numerics.newton import Iterate, Likelihood, Solution, maximise
+from simstudy_plugins.numerics.newton import Iterate, Likelihood, Solution, maximise, nearer_start
 from simstudy_plugins.numerics.separation import describe_separation
 
 __all__ = [
@@ -95,15 +97,18 @@ def fit_glm(
     if family == "linear":
         return GlmFit(design, family, least_squares.coefficients, inverse, status)
 
-    start = _logistic_start if family == "logistic" else _poisson_start
+    first_step = _logistic_start if family == "logistic" else _poisson_start
+    start = first_step(least_squares)
     likelihood = Likelihood(design, response, family, weights, null=null)
-    solution = maximise(likelihood, start(least_squares))
+    if weights is not None and design.is_shared(weights):  # No error is read from a resample.
+        start = nearer_start(likelihood, start)
+    solution = maximise(likelihood, start)
     _report_ending(likelihood, solution, status, lenient)
     return GlmFit(design, family, solution.coefficients, solution.inverse, status)
 
 
 def fluctuate(
-    column: FloatArray,
+    columns: Sequence[FloatArray],
     response: FloatArray,
     weights: FloatArray | None,
     offset: FloatArray,
@@ -111,19 +116,19 @@ def fluctuate(
     lenient: bool,
     present: FloatArray | None = None,
 ) -> FloatArray:
-    """TMLE's fluctuation: epsilon in logit E(response) = offset + epsilon * column.
+    """TMLE's fluctuation: epsilon in logit E(response) = offset + sum_k epsilon_k column_k.
 
-    The arrays are `(replicates, n)`, and epsilon is `(replicates, 1)`. A fit that separates or does
-    not converge is added to `status`, as a warning if `lenient` and otherwise as a failure.
+    The arrays are `(replicates, n)`, and epsilon is `(replicates, columns)`. A fit that separates
+    or does not converge is added to `status`, as a warning if `lenient` and otherwise as a failure.
     `present` is that of a padded block.
     """
-    zero = np.zeros((len(column), 1))
-    start = Iterate(coefficients=zero, step=zero, to_beat=np.full(len(column), -np.inf))
-    design = Design.of_column(column, present)
+    design = Design.of_columns(columns, present)
+    zero = np.zeros(design.centre.shape)
+    start = Iterate(coefficients=zero, step=zero, to_beat=np.full(len(zero), -np.inf))
     likelihood = Likelihood(design, response, "logistic", design.without_padding(weights), offset)
-    solution = maximise(likelihood, start)
+    solution = maximise(likelihood, nearer_start(likelihood, start))
     _report_ending(likelihood, solution, status, lenient)
-    return solution.coefficients
+    return times(design.transform, solution.coefficients)
 
 
 def _report_ending(
@@ -167,7 +172,9 @@ class _LeastSquares:
         else:
             total_weight = np.maximum(weights.sum(axis=1), 1e-300)  # An arm may be empty.
             mean = np.vecdot(weights, response) / total_weight
-            cross_product = design.cross_product(weights * (response - mean[:, None]))
+            deviations = response - mean[:, None]
+            deviations *= weights
+            cross_product = design.cross_product(deviations)
         return cls(total_weight, mean, cross_product, times(inverse, cross_product))
 
     @property

@@ -130,3 +130,9 @@ def row_mean(values: FloatArray) -> FloatArray:
     """Each replicate's mean over its rows: from `(replicates, n)` to `(replicates, 1)`."""
     totals: FloatArray = values.sum(axis=1, keepdims=True)
     return totals / float(values.shape[1])
+
+
+def mean_product(first: FloatArray, second: FloatArray) -> FloatArray:
+    """`row_mean(first * second)`, without making the product."""
+    totals: FloatArray = np.vecdot(first, second)
+    return totals[:, None] / float(first.shape[1])

@@ -1,6 +1,6 @@
 """Newton's method for a block of regressions: logistic, Poisson, or any other `Objective`.
 
-Each replicate leaves the block when its own fit ends, so none affects another's result.
+Each replicate's result is taken when its own fit ends, so none affects another's.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 
 from simstudy.interfaces import BoolArray, FloatArray, IntArray
-from simstudy_plugins.numerics.design import Design, inverted, quadratic, times
+from simstudy_plugins.numerics.design import Design, inverted, quadratic, single_precision, times
 from simstudy_plugins.numerics.families import Family, inverse_link, variance_function
 
 _MOST_STEPS = 80
@@ -26,6 +26,12 @@ _LONGEST_STEP = 20
 _VANISHED = 1e-9
 #: A relative fall in the log-likelihood that rounding could explain.
 _ROUNDING = 1e-10
+#: A step this short ends the search for a start, as the next one is then likely to be the last.
+_NEAR = 2e-3
+#: A search that takes more steps than this may be following separation, and is discarded.
+_MOST_SEARCH_STEPS = 8
+#: Copying the replicates that go on pays once they are no more than this fraction of the block.
+_WORTH_COPYING = 0.75
 
 
 class Evaluation(NamedTuple):
@@ -127,6 +133,16 @@ class Likelihood:
         score, information = self.derivatives(mean)
         return Evaluation(score, information, lambda: self.value(linear, mean))
 
+    def in_single_precision(self) -> Likelihood:
+        """The same to seven digits, which halves the cost of a step."""
+        return attrs.evolve(
+            self,
+            design=self.design.in_single_precision,
+            response=single_precision(self.response),
+            weights=None if self.weights is None else single_precision(self.weights),
+            offset=None if self.offset is None else single_precision(self.offset),
+        )
+
     def take(self, which: BoolArray | IntArray) -> Likelihood:
         """The likelihood of some of the replicates."""
 
@@ -181,7 +197,32 @@ class Solution:
     is_separated: BoolArray
 
 
-def maximise(likelihood: Objective, iterate: Iterate, tolerance: float = _CONVERGED) -> Solution:
+def nearer_start(likelihood: Likelihood, start: Iterate) -> Iterate:
+    """A start for `maximise` that is about one step from the maximum, where that is easily found.
+
+    Newton's method corrects its own errors, so its early steps need no more than single precision.
+    A replicate keeps `start` if they do not soon settle, or if its information is singular: no
+    later step would then undo their rounding. The maximum is as accurate as from any start, but
+    the rounding shows in the eighth digit of `Solution.inverse`.
+    """
+    with np.errstate(all="ignore"):
+        search = maximise(likelihood.in_single_precision(), start, _NEAR, _MOST_SEARCH_STEPS)
+    is_near = search.is_converged
+    if likelihood.null is not None:
+        is_near = is_near & ~likelihood.null.any(axis=(1, 2))
+    return Iterate(
+        coefficients=np.where(is_near[:, None], search.coefficients, start.coefficients),
+        step=start.step,
+        to_beat=np.where(is_near, -np.inf, start.to_beat),
+    )
+
+
+def maximise(
+    likelihood: Objective,
+    iterate: Iterate,
+    tolerance: float = _CONVERGED,
+    most_steps: int = _MOST_STEPS,
+) -> Solution:
     """Take Newton steps from `iterate` until each replicate converges, separates or gives up.
 
     A fit has converged once it has taken a step that is shorter than `tolerance`.
@@ -194,8 +235,9 @@ def maximise(likelihood: Objective, iterate: Iterate, tolerance: float = _CONVER
         is_converged=np.zeros(replicates, dtype=bool),
         is_separated=np.zeros(replicates, dtype=bool),
     )
-    running = np.arange(replicates)
-    for steps_taken in range(1, _MOST_STEPS + 1):
+    positions = np.arange(replicates)
+    is_running = np.ones(replicates, dtype=bool)
+    for steps_taken in range(1, most_steps + 1):
         evaluation = likelihood.at(iterate.coefficients)
         newton = _NewtonStep.at(likelihood, evaluation)
         has_overshot, to_beat = _check_ascent(likelihood, evaluation, iterate.to_beat, newton)
@@ -204,23 +246,24 @@ def maximise(likelihood: Objective, iterate: Iterate, tolerance: float = _CONVER
         is_converged = ~has_overshot & (newton.squared_length < tolerance**2)
         is_separated = ~has_overshot & ~is_converged & newton.is_flat
         is_done = is_converged | is_separated | ~np.isfinite(newton.squared_length)
-        if steps_taken == _MOST_STEPS:
-            is_done[:] = True
+        is_done = is_running & (is_done | (steps_taken == most_steps))
         if not is_done.any():
             continue
 
-        leaving = running[is_done]
+        leaving = positions[is_done]
         solution.coefficients[leaving] = iterate.coefficients[is_done]
         solution.last_step[leaving] = iterate.step[is_done]
         solution.inverse[leaving] = newton.inverse[is_done]
         solution.is_converged[leaving] = is_converged[is_done]
         solution.is_separated[leaving] = is_separated[is_done]
-        if is_done.all():
+        is_running &= ~is_done
+        if not is_running.any():
             break
-        staying = ~is_done
-        running = running[staying]
-        iterate = iterate.take(staying)
-        likelihood = likelihood.take(staying)
+        if np.count_nonzero(is_running) <= _WORTH_COPYING * len(positions):
+            iterate = iterate.take(is_running)
+            likelihood = likelihood.take(is_running)
+            positions = positions[is_running]
+            is_running = is_running[is_running]
     return solution
 
 
