@@ -30,12 +30,12 @@ class FitStatus:
 
     def fail(self, where: BoolArray | np.bool_, message: str) -> None:
         """Fail the replicates at which `where`, of shape `(replicates,)`, is true."""
-        for position in np.flatnonzero(where).tolist():
+        for position in _positions(where):
             self.failures.setdefault(position, message)
 
     def warn(self, where: BoolArray | np.bool_, message: str) -> None:
         """Warn on the replicates at which `where`, of shape `(replicates,)`, is true."""
-        for position in np.flatnonzero(where).tolist():
+        for position in _positions(where):
             self.warnings.setdefault(position, message)
 
     def fail_with(self, position: int, error: BaseException, prefix: str = "") -> None:
@@ -69,6 +69,14 @@ class FitStatus:
             return {int(positions[position]): text for position, text in texts.items()}
 
         return FitStatus(*map(renumbered, (self.failures, self.warnings, self.tracebacks)))
+
+
+def _positions(where: BoolArray | np.bool_) -> list[int]:
+    """Most checks find nothing, which is several times quicker to tell than where."""
+    if not np.count_nonzero(where):
+        return []
+    positions: list[int] = np.flatnonzero(where).tolist()
+    return positions
 
 
 def warning_text(caught: Sequence[warnings.WarningMessage]) -> str:

@@ -123,7 +123,7 @@ def _fit_block(state: WorkerState, block: Task, is_retry: bool) -> tuple[list[Se
     started_at = time.perf_counter()
     scenario, watchdog = state.plan.scenarios[block.scenario], state.watchdog
     fitter = Fitter(state.plan.settings, scenario.generator)
-    limit = _time_limit(state.plan, block)
+    limit = _time_limit(state.plan, block, state.block_sizes.stretch(block))
     padded = any(scenario.cells[key].estimator.wrapped.takes_padding for key in block.cells)
 
     watchdog.mark(FitActivity(block, is_retry, is_drawing=True))
@@ -150,7 +150,7 @@ def _fit_block(state: WorkerState, block: Task, is_retry: bool) -> tuple[list[Se
     time_ratio = _wanted_seconds(state.plan, block) / (time.perf_counter() - started_at)
     if state.plan.settings.timeout is None and not block.block_seconds(state.plan):
         time_ratio *= stretch(segments)
-    state.block_sizes.learn(block, scenario, batches, time_ratio)
+    state.block_sizes.learn(block, scenario, batches, segments, time_ratio)
     return segments, block._replace(cells=tuple(cells))
 
 
@@ -162,11 +162,11 @@ def _wanted_seconds(plan: Plan, block: Task) -> float:
     return min(max(JOB_SECONDS, block.block_seconds(plan)), _FRACTION_OF_TIMEOUT * limit)
 
 
-def _time_limit(plan: Plan, block: Task) -> float | None:
+def _time_limit(plan: Plan, block: Task, its_stretch: float) -> float | None:
     """The limit for drawing a block, and for each of its cells. Only a lone replicate can fail."""
     if len(block.replicates) == 1 or scenario_is_built_in(plan.scenarios[block.scenario]):
         return plan.settings.timeout
-    return min(plan.settings.timeout or math.inf, _STUCK_BLOCK_SECONDS)
+    return min(plan.settings.timeout or math.inf, _STUCK_BLOCK_SECONDS * its_stretch)
 
 
 def _rows(fitter: Fitter, cell: Cell, data: Batch | FailedDraw) -> list[Segment]:

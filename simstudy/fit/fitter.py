@@ -8,7 +8,15 @@ from collections.abc import Iterator, Mapping, Sequence
 import attrs
 import numpy as np
 
-from simstudy.data import AnyArray, Batch, Estimates, FitStatus, FloatArray, cached_on_batch
+from simstudy.data import (
+    AnyArray,
+    Batch,
+    Estimates,
+    FitStatus,
+    FloatArray,
+    IntArray,
+    cached_on_batch,
+)
 from simstudy.data.cache import Stopwatch
 from simstudy.data.columns import ANY_ESTIMAND, ERROR, FIT, OK, REJECT, TEXTS
 from simstudy.data.padding import unpadded
@@ -85,9 +93,11 @@ class Fitter:
         fit = stopwatch.run(lambda: cell.estimator.wrapped.fit(batch, request))
         if not isinstance(fit, Mapping) or not fit or not all(isinstance(x, str) for x in fit):
             raise TypeError("the estimator must return Estimates by their estimands' names")
+        shared = np.full(len(batch), sum(stopwatch.shared.values()) / len(batch))
+        replicates = np.array(batch.streams.replicates)
         for name, estimates in fit.items():
             own = stopwatch.own / len(batch) if estimates.seconds is None else estimates.seconds
-            seconds = np.full(len(batch), sum(stopwatch.shared.values()) / len(batch)) + own
+            seconds = shared + own
             for estimand in cell.estimands.scored_as.get(name) or [self.generator.estimand(name)]:
                 if name != ANY_ESTIMAND and not estimates.lacks_value.all():
                     self.generator.require_truth(estimand.name)
@@ -96,7 +106,7 @@ class Fitter:
                 if not self.is_simulated:
                     check_rows_used(estimates, cell.estimator, batch)
                 columns = self._columns(estimates, estimand, batch)
-                yield _segment(cell, estimand.name, batch, estimates, columns, seconds)
+                yield _segment(cell, estimand.name, replicates, estimates, columns, seconds)
 
     def _columns(
         self, estimates: Estimates, estimand: Estimand, batch: Batch
@@ -109,7 +119,7 @@ class Fitter:
         columns = completed(estimates, estimand, settings.confidence, settings.test, constant)
         for name, values in estimates.diagnostics.items():
             shown = f"diagnostic_{name}" if name in (*FIT, *TEXTS, REJECT) else name
-            columns[shown] = np.broadcast_to(np.asarray(values, dtype=float), count)
+            columns[shown] = np.full(count, values, dtype=float)
         if not self.is_simulated or estimand.name == ANY_ESTIMAND:
             return columns
         if estimates.rank and (truth := self._truth(estimand.name, batch)):
@@ -147,9 +157,11 @@ class Fitter:
         return columns
 
     def _add_truth(self, segment: Segment, name: str, batch: Batch) -> None:
-        for column, values in self._truth(name, batch).items():
+        truth = self._truth(name, batch)
+        if len(segment) < len(batch):
             positions = np.searchsorted(batch.streams.replicates, segment.replicate)
-            segment.numbers[column] = values[positions]
+            truth = {column: values[positions] for column, values in truth.items()}
+        segment.numbers |= truth
 
 
 @cached_on_batch
@@ -175,21 +187,21 @@ def _failed_rows(cell: Cell, replicates: Sequence[int], status: FitStatus) -> Se
 def _segment(
     cell: Cell,
     estimand: str,
-    batch: Batch,
+    replicates: IntArray,
     estimates: Estimates,
     columns: dict[str, FloatArray],
     seconds: FloatArray,
 ) -> Segment:
     """The rows as they are stored. A failed one keeps its cause and its time, and no number."""
-    status, replicates = estimates.status, batch.streams.replicates
-    codes = np.full(len(batch), OK, dtype=np.int8)
+    status = estimates.status
+    codes = np.full(len(replicates), OK, dtype=np.int8)
     numbers: dict[str, AnyArray] = dict(columns)
     if status.failures:
         codes[list(status.failures)] = ERROR
         numbers = {name: np.where(codes == OK, x, np.nan) for name, x in columns.items()}
-    numbers |= {"replicate": np.array(replicates), "status": codes, "seconds": seconds}
+    numbers |= {"replicate": replicates, "status": codes, "seconds": seconds}
     texts = {
-        name: {replicates[position]: text for position, text in by_position.items()}
+        name: {int(replicates[position]): text for position, text in by_position.items()}
         for name, by_position in zip(TEXTS, (status.failures, status.warnings, status.tracebacks))
         if by_position
     }

@@ -45,7 +45,7 @@ def completed(
     columns = {"estimate": value}
     for name in ("se", "lower", "upper", "p_value", REJECT):
         if (given := getattr(estimates, name)) is not None:
-            columns[name] = np.broadcast_to(np.asarray(given, dtype=float), value.shape)
+            columns[name] = np.full(value.shape, given, dtype=float)
     _check_presence(columns, estimates)
     _check(columns, estimates.df, estimates.status)
 
@@ -86,7 +86,7 @@ def _check(columns: dict[str, FloatArray], df: FloatArray | None, status: FitSta
     if (se := columns.get("se")) is not None:
         status.fail((se < 0) | (se == np.inf), "the standard error is negative or infinite")
     if df is not None:
-        status.fail(np.broadcast_to(df, value.shape) <= 0, "there are no degrees of freedom")
+        status.fail(np.full(value.shape, df) <= 0, "there are no degrees of freedom")
     if "lower" in columns and "upper" in columns:
         status.fail(columns["lower"] > columns["upper"], "the interval's ends are reversed")
     if (p_value := columns.get("p_value")) is not None:
@@ -230,7 +230,10 @@ def _t_quantile(df: FloatArray | None, probability: float) -> FloatArray:
     """Student's quantile, or the normal one where no degrees of freedom are given."""
     if df is None or np.isnan(df).all():
         return normal_quantile(probability)
-    distinct, position = np.unique(np.where(np.isnan(df), np.inf, df), return_inverse=True)
+    df = np.where(np.isnan(df), np.inf, df)
+    if df.min() == df.max():  # As is usual. Each quantile is slow, and so is sorting out the rest.
+        return special("stdtrit")(df.min(), probability)
+    distinct, position = np.unique(df, return_inverse=True)
     return special("stdtrit")(distinct, probability)[position]
 
 

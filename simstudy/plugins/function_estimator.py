@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import operator
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -19,6 +20,8 @@ from simstudy.data.estimates import FIELDS
 from simstudy.data.status import warning_text
 from simstudy.interfaces import Estimand, Estimator, ForeignFunction, Request
 from simstudy.random_state import seed_globals
+
+_fields_of = operator.attrgetter(*FIELDS)
 
 
 @attrs.frozen
@@ -126,24 +129,25 @@ def _stacked(
     by_position: Mapping[int, Estimate], status: FitStatus, seconds: FloatArray
 ) -> Estimates:
     """One estimand's estimates for the block, from the replicates that gave one."""
-    positions, fits = list(by_position), by_position.values()
-
-    def column(values: list[float | None]) -> FloatArray:
-        whole = np.full(len(seconds), np.nan)
-        whole[positions] = np.array(values, dtype=float)
-        return whole
-
+    positions, fits = np.array(list(by_position)), by_position.values()
     names = dict.fromkeys(name for fit in fits for name in fit.diagnostics or ())
-    fields: dict[str, Any] = {x: column([getattr(fit, x) for fit in fits]) for x in FIELDS}
+    rows = [(*_fields_of(fit), *map((fit.diagnostics or {}).get, names)) for fit in fits]
+    columns = np.full((len(FIELDS) + len(names), len(seconds)), np.nan)
+    columns[:, positions] = np.array(rows, dtype=float).T
+
+    fields: dict[str, Any] = dict(zip(FIELDS, columns))
     if np.isnan(fields["reject"]).all():
         del fields["reject"]  # The results have this column only if some fit decides.
-    valueless = [position for position, fit in by_position.items() if fit.value is None]
+    has_value = np.ones(len(seconds), dtype=np.bool_)
+    has_value[positions] = [fit.value is not None for fit in fits]
+    given = np.zeros(len(seconds), dtype=np.bool_)
+    given[positions] = True
     return Estimates(
         **fields,
-        has_value=~np.isin(np.arange(len(seconds)), valueless),
-        diagnostics={x: column([(fit.diagnostics or {}).get(x) for fit in fits]) for x in names},
+        has_value=has_value,
+        diagnostics=dict(zip(names, columns[len(FIELDS) :])),
         extra=lambda position: by_position[position].extra,
         status=status,
-        given=np.isin(np.arange(len(seconds)), positions),
+        given=given,
         seconds=seconds,
     )

@@ -433,7 +433,7 @@ def test_fits_that_may_be_slow_start_one_at_a_time(tmp_path, estimator, sizes):
     for position, scenario in enumerate(plan.scenarios):
         task = Task(position, tuple(scenario.cells), 1, 101)
         first_sizes.append(blocks.size(task, scenario))
-        blocks.learn(task, scenario, [], time_ratio=500)
+        blocks.learn(task, scenario, [], [], time_ratio=500)
     assert first_sizes == sizes
 
 
@@ -448,7 +448,7 @@ def test_only_a_block_of_several_replicates_has_a_limit_that_the_study_did_not_s
     state, cells = WorkerState(plan, Recording()), tuple(plan.scenarios[0].cells)
     FitJob([Task(0, cells, 1, 2)]).run(state)
     assert not any(limits)
-    state.block_sizes.learn(Task(0, cells, 1, 2), plan.scenarios[0], [], time_ratio=500)
+    state.block_sizes.learn(Task(0, cells, 1, 2), plan.scenarios[0], [], [], time_ratio=500)
     FitJob([Task(0, cells, 2, 10)]).run(state)
     assert limits[-1] == 5
 
