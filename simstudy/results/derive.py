@@ -46,6 +46,7 @@ def derive(
         key: Identifies those metrics.
         add_report: Writes the report, given the folder that holds the tables.
     """
+    manifest = manifest.fixed()
     index = DerivedIndex.load(folder)
     is_current = index.rows_key == rows_key(
         manifest, store

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 from pathlib import Path
 from typing import Any
@@ -132,7 +133,7 @@ class Manifest:
     variants: dict[str, dict[str, list[dict[str, Any]]]] = attrs.field(factory=dict)
     definitions: dict[str, dict[str, str]] = attrs.field(factory=dict)
     tables: dict[str, dict[str, Any]] = attrs.field(factory=dict)
-    _loaded_text: str | None = attrs.field(default=None, init=False, eq=False, repr=False)
+    _fixed_text: str | None = attrs.field(default=None, init=False, eq=False, repr=False)
 
     @property
     def key_names(self) -> list[str]:
@@ -168,8 +169,8 @@ class Manifest:
 
     def text(self) -> str:
         """The content of `manifest.json`. One that was loaded keeps its text, and its format."""
-        if self._loaded_text is not None:
-            return self._loaded_text
+        if self._fixed_text is not None:
+            return self._fixed_text
         fields = {"format": FORMAT, "format_version": FORMAT_VERSION}
         fields |= attrs.asdict(self, recurse=False, filter=lambda field, _: field.init)
         fields["criteria"] = list(map(_without_paths, self.criteria))
@@ -178,6 +179,12 @@ class Manifest:
             f' "{name}": {json.dumps(value, default=_for_json)}' for name, value in fields.items()
         )
         return "{\n" + ",\n".join(lines) + "\n}\n"
+
+    def fixed(self) -> Manifest:
+        """A copy that keeps the present text, which is slow to make for a large grid."""
+        manifest = copy.copy(self)
+        manifest._fixed_text = self.text()
+        return manifest
 
     def save(self, folder: Path) -> None:
         """Record a run that is under way. Tables of an earlier one keep their own manifest."""
@@ -220,7 +227,7 @@ class Manifest:
         fields = migrated_manifest(fields, version)
         scenarios = [ScenarioRecord(**record) for record in fields.pop("scenarios")]
         manifest = cls(scenarios=scenarios, **fields)
-        manifest._loaded_text = text
+        manifest._fixed_text = text
         return manifest
 
 
