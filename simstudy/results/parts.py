@@ -10,6 +10,8 @@ from __future__ import annotations
 import hashlib
 import io
 import json
+import math
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +26,8 @@ from simstudy.tables.atomic import write_whole
 
 _FOOTER_KEY = "simstudy"
 _CHECKSUM_DIGITS = 16
+#: Parquet decodes a group of rows whole, so small groups let a few rows be read cheaply.
+_ROW_GROUP_SIZE = 20_000
 
 #: Replicates as `[start, stop]` pairs, each of which stands for `range(start, stop)`.
 Ranges = list[list[int]]
@@ -57,10 +61,17 @@ class Entry(NamedTuple):
 
 @attrs.frozen(eq=False)
 class DecodedPart:
-    """A part's columns, each of shape (rows,). A text column is its codes, and their texts."""
+    """A part's rows, or a run of them.
+
+    Attributes:
+        numbers: The columns of numbers, each of shape (rows,).
+        texts: The columns of text, each as codes of shape (rows,) and the codes' texts.
+        start: The position in the part of the first of these rows.
+    """
 
     numbers: dict[str, AnyArray]
     texts: dict[str, tuple[IntArray, list[str]]]
+    start: int = 0
 
     def __len__(self) -> int:
         return len(self.numbers["replicate"])
@@ -76,26 +87,36 @@ class DecodedPart:
         )
 
     @classmethod
-    def read(cls, path: Path) -> DecodedPart:
-        """Decode the whole file."""
+    def read(cls, path: Path, start: int = 0, stop: int = sys.maxsize) -> DecodedPart:
+        """Decode the rows from `start` up to `stop`, or to the end of the file."""
+        import pyarrow as pa
         import pyarrow.parquet as pq
 
         from simstudy.tables.arrow import to_numbers
 
         with pq.ParquetFile(path.absolute()) as file:  # "run-11:30/x" would be an address.
-            table = file.read(use_threads=False)
-        part = cls({}, {})
+            size = file.metadata.row_group(0).num_rows
+            stop = min(stop, file.metadata.num_rows)
+            groups = range(start // size, math.ceil(stop / size))
+            table = file.read_row_groups(groups, use_threads=False)
+        table = table.slice(start % size, stop - start)
+        part = cls({}, {}, start)
         for name, chunks in zip(table.column_names, table.columns):
-            column = chunks.combine_chunks()
+            column = pa.concat_arrays(chunks.chunks)  # A copy, which frees the other rows.
             if name in TEXTS:
                 part.texts[name] = (to_numbers(column.indices), column.dictionary.to_pylist())
             else:
                 part.numbers[name] = to_numbers(column)
         return part
 
+    def holds(self, entry: Entry) -> bool:
+        """Whether all the rows that an entry of the footer describes are among these."""
+        return self.start <= entry.start and entry.start + entry.length <= self.start + len(self)
+
     def segment(self, entry: Entry) -> Segment:
         """A copy of the rows that an entry of the footer describes."""
-        rows = slice(entry.start, entry.start + entry.length)
+        first = entry.start - self.start
+        rows = slice(first, first + entry.length)
         segment = Segment(entry.cell, entry.estimand, {})
         for name in entry.columns:
             if name in TEXTS:
@@ -207,6 +228,6 @@ def _encoded(part: DecodedPart, entries: Sequence[Entry]) -> bytes:
         use_dictionary=["status", *TEXTS],
         write_statistics=False,
     ) as writer:
-        writer.write_table(table, row_group_size=len(table))
+        writer.write_table(table, row_group_size=_ROW_GROUP_SIZE)
         writer.add_key_value_metadata({_FOOTER_KEY: json.dumps(entries, separators=(",", ":"))})
     return sink.getvalue()

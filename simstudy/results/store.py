@@ -31,6 +31,8 @@ FLUSH_ROWS = 250_000
 #: Up to a store's `longest_wait`, rows may wait for this fraction of the time since it opened.
 _WAIT_FRACTION = 0.1
 _CACHED_ROWS = 600_000
+#: Of the rows decoded around a cell, these precede it: the reference estimator is read early.
+_FRACTION_BEHIND = 0.2
 
 
 class Store:
@@ -141,13 +143,15 @@ class Store:
                 _fill(last_part, entry.replicates, position)
         last_part[count] = -1
 
+        # Shards, or rounds of replicates, spread each cell over many parts. All must stay cached.
+        window = _CACHED_ROWS // (len(parts) + 1)
         segments = []
         for position, (path, entries) in enumerate(parts.items()):
             for entry in entries:
                 first_replicate = entry.replicates[0][0]
                 if first_replicate > count:
                     continue
-                segment = self._cache.decoded(path).segment(entry)
+                segment = self._cache.segment(path, entry, window)
                 is_current = last_part.take(segment.replicate - 1, mode="clip") == position
                 segments.append(segment.where(is_current))
         return merge_alike([segment for segment in segments if len(segment)], consume=True)
@@ -160,19 +164,25 @@ def _fill(by_replicate: IntArray, ranges: Ranges, value: int) -> None:
 
 
 class _PartCache:
-    """The parts that were last written or read. Neighbouring cells tend to share parts."""
+    """The rows that were last written or read. Cells tend to be read in the order of writing."""
 
     def __init__(self) -> None:
         self._parts: OrderedDict[Path, DecodedPart] = OrderedDict()
         self._rows = 0
 
-    def decoded(self, path: Path) -> DecodedPart:
-        if path not in self._parts:
-            self.keep(path, DecodedPart.read(path))
+    def segment(self, path: Path, entry: Entry, window: int) -> Segment:
+        """An entry's rows. If they must be decoded, so are those around them, `window` in all."""
+        if path not in self._parts or not self._parts[path].holds(entry):
+            spare_rows = max(window - entry.length, 0)
+            start = max(entry.start - int(_FRACTION_BEHIND * spare_rows), 0)
+            self.keep(path, DecodedPart.read(path, start, start + entry.length + spare_rows))
         self._parts.move_to_end(path)
-        return self._parts[path]
+        return self._parts[path].segment(entry)
 
     def keep(self, path: Path, part: DecodedPart) -> None:
+        """Hold these rows in place of any others of that part."""
+        if path in self._parts:
+            self._rows -= len(self._parts.pop(path))
         while self._rows > _CACHED_ROWS:
             _, least_recent = self._parts.popitem(last=False)
             self._rows -= len(least_recent)
