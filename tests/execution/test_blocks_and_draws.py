@@ -17,6 +17,8 @@ def test_a_generator_with_random_numbers_of_its_own_is_refused():
         run(study(drawn, ["mean"]))
 
 
-@pytest.mark.parametrize(("estimands", "expected"), [(0, 1), (300, 1), (900, 3), (10_000, 5)])
+@pytest.mark.parametrize(
+    ("estimands", "expected"), [(0, 1), (300, 1), (900, 3), (9000, 30), (100_000, 40)]
+)
 def test_blocks_with_many_estimands_may_take_longer(estimands, expected):
     assert stretch([Segment("cell", f"b{j}", {}) for j in range(estimands)]) == expected
