@@ -36,9 +36,7 @@ _CASES_IN_A_HEAT_MAP = 4
 #: With this many cases in two or more factors, it has nested-loop plots.
 _CASES_IN_NESTED_LOOPS = 8
 #: With more curves than this, it has no figures against n.
-_MOST_CURVES = 8
-#: These get no heat map or nested-loop plot if there is one of the RMSE.
-_PARTS_OF_THE_RMSE = ("model_se", "empirical_se")
+_MOST_CURVES = 6
 _LOLLIPOP_METRICS = ("bias", "empirical_se", "coverage")
 _LONGEST_FILE_NAME = 60
 
@@ -155,7 +153,10 @@ def _kinds_in_report(data: ReportData, measure: Measure) -> list[str]:
         and not only_n_varies
     ):
         kinds.append("by_n")
-    if measure.built_in in _PARTS_OF_THE_RMSE and data.built_in("rmse"):
+    # One measure of precision is enough for the whole grid.
+    if measure.built_in == "model_se" or (
+        measure.built_in == "empirical_se" and data.built_in("rmse")
+    ):
         return kinds
     if (len(its_curves) or len(measure.cases)) >= _CASES_IN_A_HEAT_MAP:
         kinds.append("grid")

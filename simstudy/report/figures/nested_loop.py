@@ -64,7 +64,7 @@ class _Staircase(NamedTuple):
     @property
     def room(self) -> float:
         """Its height with its key."""
-        lines = line_count(self.key) + (0.5 if self.step_labels else 0)
+        lines = line_count(self.key) + (1 if self.step_labels else 0)
         return LINE_HEIGHT * lines + _STAIRCASE_HEIGHT + _STAIRCASE_GAP
 
 

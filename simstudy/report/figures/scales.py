@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from simstudy.data import FloatArray
 from simstudy.report.figures.labels import percent
 from simstudy.report.figures.measures import Cells, Measure
-from simstudy.report.figures.styles import GUIDE_LINE, PALE_GREY
+from simstudy.report.figures.styles import GUIDE_LINE
 
 Direction = Literal["x", "y"]
 
@@ -21,6 +21,7 @@ _LOG_TICKS = ((40, (1, 2, 5)), (400, (1, 3)), (np.inf, (1,)))
 #: Up to this ratio of its ends, a log axis has evenly spaced numbers.
 _NEARLY_LINEAR = 4
 _MOST_LOG_TICKS = 6
+_BAND_OPACITY = 0.09
 #: An axis of proportions goes past 0 and 1 by this part of its length.
 _OVERSHOOT = 0.04
 
@@ -32,7 +33,11 @@ def finish_axis(axes: Axes, direction: Direction, measure: Measure, cells: Cells
     if measure.reference is not None:
         draw_line(measure.reference, **GUIDE_LINE)
     if band := measure.band(cells):
-        draw_band(*band, color=PALE_GREY, linewidth=0, zorder=0.5)
+        low, high = band
+        draw_band(low, high, color="black", alpha=_BAND_OPACITY, linewidth=0, zorder=0.5)
+        # With room on either side, the band is not mistaken for the panel's background.
+        ends = np.array([low - (high - low) / 4, high + (high - low) / 4])
+        axes.update_datalim(np.column_stack([ends, ends]), updatex=is_x, updatey=not is_x)
     if measure.needs_log_scale(cells.values):
         use_log_scale(axes, direction, cells.values)
     elif measure.is_proportion:
