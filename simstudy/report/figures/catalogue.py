@@ -39,6 +39,7 @@ _CASES_IN_NESTED_LOOPS = 8
 _MOST_CURVES = 6
 _LOLLIPOP_METRICS = ("bias", "empirical_se", "coverage")
 _LONGEST_FILE_NAME = 60
+_NAMES_OF_TESTS = '; a rejection rate is "type_i_error" under a true null, and else "power"'
 
 
 class FigureMaker(NamedTuple):
@@ -75,16 +76,18 @@ def one_figure(data: ReportData, name: str, where: Mapping[str, object]) -> Repo
     """A figure or a metric by its name, in the scenarios at the levels `where`."""
     data = narrowed(data, where)
     metrics = list(dict.fromkeys([*data.headline_metrics, *data.metrics, *data.index.diagnostics]))
-    makers = _shorthands(data, metrics) | figure_makers(data, metrics)
-    if name not in makers:
-        raise InputError(f'there is no figure or metric "{name}"{suggest(name, makers)}')
-    maker = makers[name]
-    if where and maker.section == "data":
+    makers, shorthands = figure_makers(data, metrics), _shorthands(data, metrics)
+    candidates = [by_name[name] for by_name in (makers, shorthands) if name in by_name]
+    if not candidates:
+        hint = suggest(name, shorthands | makers)
+        raise InputError(f'there is no figure or metric "{name}"{hint}')
+    if where and candidates[0].section == "data":
         raise InputError(f'"{name}" is not drawn by scenario; leave out {where_text(where)}')
-    drawing = maker.draw(ALONE)
+    drawing = next(filter(None, (maker.draw(ALONE) for maker in candidates)), None)
     if drawing is None:
         place = f" where {where_text(where)}" if where else ""
-        raise InputError(f'these results have nothing to show for "{name}"{place}')
+        hint = _NAMES_OF_TESTS if candidates[0].section == "tests" else ""
+        raise InputError(f'these results have nothing to show for "{name}"{place}{hint}')
 
     sentences = list(drawing.selection.sentences)
     if where:
@@ -95,14 +98,15 @@ def one_figure(data: ReportData, name: str, where: Mapping[str, object]) -> Repo
 
 
 def _shorthands(data: ReportData, metrics: Sequence[str]) -> dict[str, FigureMaker]:
-    """A measure or a metric alone, and a whole metric's heat map, under the study's own labels."""
+    """Figures of a measure, or of all of a metric's measures, under the study's own labels."""
     groups = {metric: measures_of(data, metric) for metric in metrics}
     alone = {measure.name: [measure] for group in groups.values() for measure in group}
     varies_n = any(len(curve) > 1 for curve in curves(data.cases).values())
+    functions = {"": against_n if varies_n else lollipop, "_grid": heat_map, "_by_n": against_n}
     makers = {}
     for name, group in (alone | groups).items():
         measures = [measure for measure in group if measure.cases]
-        for suffix, function in (("", against_n if varies_n else lollipop), ("_grid", heat_map)):
+        for suffix, function in functions.items():
             draw = partial(function, data, measures)
             makers[name + suffix] = FigureMaker(name + suffix, name, "performance", draw)
     return makers
