@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 from simstudy_plugins.learners.elastic_net import ElasticNet, Lasso
+from simstudy_plugins.numerics.compiled.penalised import fit_path
 from tests.studies import RUNNING, run, study
 
 GLMNET = json.loads(Path(__file__).with_name("glmnet.json").read_text())
@@ -95,9 +96,9 @@ def test_numba_is_imported_only_to_fit_and_needs_no_cache(tmp_path):
 import sys
 import simstudy_plugins.learners.super_learner, simstudy_plugins.learners.elastic_net
 assert "numba" not in sys.modules
-from simstudy_plugins.numerics.penalised import _inverse_link
-assert _inverse_link(0.0, True) == 0.5
-assert _inverse_link.stats.cache_path is None
+from simstudy_plugins.numerics.compiled.families import inverse_link
+assert inverse_link(0.0, True) == 0.5
+assert inverse_link.stats.cache_path is None
 """
     (tmp_path / "file").touch()
     nowhere_to_write = {
@@ -113,3 +114,49 @@ def test_seventy_powers_of_one_column_can_be_fitted(n):
     for _ in range(10):
         x = rng.random((n, 1)) ** np.arange(1, 71)
         assert Lasso(penalty=1e-6).fit(x, x[:, 0], False, 0)(x) == pytest.approx(x[:, 0], abs=1e-4)
+
+
+@settings(deadline=None, max_examples=40)
+@given(
+    seed=st.integers(0, 10**6),
+    n=st.integers(6, 60),
+    p=st.integers(1, 90),
+    is_binary=st.booleans(),
+    shared=st.sampled_from([0, 1, 30]),
+    length=st.sampled_from([5, 12, 100]),
+)
+def test_a_ridge_path_solves_the_score_equations(seed, n, p, is_binary, shared, length):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(n, p)) + shared * rng.normal(size=(n, 1))
+    y = x[:, 0] + rng.choice([0, 1]) * rng.normal(size=n)
+    if is_binary:
+        y = 1.0 * (y > np.median(y))
+    penalties, coefficients = fit_path(x, y, is_binary, 0.0, length)
+
+    linear = coefficients[1:, :1] + coefficients[1:, 1:] @ x.T
+    residuals = y - (special.expit(linear) if is_binary else linear)
+    sd, s = x.std(axis=0), 1 if is_binary else y.std()
+    score = residuals @ (x - x.mean(axis=0)) / sd / n
+    error = score - penalties[1:, None] * coefficients[1:, 1:] * sd / s
+    # With more terms than rows, the solver's tolerance of 1e-4 holds on other axes.
+    allowed = 1e-4 * np.linalg.norm(score, axis=1) if is_binary else 1e-9 * s
+    assert (abs(error).max(axis=1) <= allowed).all()
+
+
+@pytest.mark.parametrize("is_binary", [False, True])
+@pytest.mark.parametrize("p", [1, 20])
+def test_ridge_on_constant_terms_is_the_mean(p, is_binary):
+    x, y = np.ones((10, p)), np.arange(10.0) % 2
+    assert ElasticNet(l1_share=0).fit(x, y, is_binary, 0)(x) == pytest.approx(0.5)
+
+
+def test_a_change_to_a_called_file_is_compiled_again(tmp_path):
+    header = "from simstudy_plugins.numerics.compiled.jit import compiled\n"
+    calls = "from inner import inner\n@compiled\ndef outer():\n    return inner()\n"
+    (tmp_path / "outer.py").write_text(header + calls)
+    for number in (1, 22):
+        (tmp_path / "inner.py").write_text(
+            f"{header}@compiled\ndef inner():\n    return {number}\n"
+        )
+        program = f"from outer import outer; assert outer() == {number}"
+        subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)

@@ -38,7 +38,8 @@ class ElasticNet(WithTerms, RowwiseLearner):
     def load(self) -> None:
         """Compile the solver, or read it from Numba's cache, by fitting a few rows."""
         rows = np.arange(6.0)
-        ElasticNet().coefficients(rows[:, None], rows, is_binary=False, seed=0)
+        for l1_share in (0.0, 1.0):
+            ElasticNet(l1_share=l1_share).coefficients(rows[:, None], rows, is_binary=False, seed=0)
 
     def matrix(self, batch: Batch, features: tuple[str, ...]) -> FloatArray:
         """The values of the terms, `(replicates, p, n)`."""
@@ -54,7 +55,7 @@ class ElasticNet(WithTerms, RowwiseLearner):
 
     def coefficients(self, x: FloatArray, y: FloatArray, is_binary: bool, seed: int) -> FloatArray:
         """The intercept and then the slopes, in the data's own units, `(p + 1,)`."""
-        from simstudy_plugins.numerics.penalised import fit_at
+        from simstudy_plugins.numerics.compiled.penalised import fit_at
 
         # Numba would compile the solver again for each other type or layout.
         x = np.ascontiguousarray(x, dtype=np.float64)
@@ -75,7 +76,8 @@ class ElasticNet(WithTerms, RowwiseLearner):
         `folds` is each row's fold, `(n,)`. One that leaves a constant response to learn from cannot
         tell the penalties apart, and adds nothing.
         """
-        from simstudy_plugins.numerics.penalised import fit_path, held_out_deviances
+        from simstudy_plugins.numerics.compiled.paths import held_out_deviances
+        from simstudy_plugins.numerics.compiled.penalised import fit_path
 
         alpha = float(self.l1_share)
         penalties, _ = fit_path(x, y, is_binary, alpha, self.path_length)
