@@ -73,7 +73,7 @@ _TARGETS: dict[Kind, dict[str, str]] = {
         "lasso": "learners.elastic_net:Lasso",
         "ridge": "learners.elastic_net:Ridge",
         "elastic_net": "learners.elastic_net:ElasticNet",
-        "network": "learners.scikit:Network",
+        "network": "learners.network:Network",
         "mean": "learners.rowwise:Mean",
         "external": "learners.scikit:External",
     },

@@ -1,4 +1,4 @@
-"""Learners that follow scikit-learn's interface: any class, and a network.
+"""The learner of any class that follows scikit-learn's interface.
 
 scikit-learn is slow to import, so each function imports what it needs. It has no type stubs, and a
 user's class may be anything, so a model is `Any`.
@@ -7,23 +7,19 @@ user's class may be anything, so a model is `Any`.
 from __future__ import annotations
 
 import copy
-import functools
 import inspect
-import warnings
-from typing import Annotated, Any
+from typing import Any
 
 import attrs
 import numpy as np
 
 from simstudy.interfaces import (
-    Between,
-    Count,
     FloatArray,
     InputError,
     Schema,
     seed_globals,
 )
-from simstudy_plugins.learners.rowwise import Predictor, RowwiseLearner, fit_standardised
+from simstudy_plugins.learners.rowwise import Predictor, RowwiseLearner
 
 
 def _predictor(model: Any, is_binary: bool) -> Predictor:
@@ -110,43 +106,3 @@ class External(RowwiseLearner):
         except (TypeError, ValueError) as error:
             raise InputError(str(error)) from None
         return model
-
-
-@attrs.frozen(kw_only=True)
-class Network(RowwiseLearner):
-    """A neural network with one hidden layer, on standardised features and response.
-
-    Attributes:
-        width: The number of hidden units, each a hyperbolic tangent.
-        decay: The L2 penalty on the weights, which scikit-learn calls `alpha`.
-    """
-
-    width: Count = 4
-    decay: Annotated[float, Between(0)] = 0.3
-
-    def load(self) -> None:
-        """Import scikit-learn."""
-        import sklearn.neural_network  # noqa: F401
-
-    def fit(self, x: FloatArray, y: FloatArray, is_binary: bool, seed: int) -> Predictor:
-        """Fit on the standardised scale, and predict on the response's own."""
-        fit = functools.partial(self._fit_network, is_binary=is_binary, seed=seed)
-        return fit_standardised(fit, x, y, is_binary)
-
-    def _fit_network(self, x: FloatArray, y: FloatArray, is_binary: bool, seed: int) -> Predictor:
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.neural_network import MLPClassifier, MLPRegressor
-
-        network = MLPClassifier if is_binary else MLPRegressor
-        model = network(
-            hidden_layer_sizes=(self.width,),
-            activation="tanh",
-            solver="lbfgs",
-            alpha=self.decay,
-            max_iter=100,
-            random_state=seed,
-        )
-        # The limit on iterations is ours, and the user has no option that would mend this.
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            model.fit(x, y)
-        return _predictor(model, is_binary)

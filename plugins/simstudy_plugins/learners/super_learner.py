@@ -19,8 +19,8 @@ from simstudy.interfaces import (
     under,
 )
 from simstudy_plugins.learners.glm import Glm
+from simstudy_plugins.learners.network import Network
 from simstudy_plugins.learners.rowwise import Mean
-from simstudy_plugins.learners.scikit import Network
 from simstudy_plugins.learners.trees import RandomForest
 from simstudy_plugins.numerics.folds import assign_folds, cross_fit
 
