@@ -27,7 +27,8 @@ def required_by(estimators):
 
 def test_workers_are_asked_only_for_what_the_study_uses():
     assert required_by({"ols": "ols", "aipw": "aipw"}) == {"Python", "simstudy", "numpy", "scipy"}
-    assert "lightgbm" in required_by({"aipw": {"use": "aipw", "outcome_model": "boosting"}})
+    boosted = {"use": "aipw", "outcome_model": {"use": "lightgbm.LGBMRegressor"}}
+    assert "lightgbm" in required_by({"aipw": boosted})
 
 
 def test_what_differs_on_a_worker_is_named():

@@ -6,6 +6,7 @@ import sys
 import types
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 
@@ -15,6 +16,7 @@ from simstudy.monitor import Monitor
 from simstudy.plugins.keys.hashes import files_in
 from simstudy.processes.watchdog import WorkerExit
 from simstudy.results import replacement, stored_tables
+from simstudy_plugins.criteria.boosted_classifier import boosted_classifier
 from tests.studies import assert_same_rows, cli, run, study
 
 
@@ -144,13 +146,17 @@ def test_a_notebook_gets_a_bar_without_widgets(monkeypatch, capsys):
     assert "100% done" in whole
 
 
-def test_lightgbm_without_openmp_costs_only_its_own_rows(tmp_path, monkeypatch):
+def test_without_openmp_boosting_runs_and_lightgbm_says_what_to_install(tmp_path, monkeypatch):
     (tmp_path / "lightgbm.py").write_text("raise OSError('Library not loaded: libomp.dylib')")
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), *sys.path]))
     trees = {"use": "aipw", "propensity_model": {"use": "boosting", "start": "mean"}}
-    rows = run(study(estimators={"trees": trees, "ols": "ols"}, replicates=2), workers=1).estimates
-    assert (rows.query("estimator == 'ols'").status == "ok").all()
-    assert rows.query("estimator == 'trees'").message.str.contains("brew install libomp").all()
+    rows = run(study(estimators={"trees": trees}, replicates=2), workers=1).estimates
+    assert (rows.status == "ok").all()
+
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "lightgbm", raising=False)
+    with pytest.raises(ImportError, match="brew install libomp"):
+        boosted_classifier(np.eye(2), np.arange(2.0), trees=1)
 
 
 def test_pytorch_is_seeded_on_the_call_that_imports_it():

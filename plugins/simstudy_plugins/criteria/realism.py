@@ -18,6 +18,7 @@ from simstudy.interfaces import (
     FloatArray,
     IntArray,
 )
+from simstudy_plugins.criteria.boosted_classifier import boosted_classifier
 from simstudy_plugins.criteria.differences import column_differences
 from simstudy_plugins.criteria.findings import Panel, panel, permutation_p_value
 from simstudy_plugins.criteria.geometry import (
@@ -29,7 +30,6 @@ from simstudy_plugins.criteria.geometry import (
     row_ids,
     standardised,
 )
-from simstudy_plugins.learners.trees import grow
 
 _DISCRIMINATOR_FOLDS = 5
 _DISCRIMINATOR_TREES = 100
@@ -137,11 +137,10 @@ def _cross_validated_auc(first: FloatArray, second: FloatArray, rng: np.random.G
         if len(np.unique(y[is_held_out])) < 2 or len(np.unique(y_train)) < 2:
             continue
         min_leaf = min(max(len(y_train) // _LEAVES_OF_SMALL_TABLE, 1), _MIN_LEAF)
-        predictor = grow(
+        predictor = boosted_classifier(
             x_train,
             y_train,
             _DISCRIMINATOR_TREES,
-            objective="binary",
             min_data_in_leaf=min_leaf,
             min_data_in_bin=min(min_leaf, _MIN_BIN),
         )

@@ -22,6 +22,8 @@ from simstudy.interfaces import (
 
 #: A fitted model: from the features of any m rows, `(m, p)`, to their conditional means, `(m,)`.
 Predictor = Callable[[FloatArray], FloatArray]
+#: A function with the arguments of `RowwiseLearner.fit`.
+Fitter = Callable[[FloatArray, FloatArray, bool, int], Predictor]
 
 #: A column whose standard deviation is this small beside its mean is constant but for rounding.
 _CONSTANT = 1e-13
@@ -72,6 +74,10 @@ class RowwiseLearner(Learner):
 
     def predict(self, problem: Problem) -> Prediction:
         """Fit each replicate in turn, and predict its wanted rows at each setting."""
+        return self.predict_with(self.fit, problem)
+
+    def predict_with(self, fit: Fitter, problem: Problem) -> Prediction:
+        """As `predict`, with another function in place of `fit`."""
         batch, features = problem.batch, problem.features
         observed = self.matrix(batch, features)
         at_settings = [
@@ -83,7 +89,7 @@ class RowwiseLearner(Learner):
             wanted = slice(None) if problem.wanted is None else problem.wanted[replicate]
             with warnings.catch_warnings(record=True, action="always") as caught:
                 try:
-                    predictor = self._fit_replicate(problem, observed, replicate)
+                    predictor = _fit_replicate(fit, problem, observed, replicate)
                     for predictions, matrix in zip(values, at_settings):
                         x = matrix[replicate].T[wanted].copy()
                         if len(x):
@@ -94,16 +100,17 @@ class RowwiseLearner(Learner):
                 status.warnings[replicate] = warning_text(caught)
         return Prediction(values, status)
 
-    def _fit_replicate(self, problem: Problem, matrix: FloatArray, replicate: int) -> Predictor:
-        train = slice(None) if problem.train is None else problem.train[replicate] > 0
-        # These are copies because a user's model may write to its input, and the block is shared.
-        x = matrix[replicate].T[train].copy()
-        y = problem.batch[problem.response][replicate][train].copy()
-        if not len(y):
-            raise ValueError("there are no rows to learn from")
-        if not x.shape[1] or y.min() == y.max():
-            return _mean_predictor(y)
-        return self.fit(x, y, problem.is_binary, problem.streams.seed(replicate))
+
+def _fit_replicate(fit: Fitter, problem: Problem, matrix: FloatArray, replicate: int) -> Predictor:
+    train = slice(None) if problem.train is None else problem.train[replicate] > 0
+    # These are copies because a user's model may write to its input, and the block is shared.
+    x = matrix[replicate].T[train].copy()
+    y = problem.batch[problem.response][replicate][train].copy()
+    if not len(y):
+        raise ValueError("there are no rows to learn from")
+    if not x.shape[1] or y.min() == y.max():
+        return _mean_predictor(y)
+    return fit(x, y, problem.is_binary, problem.streams.seed(replicate))
 
 
 def _predicted(predictor: Predictor, x: FloatArray, problem: Problem) -> FloatArray:

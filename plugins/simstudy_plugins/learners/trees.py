@@ -1,132 +1,84 @@
-"""The `boosting` and `random_forest` learners, on LightGBM."""
+"""The `boosting` and `random_forest` learners."""
 
 from __future__ import annotations
 
+import functools
 import math
-from types import ModuleType
+from abc import abstractmethod
 from typing import Annotated, Literal
 
 import attrs
 import numpy as np
 
-from simstudy.interfaces import Between, Count, FloatArray, Positive
-from simstudy_plugins.learners.elastic_net import Lasso
-from simstudy_plugins.learners.rowwise import (
-    Predictor,
-    RowwiseLearner,
-    response_scale,
-    standardiser,
+from simstudy.interfaces import (
+    Batch,
+    Between,
+    Column,
+    Count,
+    FloatArray,
+    IntArray,
+    Positive,
+    Prediction,
+    Problem,
+    cached_on_batch,
 )
+from simstudy_plugins.learners.rowwise import Predictor, RowwiseLearner, response_scale
+from simstudy_plugins.learners.tree_start import lasso_start, mean_start
 from simstudy_plugins.numerics.families import Family, inverse_link
 
-#: Quiet, repeatable, and on one thread, since the run already has a worker on each core.
-_SETTINGS: dict[str, str | float] = {
-    "verbosity": -1,
-    "num_threads": 1,
-    "deterministic": True,
-    "force_col_wise": True,
-    "feature_pre_filter": False,
-}
-#: The share of the rows that a bootstrap sample holds, 1 - 1/e.
-_IN_BAG = 0.632
 _MOST_FOREST_LEAVES = 1024
 #: Under this many rows, a forest cuts each feature into fewer bins.
 _FEW_ROWS = 2000
-#: The trees go on from this fit, so a coarse choice of penalty will do.
-_START = Lasso(path_length=20)
-#: Tukey's fences lie this many interquartile ranges beyond the quartiles.
-_FENCE = 1.5
-#: With fewer rows than this for each feature, a second term for each makes the lasso slow.
-_ROWS_TO_ENTER_TWICE = 10
-
-
-def grow(
-    x: FloatArray,
-    y: FloatArray,
-    trees: int,
-    start: Predictor | None = None,
-    **settings: str | float,
-) -> Predictor:
-    """Grow up to `trees` trees on `x`, `(n, p)`, and `y`, `(n,)`, with LightGBM's `settings`.
-
-    They are added to `start`, which for a binary response gives logits. The default is the mean.
-    The data are standardised first, since LightGBM keeps responses in single precision.
-    """
-    lightgbm = _lightgbm()
-    parameters = _SETTINGS | settings
-    # Once a tree finds no split, nor will the next, unless it sees other rows.
-    is_bagged = "bagging_freq" in settings
-    is_binary = settings["objective"] == "binary"
-    family: Family = "logistic" if is_binary else "linear"
-    standardise = standardiser(x)
-    centre, sd = response_scale(y, is_binary)
-
-    offset = None if start is None else (start(x) - centre) / sd
-    data = lightgbm.Dataset(standardise(x), (y - centre) / sd, init_score=offset, params=parameters)
-    booster = lightgbm.Booster(parameters, data)
-    for _ in range(trees):
-        found_no_split = booster.update()
-        if found_no_split and not is_bagged:
-            break
-
-    def predict(new: FloatArray) -> FloatArray:
-        if start is None:
-            mean: FloatArray = np.asarray(booster.predict(standardise(new), num_threads=1))
-            return centre + sd * mean
-        correction = np.asarray(booster.predict(standardise(new), raw_score=True, num_threads=1))
-        return inverse_link(family, start(new) + sd * correction)
-
-    return predict
-
-
-def _lightgbm() -> ModuleType:
-    try:
-        import lightgbm
-    except OSError as error:
-        mend = "on macOS, run `brew install libomp`; on Linux, install libgomp"
-        raise ImportError(f"LightGBM needs the OpenMP library: {mend} ({error})") from None
-    module: ModuleType = lightgbm
-    return module
-
-
-def _lasso_start(x: FloatArray, y: FloatArray, is_binary: bool, seed: int) -> Predictor:
-    """The linear predictor of a cross-validated lasso, on the features without their tails.
-
-    Trees follow a steep linear trend only slowly, and a GLM at once. The penalty keeps it sound
-    with many features, or with separation. Trees cannot undo a wild extrapolation, so each feature
-    is held within Tukey's fences, and, given rows enough, enters again held within its outer
-    deciles: then the lasso can let its effect level off.
-    """
-    least, low, lower, upper, high, most = np.quantile(x, [0, 0.1, 0.25, 0.75, 0.9, 1], axis=0)
-    # The fences of a rare indicator would make it constant.
-    reach = np.where(upper > lower, _FENCE * (upper - lower), np.inf)
-    fences = np.maximum(lower - reach, least), np.minimum(upper + reach, most)
-    has_tails = (low < high) & ((least < low) | (high < most))
-    enters_twice = has_tails & (len(x) >= _ROWS_TO_ENTER_TWICE * np.count_nonzero(has_tails))
-
-    def terms(rows: FloatArray) -> FloatArray:
-        return np.hstack([rows.clip(*fences), rows.clip(low, high)[:, enters_twice]])
-
-    coefficients = _START.coefficients(terms(x), y, is_binary, seed)
-    return lambda new: coefficients[0] + terms(new) @ coefficients[1:]
 
 
 @attrs.frozen(kw_only=True)
 class _Trees(RowwiseLearner):
-    """Trees that correct a simpler fit.
+    """Trees that correct a simpler fit. A split on a category sets one level against the rest.
 
     Attributes:
         start: What the trees are added to: a cross-validated `lasso` of the features, with their
-            tails cut off, or the response's `mean`, which gives the textbook method.
+            tails cut off, or the response's `mean`, which gives the textbook method. Beside the
+            lasso, a category of over 20 levels has effects shrunk by empirical Bayes.
     """
 
     start: Literal["lasso", "mean"] = "lasso"
 
     def load(self) -> None:
-        """Import LightGBM, and the lasso's solver if it is needed."""
-        _lightgbm()
-        if self.start == "lasso":
-            _START.load()
+        """Compile the code, or read it from Numba's cache, by fitting a few rows."""
+        rows = np.arange(6.0)
+        self.fit(rows[:, None], rows, is_binary=False, seed=0)(rows[:, None])
+
+    def matrix(self, batch: Batch, features: tuple[str, ...]) -> FloatArray:
+        """The features, `(replicates, p, n)`, with each category as one row of codes."""
+        return _coded_features(batch, features)
+
+    def predict(self, problem: Problem) -> Prediction:
+        """Fit each replicate in turn, knowing which features are categories."""
+        columns = [problem.batch.schema.columns[name] for name in problem.features]
+        levels = [_level_count(column) for column in columns for _ in range(column.width or 1)]
+        fit = functools.partial(self.fit_coded, levels=np.array(levels, dtype=np.intp))
+        return self.predict_with(fit, problem)
+
+    def fit(self, x: FloatArray, y: FloatArray, is_binary: bool, seed: int) -> Predictor:
+        """Fit to features that are all numbers."""
+        return self.fit_coded(x, y, is_binary, seed, np.zeros(x.shape[1], dtype=np.intp))
+
+    @abstractmethod
+    def fit_coded(
+        self, x: FloatArray, y: FloatArray, is_binary: bool, seed: int, levels: IntArray
+    ) -> Predictor:
+        """As `fit`. `levels`, `(p,)`, counts those of each column of codes, and is otherwise 0."""
+
+
+@cached_on_batch
+def _coded_features(batch: Batch, features: tuple[str, ...]) -> FloatArray:
+    columns = [batch[name].reshape(-1, *batch.shape) for name in features]
+    return np.concatenate([np.empty((0, *batch.shape)), *columns]).transpose(1, 0, 2)
+
+
+def _level_count(column: Column) -> int:
+    """A category's number of levels. It is 0 for a number, or for two levels, which act as one."""
+    return 0 if column.is_binary else len(column.labels)
 
 
 @attrs.frozen
@@ -177,22 +129,36 @@ class Boosting(_Trees):
     learning_rate: Positive = 0.1
     min_leaf: Count | None = None
 
-    def fit(self, x: FloatArray, y: FloatArray, is_binary: bool, seed: int) -> Predictor:
+    def fit_coded(
+        self, x: FloatArray, y: FloatArray, is_binary: bool, seed: int, levels: IntArray
+    ) -> Predictor:
         """Boost on the log loss for a binary response, and otherwise on the squared error."""
+        from simstudy_plugins.numerics.compiled.bins import Bins
+        from simstudy_plugins.numerics.compiled.ensembles import boost
+
         default = _Complexity.for_rows(len(y), is_binary)
-        return grow(
+        min_leaf = self.min_leaf or default.min_leaf
+        bin_count = _rounded(4 * math.sqrt(len(y)), least=31, most=255)
+        bins = Bins.fit(x, levels > 0, bin_count, min_leaf)
+        if self.start == "lasso":
+            start = lasso_start(x, y, is_binary, seed, levels)
+        else:
+            start = mean_start(y, is_binary)
+
+        centre, sd = response_scale(y, is_binary)
+        correction = boost(
             x,
-            y,
-            self.trees or default.trees,
-            start=_lasso_start(x, y, is_binary, seed) if self.start == "lasso" else None,
-            objective="binary" if is_binary else "regression",
-            num_leaves=self.leaves or default.leaves,
+            (y - centre) / sd,
+            bins,
+            start=(start(x) - centre) / sd,
+            is_binary=is_binary,
+            trees=self.trees or default.trees,
+            leaves=self.leaves or default.leaves,
+            min_leaf=min_leaf,
             learning_rate=self.learning_rate,
-            min_data_in_leaf=self.min_leaf or default.min_leaf,
-            max_bin=_rounded(4 * math.sqrt(len(y)), least=31, most=255),
-            min_data_in_bin=1,
-            seed=seed,
         )
+        family: Family = "logistic" if is_binary else "linear"
+        return lambda new: inverse_link(family, start(new) + sd * correction(new))
 
 
 @attrs.frozen(kw_only=True)
@@ -212,30 +178,33 @@ class RandomForest(_Trees):
     min_leaf: Count | None = None
     feature_share: Annotated[float, Between(0.001, 1)] = 0.5
 
-    def fit(self, x: FloatArray, y: FloatArray, is_binary: bool, seed: int) -> Predictor:
+    def fit_coded(
+        self, x: FloatArray, y: FloatArray, is_binary: bool, seed: int, levels: IntArray
+    ) -> Predictor:
         """Average regression trees, even for a binary response."""
-        if is_binary or self.start == "mean":
-            return self._forest(x, y, is_binary, seed)
-        start = _lasso_start(x, y, is_binary, seed)
-        forest = self._forest(x, y - start(x), is_binary, seed)
-        return lambda new: start(new) + forest(new)
+        from simstudy_plugins.numerics.compiled.bins import Bins
+        from simstudy_plugins.numerics.compiled.ensembles import forest
 
-    def _forest(self, x: FloatArray, y: FloatArray, is_binary: bool, seed: int) -> Predictor:
-        """A forest whose predictions keep within the range of `y`."""
         default_min_leaf = 10 if is_binary else 5
         min_leaf = self.min_leaf or default_min_leaf
-        predictor = grow(
+        bins = Bins.fit(x, levels > 0, 63 if len(y) < _FEW_ROWS else 255, min_leaf)
+        if self.start == "lasso" and not is_binary:
+            start = lasso_start(x, y, is_binary, seed, levels)
+        else:
+            start = mean_start(y, is_binary=False)
+
+        _, sd = response_scale(y, is_binary)
+        correction = forest(
             x,
-            y,
-            self.trees,
-            objective="regression",
-            boosting="rf",
-            bagging_freq=1,
-            bagging_fraction=_IN_BAG,
-            feature_fraction_bynode=self.feature_share,
-            num_leaves=_rounded(len(y) // min_leaf, least=2, most=_MOST_FOREST_LEAVES),
-            min_data_in_leaf=min_leaf,
-            max_bin=63 if len(y) < _FEW_ROWS else 255,
+            (y - start(x)) / sd,
+            bins,
+            trees=self.trees,
+            leaves=_rounded(len(y) // min_leaf, least=2, most=_MOST_FOREST_LEAVES),
+            min_leaf=min_leaf,
+            feature_share=self.feature_share,
             seed=seed,
         )
-        return lambda new: np.clip(predictor(new), y.min(), y.max())
+        if is_binary:
+            # Only rounding takes the sum outside.
+            return lambda new: np.clip(start(new) + correction(new), 0, 1)
+        return lambda new: start(new) + sd * correction(new)
