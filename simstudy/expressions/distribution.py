@@ -14,6 +14,9 @@ from simstudy.expressions.backend import ArrayOrTensor, Backend
 
 Support = Literal["real", "positive", "unit", "interval", "binary", "count"]
 
+#: Up to this many values are quicker to check one by one than by their least and greatest.
+_FEW_VALUES = 4096
+
 
 class Limit(NamedTuple):
     """The values that a distribution's parameter may take. `REAL` allows any finite number.
@@ -130,14 +133,21 @@ class Distribution:
         """Raise `InputError` if any element of a draw's arguments is outside its limit."""
         for parameter, values in given.items():
             limit = COUNT if parameter == "size" else self.limits[parameter]
-            is_valid = limit.holds(values)
-            if not is_valid.all():
-                invalid = np.asarray(values)[~is_valid].flat[0]
-                raise ImpossibleDrawError(
-                    f'"{parameter}" of {name}() must be {limit.description}, but it is {invalid:g}'
-                )
+            if limit.holds(_telling_values(limit, values)).all():
+                continue
+            invalid = np.asarray(values)[~limit.holds(values)].flat[0]
+            raise ImpossibleDrawError(
+                f'"{parameter}" of {name}() must be {limit.description}, but it is {invalid:g}'
+            )
         if self.support == "interval" and np.any(given.get("low", 0) > given.get("high", 1)):
             raise ImpossibleDrawError(f'"low" of {name}() is above "high"')
+
+
+def _telling_values(limit: Limit, values: FloatArray) -> FloatArray:
+    """Every limit but a count's is an interval, which holds for all if it does at their ends."""
+    if limit is COUNT or np.size(values) <= _FEW_VALUES:
+        return values
+    return np.array([values.min(), values.max()])
 
 
 def _check_covariance_keywords(name: str, given: list[str]) -> None:

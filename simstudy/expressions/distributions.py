@@ -27,7 +27,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         limits={"mean": REAL, "sd": NONNEGATIVE},
         defaults={"mean": 0, "sd": 1},
         noise="normal",
-        transform=lambda z, mean, sd: mean + sd * z,
+        transform=transforms.normal,
         mean=lambda mean, sd: mean,
         log_density=densities.normal,
     ),

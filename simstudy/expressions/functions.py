@@ -16,7 +16,12 @@ LARGEST_EXPONENT = 700.0
 def expit(x: FloatArray | float) -> FloatArray:
     """The logistic function, 1 / (1 + exp(-x)), elementwise."""
     # NumPy's `exp` is vectorised, which makes this 3 times as quick as SciPy's `expit`.
-    probability: FloatArray = 1 / (1 + np.exp(np.clip(-x, -LARGEST_EXPONENT, LARGEST_EXPONENT)))
+    # It works in one array, since new ones cost as much as the arithmetic.
+    odds_against = np.asarray(np.negative(x, dtype=np.result_type(x, 1.0)))
+    odds_against.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT, out=odds_against)
+    np.exp(odds_against, out=odds_against)
+    odds_against += 1
+    probability: FloatArray = np.divide(1, odds_against, out=odds_against)[()]
     return probability
 
 

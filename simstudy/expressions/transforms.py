@@ -24,6 +24,12 @@ _TOTAL_TOLERANCE = 1e-6
 _MATRIX_ROUNDING = 1e-9
 
 
+def normal(z: FloatArray, mean: FloatArray, sd: FloatArray) -> FloatArray:
+    """mean + sd z, which for a standard normal is the noise itself."""
+    is_standard = np.ndim(mean) == np.ndim(sd) == 0 and mean == 0 and sd == 1
+    return z if is_standard else mean + sd * z
+
+
 def bernoulli(u: FloatArray, p: FloatArray) -> FloatArray:
     """The Bernoulli quantile at u."""
     return (u >= 1 - p).astype(float)

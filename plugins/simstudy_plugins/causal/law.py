@@ -1,16 +1,10 @@
-"""A sampler whose law is known, so that its draws and its truths come from the same code.
-
-A subclass turns noise into `PotentialOutcomes`. Random noise then gives data sets, and Sobol's
-points give the expectations that the truths are.
-"""
+"""The truths of a known law: each estimand as a statistic of its units."""
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import math
-from abc import abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property, partial
 
 import attrs
@@ -18,17 +12,14 @@ import numpy as np
 
 from simstudy.expressions import Categories, Expression, Scope, own_value
 from simstudy.interfaces import (
-    Batch,
     Estimand,
     FloatArray,
     InputError,
     LawTruth,
     ReplicateTruth,
-    Sampler,
-    Streams,
     Truth,
-    Value,
 )
+from simstudy_plugins.causal.copula import Achieved, measure_correlations
 from simstudy_plugins.causal.estimands import (
     CAUSAL_ESTIMANDS,
     MEAN_CONTROL,
@@ -39,6 +30,8 @@ from simstudy_plugins.causal.estimands import (
     causal_value,
     population_weights,
 )
+from simstudy_plugins.causal.expectations import Exact, Expectation, Statistic
+from simstudy_plugins.causal.known_law import KnownLaw
 from simstudy_plugins.causal.linearity import is_mean_of, only_averages
 from simstudy_plugins.causal.potential_outcomes import (
     OUTCOME_NAMES,
@@ -47,18 +40,9 @@ from simstudy_plugins.causal.potential_outcomes import (
 )
 from simstudy_plugins.causal.truths import LawIndividuals, replicate_truth
 from simstudy_plugins.numerics.averages import Averager
-from simstudy_plugins.numerics.integration import Integrator, without_rounding_error
-from simstudy_plugins.numerics.noise import Noise, PopulationNoise, TooUnequalError, TrialNoise
 
 #: All that a causal law with two arms may offer in `schema.latent`.
 COUNTERFACTUALS = counterfactual_names(2)
-#: From the points of a law, and a way to average over them, to `(scramblings, 1)`.
-Statistic = Callable[[PotentialOutcomes, Averager], FloatArray]
-#: From a replicate's fixed values to a truth that is known by reasoning, or else to None.
-Exact = Callable[[Mapping[str, FloatArray]], float | None]
-#: For each property of a law: what was asked for, if anything, and what resulted.
-Achieved = dict[str, tuple[float | str | None, float]]
-
 #: The populations that the law of the treatment has a part in.
 _DEFINED_BY_TREATMENT = (Population.TREATED, Population.OVERLAP)
 
@@ -75,18 +59,14 @@ class Support:
 BINARY = Support(0, 1, whole=True)
 
 
-class LawSampler(Sampler):
-    """A sampler of a known law. A subclass gives `schema` and `potential_outcomes`.
+class LawSampler(KnownLaw):
+    """A known law with its truths. A subclass gives `schema` and `potential_outcomes`.
 
-    The `counterfactual_names` that are in `schema.latent` decide which truths it knows. With
-    several arms, its treatment is a category whose first label is the control.
+    The `counterfactual_names` that are in `schema.latent` decide which truths it knows.
 
     Attributes:
         support: The values that the outcome can take.
-        table_rows: The number of rows in a table that it resamples, or 1.
-        cost: The work for one unit, in the time that one number of noise takes.
-        noise_correlation: The correlation between the noise of Y(0) and that of Y(1).
-        has_copula: Whether `coupled` may change that correlation.
+        has_copula: Whether `coupled` may change `noise_correlation`.
         has_hidden_confounding: Whether the outcomes' noise also drives the treatment.
         has_finite_means: Whether `mean` is a true mean, and not the centre of a Cauchy draw.
         sizes_follow_treatment: Whether the treatment changes how many members a cluster has.
@@ -97,9 +77,6 @@ class LawSampler(Sampler):
     """
 
     support: Support = Support()
-    table_rows: int = 1
-    cost: int = 1
-    noise_correlation: float = 1.0
     has_copula: bool = False
     has_hidden_confounding: bool = False
     has_finite_means: bool = True
@@ -109,26 +86,8 @@ class LawSampler(Sampler):
     solved: Mapping[str, tuple[float | str | None, float]] = {}
     notes: Sequence[str] = ()
 
-    @abstractmethod
-    def potential_outcomes(
-        self, noise: Noise, fixed: Mapping[str, FloatArray]
-    ) -> PotentialOutcomes:
-        """The units that this noise gives, where `fixed` comes from `fixed_values`."""
-
-    def fixed_values(self, streams: Streams) -> Mapping[str, FloatArray]:
-        """The values that all units of a replicate share. Each broadcasts to `(replicates, 1)`."""
-        return {}
-
-    def varies_by_replicate(self, names: Sequence[str]) -> bool:
-        """Whether the law of these variables depends on values that are drawn once a replicate."""
-        return False
-
     def hidden_names(self) -> Sequence[str]:
         """The variables beyond its columns that an estimand may name."""
-        return ()
-
-    def fixed_names(self) -> Sequence[str]:
-        """The names of its `fixed_values`."""
         return ()
 
     def exact_value(
@@ -145,85 +104,17 @@ class LawSampler(Sampler):
         """The observed outcome's conditional mean, if it is known to be the same for everyone."""
         return None
 
-    def integrator_for(self, population: Population) -> Integrator:
-        """`integrator`, with the cost of this population's weights."""
-        return self.integrator
-
     @property
     def knows_overlap(self) -> bool:
         """Whether its units can give their chance of treatment given the covariates."""
         return "propensity" in self.schema.latent
 
     @property
-    def is_ragged(self) -> bool:
-        """Whether replicates differ in length."""
-        return False
-
-    @cached_property
-    def arm_labels(self) -> tuple[str, ...]:
-        """The treatment's labels, by code, or none if it is a dose or there is no treatment."""
-        treatment = self.schema.roles.get("treatment")
-        if treatment is None:
-            return ()
-        column = self.schema.columns[treatment]
-        return ("0", "1") if column.kind == "binary" else tuple(map(str, column.labels))
-
-    @cached_property
-    def counterfactuals(self) -> frozenset[str]:
-        """The potential outcomes, their means and the propensities, as far as it knows them."""
-        return self.schema.latent & counterfactual_names(max(len(self.arm_labels), 2))
-
-    @property
     def _plain_outcome(self) -> str | None:
         """The outcome's column, unless it is censored and so is not a potential outcome."""
         return None if "event" in self.schema.roles else self.schema.roles.get("outcome")
 
-    # Drawing.
-
-    def draw(self, n: int, streams: Streams, purpose: str = "data") -> Sequence[Batch]:
-        """A data set of n units or clusters for each stream. Ragged ones each have a block."""
-        if not self.is_ragged:
-            return [self._draw_block(n, streams, purpose)]
-        return [self._draw_block(n, replicate, purpose) for replicate in _one_by_one(streams)]
-
-    def draw_padded(self, n: int, streams: Streams) -> Sequence[Batch]:
-        """Ragged data sets are drawn together too, unless their lengths differ too much."""
-        if self.is_ragged:
-            with contextlib.suppress(TooUnequalError):
-                return [self._draw_block(n, streams, "data")]
-        return super().draw_padded(n, streams)
-
-    def _draw_block(self, n: int, streams: Streams, purpose: str) -> Batch:
-        noise = Noise(streams.child(purpose).generators(), n)
-        return self.batch(self.sampled_units(noise, self.fixed_values(streams)), streams)
-
-    def sampled_units(self, noise: Noise, fixed: Mapping[str, FloatArray]) -> PotentialOutcomes:
-        """The units of a block of data sets. A law that keeps only some finds them here."""
-        return self.potential_outcomes(noise, fixed)
-
-    def batch(self, units: PotentialOutcomes, streams: Streams) -> Batch:
-        """The units' data sets. What only an oracle sees is computed when it is asked for."""
-        shape = units.noise.shape
-
-        def latent(name: str) -> FloatArray:
-            with np.errstate(all="ignore"):
-                if name in self.counterfactuals:
-                    return _in_every_row(units.counterfactual(name), shape)
-                return _in_every_row(units.observed[name], shape)
-
-        columns = {name: _in_every_row(units.observed[name], shape) for name in self.schema.columns}
-        batch = Batch(self.schema, columns, streams, latent)
-        return batch if units.noise.lengths is None else batch.padded_after(units.noise.lengths)
-
     # Truths.
-
-    @cached_property
-    def integrator(self) -> Integrator:
-        """What integrates over its noise. A trial counts how many dimensions that has."""
-        noise = TrialNoise(scramblings=1, points=16)
-        with np.errstate(all="ignore"):
-            self.potential_outcomes(noise, self.fixed_values(Streams())).take_all_noise()
-        return Integrator(max(noise.dimensions_used, 1), self.table_rows, self.cost)
 
     def expectation(
         self,
@@ -236,42 +127,10 @@ class LawSampler(Sampler):
 
         It reads the variables in `names`, and the weights of `population`.
         """
-
-        def on_noise(
-            fixed: Mapping[str, FloatArray], noise: PopulationNoise
-        ) -> Callable[[Averager], FloatArray]:
-            units = self.potential_outcomes(noise, fixed)
-            return lambda average: statistic(units, average.weighted_by(units.weights))
-
-        def for_the_law(tolerance: float) -> Value:
-            fixed = self.fixed_values(Streams())
-            value = exact(fixed)
-            if value is not None:
-                return without_rounding_error(value)
-            return self.integrator_for(population).integrate(partial(on_noise, fixed), tolerance)
-
-        if not self.varies_by_replicate(names):
-            return LawTruth(for_the_law)
-
-        @np.errstate(all="ignore")
-        def for_each_replicate(batch: Batch) -> Value:
-            replicates = [self.fixed_values(streams) for streams in _one_by_one(batch.streams)]
-            exact_values = [exact(fixed) for fixed in replicates]
-            unknown = [fixed for fixed, value in zip(replicates, exact_values) if value is None]
-            integrated: list[Value] = []
-            if unknown:
-                integrated = self.integrator_for(population).integrate_each(
-                    typical=partial(on_noise, self.fixed_values(Streams())),
-                    statistics=[partial(on_noise, fixed) for fixed in unknown],
-                )
-            truths = [
-                integrated.pop(0) if value is None else without_rounding_error(value)
-                for value in exact_values
-            ]
-            values, standard_errors = np.array(truths).T
-            return Value(values, standard_errors)
-
-        return ReplicateTruth(for_each_replicate)
+        expectation = Expectation(self, statistic, exact, population)
+        if self.varies_by_replicate(names):
+            return ReplicateTruth(expectation.for_each_replicate)
+        return LawTruth(expectation.for_the_law)
 
     def outcome_mean(self) -> Truth:
         """The truth of the observed outcome's mean."""
@@ -497,23 +356,8 @@ class LawSampler(Sampler):
         measured = self._measured_by_correlation
         if self.noise_correlation not in measured:
             with np.errstate(all="ignore"):
-                measured[self.noise_correlation] = self._measure_correlations()
+                measured[self.noise_correlation] = measure_correlations(self)
         return measured[self.noise_correlation]
-
-    def _measure_correlations(self) -> Achieved:
-        """The correlation of the two potential outcomes' noise, and that of the outcomes."""
-        scores = []
-        outcomes = []
-        for noise in self.integrator.noise(refinement=0):
-            units = self.potential_outcomes(noise, {})
-            scores.append([score.ravel() for score in units.outcome_scores()])
-            outcomes.append([units.outcome(arm).ravel() for arm in (0, 1)])
-        residual = float(np.corrcoef(np.concatenate(scores, axis=1))[0, 1])
-        marginal = float(np.corrcoef(np.concatenate(outcomes, axis=1))[0, 1])
-        return {
-            "residual_correlation": (self.noise_correlation, residual),
-            "marginal_correlation": (None, marginal),
-        }
 
     def achieved(self) -> Mapping[str, tuple[float | str | None, float]]:
         """For each adjustable property of the law: what was asked, and what resulted."""
@@ -530,15 +374,3 @@ class LawSampler(Sampler):
             elif name in self._copula_correlations():
                 lines.append(f"{name}: {achieved:.3g}")
         return lines
-
-
-def _one_by_one(streams: Streams) -> list[Streams]:
-    return [streams.take([position]) for position in range(len(streams))]
-
-
-def _in_every_row(values: FloatArray, shape: tuple[int, int]) -> FloatArray:
-    """The values broadcast to `shape`, or to `(width, *shape)` if they are a vector."""
-    full_shape = (*np.shape(values)[:-2], *shape)
-    if np.shape(values) == full_shape:
-        return values
-    return np.broadcast_to(values, full_shape).copy()

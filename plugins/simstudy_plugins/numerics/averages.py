@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import attrs
 import numpy as np
 
-from simstudy.interfaces import FloatArray, InputError
+from simstudy.interfaces import BoolArray, FloatArray, InputError
 from simstudy_plugins.numerics.noise import PopulationNoise
 from simstudy_plugins.numerics.tails import TailNoise
 
@@ -51,7 +52,10 @@ def weighted_mean(values: FloatArray, weights: FloatArray | None = None) -> Floa
 
 @attrs.frozen(eq=False, slots=False)
 class Integrand:
-    """Values f to average with weights h, for E[h f] / E[h]. Each is `(scramblings, points)`."""
+    """Values f to average with weights h, for E[h f] / E[h]. Each is `(scramblings, points)`.
+
+    What it says of its error is for each of the noise's laws, `(laws,)`.
+    """
 
     noise: PopulationNoise
     values: FloatArray
@@ -85,22 +89,38 @@ class Integrand:
         """The mean of each scrambling, `(scramblings, 1)`."""
         return weighted_mean(self.values, self._all_weights)
 
-    @cached_property
+    def is_same_as(self, other: Integrand) -> bool:
+        """Whether it has the same values and weights."""
+        if self.weights is None or other.weights is None:
+            has_same_weights = self.weights is other.weights
+        else:
+            has_same_weights = np.array_equal(self.weights, other.weights)
+        return has_same_weights and np.array_equal(self.values, other.values)
+
+    def _by_law(self, values: FloatArray) -> FloatArray:
+        return values.reshape(self.noise.laws, -1)
+
     def _influence(self) -> FloatArray:
-        """h (f - mean) / E[h] at each point, or 0 where that is undefined."""
-        mean = self.means.mean()
-        influence = self.values - mean
-        influence[np.abs(influence) <= _ROUNDING * abs(mean)] = 0
+        """h (f - mean) / E[h] at each point, or 0 where that is undefined: `(laws, points)`."""
+        mean = self._by_law(self.means).mean(axis=1, keepdims=True)
+        influence: FloatArray = self._by_law(self.values) - mean
+        rounding = _ROUNDING * np.abs(mean)
+        np.copyto(influence, 0, where=(influence <= rounding) & (influence >= -rounding))
         if self.weights is not None and self._all_weights is not None:
-            influence *= self.weights / self._all_weights.mean()
-        return np.where(np.isfinite(influence), influence, 0)
+            mean_weight = self._by_law(self._all_weights).mean(axis=1, keepdims=True)
+            influence *= self._by_law(self.weights) / mean_weight
+        if not np.isfinite(mean).all():
+            influence[~np.isfinite(influence)] = 0
+        return influence
 
     @cached_property
     def _terms(self) -> FloatArray:
         """The influence times the points' weights, in order. The error is that of their mean."""
+        terms = self._influence()
         if isinstance(self.noise, TailNoise):
-            return np.sort(self._influence * self.noise.weights, axis=None)
-        return np.sort(self._influence, axis=None)
+            terms *= self._by_law(self.noise.weights)
+        terms.sort()
+        return terms
 
     @property
     def sd(self) -> float:
@@ -108,36 +128,42 @@ class Integrand:
         return float(self._terms.std())
 
     @property
-    def largest_influence(self) -> float:
+    def largest_influence(self) -> FloatArray:
         """How far from its mean it was seen to go."""
-        return float(np.abs(self._influence).max())
+        extremes = self._influence() if self.noise.is_extreme else self._terms[:, [0, -1]]
+        largest: FloatArray = np.abs(extremes).max(axis=1)
+        return largest
 
     @property
-    def is_sparse(self) -> bool:
+    def is_sparse(self) -> BoolArray:
         """Whether a few points make most of its variation, as with a rare event or a heavy tail."""
-        sizes = np.abs(self._terms)
-        return bool(sizes.mean() ** 2 < _LEAST_EFFECTIVE_FRACTION * (sizes**2).mean())
+        terms = self._terms
+        mean_square = np.vecdot(terms, terms) / terms.shape[1]
+        mean_size = np.abs(terms).mean(axis=1)
+        is_sparse: BoolArray = mean_size**2 < _LEAST_EFFECTIVE_FRACTION * mean_square
+        return is_sparse
 
     @property
     def is_heavy(self) -> bool:
         """Whether its largest values fall off like a power, as they do beside a pole."""
-        return _pareto_shape(np.sort(np.abs(self._terms))[::-1]) > _HEAVY_SHAPE
+        return _pareto_shape(np.sort(np.abs(self._terms), axis=None)[::-1]) > _HEAVY_SHAPE
 
     def tail_excess(self) -> FloatArray:
         """How far each point's influence exceeds what is usual under the law, or 0."""
         assert isinstance(self.noise, TailNoise)
-        sizes = np.abs(self._influence)
+        sizes = np.abs(self._influence()).reshape(self.noise.shape)
         usual = np.quantile(sizes[:, self.noise.from_law], _TAIL_QUANTILE)
         excess: FloatArray = np.maximum(sizes - usual, 0)
         return excess
 
-    def unresolved_error(self) -> float:
+    @cached_property
+    def unresolved_error(self) -> FloatArray:
         """The error of its mean that the spread of the scramblings may not show.
 
         It is that of two points on the wrong side of its largest step, and of what may lie beyond
         the outermost points and beyond the largest term.
         """
-        error = 2 * self._largest_step() / self._terms.size + self._outermost_mass
+        error: FloatArray = 2 * self._largest_step() / self._terms.shape[1] + self._outermost_mass
         shape = min(self._pareto_shape, _LARGEST_SHAPE)
         if shape > _HEAVY_SHAPE:
             rank = int(self._terms.size * _SHAPE_FRACTIONS[1])
@@ -145,18 +171,21 @@ class Integrand:
             error += largest_expected * shape / (1 - shape) / self._terms.size
         return error
 
-    def _largest_step(self) -> float:
+    def _largest_step(self) -> FloatArray:
         """The widest gap among its sorted terms, unless a step could hide among them.
 
         Where it is flat in part and varies elsewhere, as it is among the rows that are kept, it may
         jump from the flat part to any of its other values.
         """
         gaps = np.diff(self._terms)
-        is_untied = (gaps[:-1] > 0) & (gaps[1:] > 0)
-        if np.mean(gaps == 0) > _LEAST_PART and is_untied.mean() > _LEAST_PART:
-            flat_values = self._terms[1:][gaps == 0]
-            return float(max(self._terms[-1] - flat_values[0], flat_values[-1] - self._terms[0]))
-        return float(gaps.max())
+        steps: FloatArray = gaps.max(axis=1)
+        for law in np.flatnonzero(gaps.min(axis=1) == 0):
+            terms, is_tied = self._terms[law], gaps[law] == 0
+            is_untied = ~(is_tied[:-1] | is_tied[1:])
+            if is_tied.mean() > _LEAST_PART and is_untied.mean() > _LEAST_PART:
+                flat_values = terms[1:][is_tied]
+                steps[law] = max(terms[-1] - flat_values[0], flat_values[-1] - terms[0])
+        return steps
 
     def require_finite_mean(self) -> None:
         """Raise `InputError` if its integral does not settle as the points go further out."""
@@ -168,7 +197,7 @@ class Integrand:
     def _outermost_mass(self) -> float:
         if not isinstance(self.noise, TailNoise):
             return 0.0
-        sizes = np.abs(self._influence) * self.noise.weights
+        sizes = np.abs(self._influence()).reshape(self.noise.shape) * self.noise.weights
         return float((sizes * self.noise.is_outermost).mean())
 
     @cached_property
@@ -210,12 +239,14 @@ class Averager:
         weights: A weight that each point always has, such as the size of its cluster.
         nudge: Each mean is moved up or down by this many times its unresolved error.
         integrands: What it has averaged, in order. Those from `weighted_by` share the list.
+        earlier: Those of an earlier pass, which serve again wherever they are the same.
     """
 
     noise: PopulationNoise
     weights: FloatArray | None = None
     nudge: float = 0.0
     integrands: list[Integrand] = attrs.field(factory=list)
+    earlier: Sequence[Integrand] = ()
 
     def weighted_by(self, weights: FloatArray | None) -> Averager:
         """The same, with these weights in place of its own."""
@@ -234,14 +265,18 @@ class Averager:
 
         values = np.broadcast_to(values, self.noise.shape)
         integrand = Integrand.where_defined(self.noise, values, weights)
+        position = len(self.integrands)
+        if position < len(self.earlier) and integrand.is_same_as(self.earlier[position]):
+            integrand = self.earlier[position]
         self.integrands.append(integrand)
         if not self.nudge:
             return integrand.means
-        return integrand.means + self.nudge * integrand.unresolved_error() * self._signs()
+        shifts = self.nudge * integrand.unresolved_error[:, None] * self._signs()
+        return integrand.means + shifts.reshape(-1, 1)
 
     def _signs(self) -> FloatArray:
         """1 or -1 for each scrambling. Successive means get orthogonal ones, so none cancel."""
-        seeds = np.array(self.noise.seeds)[:, None]
+        seeds = np.array(self.noise.seeds)
         pattern = len(self.integrands) % 7 + 1
         signs: FloatArray = np.power(-1.0, np.bitwise_count(seeds & pattern))
         return signs

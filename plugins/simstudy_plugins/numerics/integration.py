@@ -16,15 +16,16 @@ So the error is 0 only for a statistic that reads no noise.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple, Protocol
 
 import attrs
 import numpy as np
 
-from simstudy.interfaces import FloatArray, InputError, Value
+from simstudy.interfaces import BoolArray, FloatArray, InputError, Value
 from simstudy_plugins.numerics.averages import NO_FINITE_VALUE, Averager, Integrand
-from simstudy_plugins.numerics.noise import PopulationNoise, SobolNoise
+from simstudy_plugins.numerics.noise import PopulationNoise, RepeatedNoise, SobolNoise
 from simstudy_plugins.numerics.tails import Proposal, TailNoise, survey_noise
 
 #: From some noise to a statistic of the units that it gives. That takes a way to average over
@@ -40,6 +41,8 @@ _GROWTH = 8
 #: One piece of noise holds at most this many numbers, unless it would have under 2**8 points.
 _MOST_NUMBERS_HELD = 2**22
 _LEAST_LOG2_POINTS = 8
+#: The most laws that are integrated as one block. More would not fit in a processor's cache.
+_MOST_LAWS_AT_ONCE = 16
 #: With no tolerance to meet, refinement stops at this fraction of the integrand's standard
 #: deviation, which is a tenth of the Monte Carlo error of ten million simulated rows.
 _RELATIVE_ERROR = 3e-5
@@ -56,6 +59,28 @@ _ADAPTATION_POINTS = 4096
 _SURVEY_POINTS = 2048
 #: The relative error that rounding may leave in a sum.
 _ROUNDING = 1e-14
+#: Scramblings that agree this closely may be those of a value that can be proved.
+_AGREEMENT = 1e-9
+
+
+class Laws(Protocol):
+    """Many laws that differ only in some numbers, with one statistic."""
+
+    @property
+    def count(self) -> int:
+        """How many there are."""
+
+    @property
+    def may_stack(self) -> bool:
+        """Whether `on_noise` takes several at once."""
+
+    def exact(self, position: int) -> float | None:
+        """One law's statistic, if it is known by reasoning."""
+
+    def on_noise(
+        self, positions: Sequence[int], noise: PopulationNoise
+    ) -> Callable[[Averager], FloatArray]:
+        """As a `Statistic`, of these laws, on noise that has as many."""
 
 
 def without_rounding_error(value: float) -> Value:
@@ -81,23 +106,40 @@ class _Evaluation(NamedTuple):
         return cls(noise, of_average, values, average.integrands)
 
     @property
-    def is_sparse(self) -> bool:
-        """Whether too few of its points tell anything of some integrand."""
-        is_finite = np.isfinite(self.values).all()
-        return not is_finite or any(integrand.is_sparse for integrand in self.integrands)
+    def by_law(self) -> FloatArray:
+        """Its values, `(laws, scramblings)`."""
+        return self.values.reshape(self.noise.laws, -1)
 
-    def unresolved_error(self) -> float:
-        """The error that the scramblings may share, for as many points as this piece has.
+    @property
+    def is_sparse(self) -> BoolArray:
+        """For each law, whether too few of its points tell anything of some integrand."""
+        is_sparse: BoolArray = np.asarray(~np.isfinite(self.by_law).all(axis=1))
+        for integrand in self.integrands:
+            is_sparse |= integrand.is_sparse
+        return is_sparse
+
+    @property
+    def is_flat(self) -> BoolArray:
+        """For each law, whether some integrand was not seen to vary."""
+        is_flat = np.zeros(self.noise.laws, dtype=bool)
+        for integrand in self.integrands:
+            is_flat |= integrand.largest_influence == 0
+        return is_flat
+
+    def unresolved_errors(self) -> FloatArray:
+        """For each law, the error that the scramblings may share, or NaN if it has no value.
 
         Each mean is moved by its own such error, which the statistic then carries through.
         """
+        if len(self.integrands) == 1 and np.array_equal(self.values, self.integrands[0].means):
+            return self.integrands[0].unresolved_error
         # A quantile moves only if a mean moves by a point of one scrambling.
-        magnification = len(self.values)
-        moved = self.of_average(Averager(self.noise, nudge=magnification))
-        changes = (moved - self.values)[np.isfinite(moved - self.values)]
-        if changes.size == 0:
-            raise InputError(NO_FINITE_VALUE)
-        return float(np.abs(changes).mean()) / magnification
+        magnification = len(self.noise.seeds)
+        moved = self.of_average(Averager(self.noise, nudge=magnification, earlier=self.integrands))
+        changes = np.abs(moved - self.values).reshape(self.by_law.shape)
+        is_finite = np.isfinite(changes)
+        mean_change: FloatArray = changes.sum(axis=1, where=is_finite) / is_finite.sum(axis=1)
+        return mean_change / magnification
 
 
 @attrs.frozen
@@ -157,7 +199,7 @@ class Integrator:
         if self._has_tails(statistic, first):
             return self._towards_tails(statistic, first)._refine_in_tails(statistic, tolerance)
 
-        error_of_one_point = first.unresolved_error() * math.prod(first.noise.shape)
+        error_of_one_point = first.unresolved_errors()[0] * math.prod(first.noise.shape)
         refinement = 0
         while True:
             values, points = self._scramblings(statistic, refinement, first)
@@ -166,10 +208,11 @@ class Integrator:
                 return estimate
             refinement += 1
 
-    def integrate_each(self, typical: Statistic, statistics: Iterable[Statistic]) -> list[Value]:
-        """Many statistics, from 8192 points each, on the proposal that suits a `typical` one.
+    def integrate_each(self, typical: Statistic, laws: Laws) -> list[Value]:
+        """Many laws' statistics, from 8192 points each, on the proposal that suits a `typical` one.
 
         One for which that leaves too few points where they matter gets a proposal of its own.
+        Several may be computed as one block, which changes none of their values.
         """
         integrator = self
         first = self._first_evaluation(typical)
@@ -180,22 +223,44 @@ class Integrator:
 
         # Noise gives a name the same numbers every time, so that all can share it.
         pieces = list(integrator.noise(refinement=0))
-        points = sum(math.prod(noise.shape) for noise in pieces)
+        at_once = 1
+        if laws.may_stack and integrator.proposal is None:
+            room = _MOST_NUMBERS_HELD // (_FIRST_POINTS * self._work_per_point)
+            at_once = max(min(room, _MOST_LAWS_AT_ONCE), 1)
+
+        stacked = {1: pieces}
         estimates = []
-        for statistic in statistics:
-            evaluations = [_Evaluation.of(statistic, noise) for noise in pieces]
-            if self._needs_own_proposal(statistic, evaluations[0]):
-                own = self._towards_tails(statistic, self._first_evaluation(statistic))
-                estimates.append(own._estimate_in_tails(statistic, refinement=1)[0])
-            else:
-                values = np.concatenate([evaluation.values for evaluation in evaluations])
-                estimates.append(_estimate(values, evaluations[0].unresolved_error(), points))
+        for start in range(0, laws.count, at_once):
+            block = range(laws.count)[start : start + at_once]
+            if len(block) not in stacked:
+                stacked[len(block)] = [RepeatedNoise(noise, len(block)) for noise in pieces]
+            estimates += self._integrate_block(laws, block, stacked[len(block)])
         return estimates
 
-    def _needs_own_proposal(self, statistic: Statistic, evaluation: _Evaluation) -> bool:
-        if any(integrand.largest_influence == 0 for integrand in evaluation.integrands):
-            return self._has_tails(statistic, self._first_evaluation(statistic))
-        return evaluation.is_sparse
+    def _integrate_block(
+        self, laws: Laws, block: range, pieces: list[PopulationNoise]
+    ) -> list[Value]:
+        evaluations = [_Evaluation.of(partial(laws.on_noise, block), noise) for noise in pieces]
+        values = np.hstack([evaluation.by_law for evaluation in evaluations])
+        points = sum(math.prod(noise.shape) for noise in pieces) // len(block)
+        first = evaluations[0]
+        errors, is_flat, is_sparse = first.unresolved_errors(), first.is_flat, first.is_sparse
+        all_agree = np.ptp(values, axis=1) <= _AGREEMENT * np.maximum(np.abs(values[:, 0]), 1)
+        may_be_exact = all_agree | is_flat | is_sparse
+
+        def value_of(row: int) -> Value:
+            if may_be_exact[row] and (exact := laws.exact(block[row])) is not None:
+                return without_rounding_error(exact)
+            statistic = partial(laws.on_noise, [block[row]])
+            has_tails = is_sparse[row]
+            if is_flat[row]:
+                has_tails = self._has_tails(statistic, self._first_evaluation(statistic))
+            if not has_tails:
+                return _estimate(values[row], errors[row], points)
+            in_tails = self._towards_tails(statistic, self._first_evaluation(statistic))
+            return in_tails._estimate_in_tails(statistic, refinement=1)[0]
+
+        return [value_of(row) for row in range(len(block))]
 
     def _first_evaluation(self, statistic: Statistic) -> _Evaluation:
         return _Evaluation.of(statistic, next(self.noise(refinement=0)))
@@ -225,12 +290,12 @@ class Integrator:
 
     def _has_tails(self, statistic: Statistic, first: _Evaluation) -> bool:
         """Whether much of some integrand lies where the law's own points seldom or never go."""
-        if first.is_sparse or any(integrand.is_heavy for integrand in first.integrands):
+        if first.is_sparse[0] or any(integrand.is_heavy for integrand in first.integrands):
             return True
         proposal = Proposal.wide(first.noise.dimensions_used)
         survey = _Evaluation.of(statistic, survey_noise(proposal, _SURVEY_POINTS, seed=0))
         return any(
-            far.largest_influence > _TAIL_RATIO * near.largest_influence
+            far.largest_influence[0] > _TAIL_RATIO * near.largest_influence[0]
             for near, far in zip(first.integrands, survey.integrands)
         )
 
@@ -259,15 +324,18 @@ class Integrator:
         for integrand in first.integrands:
             integrand.require_finite_mean()
         values, points = self._scramblings(statistic, refinement, first)
-        return _estimate(values, first.unresolved_error(), points), first
+        return _estimate(values, first.unresolved_errors()[0], points), first
 
 
 def _estimate(values: FloatArray, unresolved_error: float, points: int) -> Value:
     """The mean of the scramblings' values, with an error that is never 0."""
-    if not np.isfinite(values).all():
+    # For so few numbers, Python's arithmetic is quicker than NumPy's.
+    numbers = values.ravel().tolist()
+    count, mean = len(numbers), sum(numbers) / len(numbers)
+    if not math.isfinite(mean) or math.isnan(unresolved_error):
         raise InputError(NO_FINITE_VALUE)
-    mean = float(values.mean())
-    se = math.hypot(float(values.std(ddof=1)) / math.sqrt(len(values)), unresolved_error)
+    spread = math.dist(numbers, [mean] * count) / math.sqrt(count - 1)
+    se = math.hypot(spread / math.sqrt(count), unresolved_error)
     if se <= _ROUNDING * abs(mean):
         # Nothing was seen to vary, but an event as rare as one point may have been missed.
         return Value(float(f"{mean:.14g}"), max(abs(mean), 1) / points)

@@ -118,6 +118,8 @@ class PopulationNoise(Noise):
     """
 
     is_population = True
+    #: How many laws its rows serve, each with a run of scramblings of its own.
+    laws = 1
 
     def __init__(self, scramblings: int, points: int) -> None:
         super().__init__([], points)
@@ -172,6 +174,23 @@ class SobolNoise(PopulationNoise):
         if kind == "normal":
             return self._points.normal(dimensions)
         return self._points.uniform(dimensions)
+
+
+class RepeatedNoise(PopulationNoise):
+    """The same scramblings over again for each of several laws, which are then one block."""
+
+    def __init__(self, inner: PopulationNoise, laws: int) -> None:
+        scramblings, points = inner.shape
+        super().__init__(laws * scramblings, points)
+        self.laws = laws
+        self.seeds = inner.seeds
+        self._inner = inner
+
+    def standard(self, kind: Kind, name: Hashable, width: int | None = None) -> FloatArray:
+        """The inner noise of this name, once for each law."""
+        if name not in self.by_name:
+            self.by_name[name] = np.tile(self._inner.standard(kind, name, width), (self.laws, 1))
+        return self.by_name[name]
 
 
 class OnePoint(PopulationNoise):

@@ -12,8 +12,9 @@ import numpy as np
 from simstudy.expressions import Scope, expit, logit
 from simstudy.interfaces import FloatArray, InputError, Streams, Value, under
 from simstudy_plugins.causal.adjust.options import Adjustments
+from simstudy_plugins.causal.copula import Achieved
 from simstudy_plugins.causal.estimands import ATE, LOG_RISK_RATIO, RISK_RATIO, CausalEstimand
-from simstudy_plugins.causal.law import Achieved, LawSampler, Support
+from simstudy_plugins.causal.law import LawSampler, Support
 from simstudy_plugins.causal.potential_outcomes import PotentialOutcomes
 
 #: How far the outcome's bounds may bend the conditional effects, as a fraction of their spread.

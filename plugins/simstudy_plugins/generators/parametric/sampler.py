@@ -279,6 +279,22 @@ class ParametricSampler(LawSampler):
             return attrs.evolve(self.integrator, cost=2 * INNER_POINTS)
         return self.integrator
 
+    def stacks_replicates(self, population: Population) -> bool:
+        """Unless a scrambling reads its own seed or the others, as clusters and `keep` do."""
+        declaration = self.declaration
+        if population is Population.OVERLAP and HiddenCauses.of(declaration).redrawn:
+            return False
+        return declaration.cluster is None and declaration.keep is None
+
+    def common_variables(self, units: PotentialOutcomes) -> Mapping[str, FloatArray]:
+        """Those that neither the treatment nor a `per_replicate` value affects."""
+        assert isinstance(units, DeclaredOutcomes)
+        return {
+            name: units.factual[name]
+            for name in self.declaration.variables
+            if name not in self.declaration.affected and not self.varies_by_replicate([name])
+        }
+
     def outcome_mean(self) -> Truth:
         """As for any law, unless it depends on n."""
         obstacle = obstacles.to_integrating(self.declaration, [self.schema.role("outcome")])

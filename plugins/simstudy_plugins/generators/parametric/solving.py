@@ -15,7 +15,8 @@ import numpy as np
 
 from simstudy.expressions import Chain, Expression
 from simstudy.interfaces import FloatArray, InputError, Streams, under
-from simstudy_plugins.causal.law import Achieved, Statistic
+from simstudy_plugins.causal.copula import Achieved
+from simstudy_plugins.causal.expectations import Statistic
 from simstudy_plugins.causal.potential_outcomes import PotentialOutcomes
 from simstudy_plugins.generators.parametric import obstacles
 from simstudy_plugins.generators.parametric.declaration import Declaration

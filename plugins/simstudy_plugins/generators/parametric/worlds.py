@@ -57,6 +57,7 @@ class World:
         self._settings: Mapping[str, Setting] = {}
         self._unset: set[str] = set()
         self._other_worlds: Mapping[str, World] = {}
+        self._means: dict[str, FloatArray] = {}
 
     def intervened(
         self, settings: Mapping[str, Setting], other_worlds: Mapping[str, World] | None = None
@@ -97,12 +98,13 @@ class World:
         expression = self.declaration.variables[name]
         if name in self._settings or not has_mean(expression.tree):
             return self[name]
-        self.complete(self.declaration.variables_behind(expression.names))
-        with under("variables", name):
-            mean = conditional_mean(
-                expression, self.by_row, None, self.noise.is_extreme, self.within_cluster
-            )
-        return self.members.of_units(mean)
+        if name not in self._means:
+            self.complete(self.declaration.variables_behind(expression.names))
+            with under("variables", name):
+                self._means[name] = conditional_mean(
+                    expression, self.by_row, None, self.noise.is_extreme, self.within_cluster
+                )
+        return self.members.of_units(self._means[name])
 
     def chance_above(self, name: str, time: float) -> FloatArray:
         """The chance, given all before it, that a variable which `has_survival` is above `time`."""
