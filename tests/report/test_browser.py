@@ -216,6 +216,19 @@ def test_a_phone_never_scrolls_sideways(visit, hostile, wide):
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
 
 
+def test_the_first_screen_has_the_answer(visit, hostile):
+    page = visit(hostile)
+    for part in ("h1", ".design", ".alerts", ".claims li", ".answer img"):
+        box = page.locator(part).first.bounding_box()
+        assert box["y"] + box["height"] <= DESKTOP["height"], part
+
+
+def test_a_phone_gets_figures_at_nearly_full_size(visit, hostile):
+    page = visit(hostile, PHONE)
+    scales = page.evaluate("[...document.images].map(x => x.width / x.naturalWidth)")
+    assert min(scales) > 0.85  # The wide ones would shrink to 0.4.
+
+
 def printed(page, paper):
     """The text of the page as a PDF, without white space, since a cell may wrap."""
     if not shutil.which("pdftotext"):

@@ -11,6 +11,7 @@ import simstudy
 from simstudy.plugins.docstrings import definition
 from simstudy.plugins.lifting import FunctionMetric
 from simstudy.plugins.registry import Registry
+from simstudy.report.figures import RenderedFigure
 from simstudy.report.page import design, page_html, tables
 from simstudy.report.text_tables import summary_table
 from tests.studies import law, run, study
@@ -111,6 +112,14 @@ def test_every_link_leads_to_a_file_or_a_section(results):
         *results.folder.glob("tables/*"),
     ]
     assert links - sections == {path.relative_to(results.folder).as_posix() for path in beside}
+
+
+def test_a_figure_has_its_selection_and_its_measures_defined(results):
+    figure = RenderedFigure("a", "A", "answer", "Read it.", "2 of 9.", ("off",), b"", b"", None)
+    markup = page_html(results._report_data, [figure], [])
+    (caption,) = re.findall("<figcaption>.*?</figcaption>", markup, flags=re.DOTALL)
+    assert "2 of 9." in caption
+    assert "lie above the truth" in caption
 
 
 def test_a_table_that_is_cut_says_so(results, monkeypatch):

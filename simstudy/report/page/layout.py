@@ -24,6 +24,8 @@ _MOST_HELD_SHARE = 0.58
 _CHARACTERS_ON_PAPER = 112
 #: A table with no more rows than this is read at a glance, and gets no filters.
 _FEW_ROWS = 12
+#: A table with more rows than this would hold up the first screen.
+_MANY_ROWS = 500
 
 
 class Column(NamedTuple):
@@ -85,6 +87,11 @@ class PageTable:
     def has_filters(self) -> bool:
         """Whether the script gives it filters."""
         return self.always_filters or len(self.body) > _FEW_ROWS
+
+    @property
+    def is_long(self) -> bool:
+        """Whether the browser should lay it out only when it comes into view."""
+        return len(self.body) > _MANY_ROWS
 
     @cached_property
     def held_columns(self) -> list[HeldColumn]:

@@ -115,9 +115,10 @@ function addStatusLine({ box }) {
   const count = element("span", { role: "status" });
   const hint = element("span", { className: "sideways" }, " Scroll sideways for more columns.");
   scroll.before(element("p", { className: "count" }, count, hint));
-  new ResizeObserver(() => {
+  const observer = new ResizeObserver(() => {
     box.classList.toggle("overflows", scroll.scrollWidth > scroll.clientWidth);
-  }).observe(scroll);
+  });
+  for (const resized of [scroll, scroll.firstElementChild]) observer.observe(resized);
   return count;
 }
 
