@@ -13,11 +13,14 @@ from hypothesis import strategies as st
 
 import simstudy
 from simstudy.errors import InputError
+from simstudy.interfaces import Finding
 from simstudy.report.paper import characters, paper_tables, performance
+from simstudy.report.paper.criteria import criteria_table
 from simstudy.report.paper.latex import latex
 from simstudy.report.paper.markdown import markdown
 from simstudy.report.paper.rounding import Figure, figure_text, steady_decimals, warranted_decimals
 from simstudy.report.paper.table import Column, Table
+from simstudy.results.criteria import CriterionRecord
 from tests.latex import compile_article, page_texts
 from tests.studies import law, measure, run, study
 
@@ -262,6 +265,24 @@ def test_any_figures_have_a_short_text(figures):
     assert all(0 < len(text) <= 31 for text in column_text(*figures))
 
 
+def test_the_criteria_show_what_differs_and_what_failed():
+    findings = [
+        Finding("ks", 0.31, column="age", p_value=1e-9, p_adjusted=2e-9),
+        Finding("ks", -0.00001, column="sex", p_value=0.03, p_adjusted=0.06),
+        Finding("ks", 0.5, column="dose"),
+    ]
+    results = [
+        CriterionRecord("vae", "", "marginals", 100, findings, []),
+        CriterionRecord("vae", "", "copies", 100, [], [], failure="no"),
+    ]
+    assert markdown(criteria_table(results)).splitlines()[2:6] == [
+        "| vae | marginals | 100 | ks of age | 0.310 | &lt;0.001 | &lt;0.001 | differs |",
+        "| vae | marginals | 100 | ks of sex | 0.000 | 0.030 | 0.060 |  |",
+        "| vae | marginals | 100 | ks of dose | 0.500 |  |  |  |",
+        "| vae | copies | 100 |  |  |  |  | failed |",
+    ]
+
+
 def labelled_table(labels, caption=""):
     cells = ["-1.50 (0.20)"] * len(labels)
     return Table(("label",), [(x,) for x in labels], [Column(("head",), cells)], [], caption)
@@ -361,7 +382,12 @@ def test_a_long_wide_table_loses_nothing_and_has_its_heads_on_every_page(tmp_pat
 
 
 def test_the_refits_sd_is_shown_and_explained_even_without_the_errors():
-    learned = {"use": "autoregressive", "refits": 2, "data": {"generator": "law", "n": 200}}
+    learned = {
+        "use": "autoregressive",
+        "refits": 2,
+        "steps": 2,
+        "data": {"generator": "law", "n": 200},
+    }
     spec = study(estimators={"ols": "ols"}, criteria=[], tables={"main": {"mcse": False}})
     spec["generators"]["learned"] = learned
     results = run(spec)

@@ -117,9 +117,10 @@ def arranged(table: Table, figure_widths: Sequence[float]) -> Arrangement:
     """
     labels = [set(column) for column in zip(table.label_heads, *table.labels)]
     all_but_last = max(len(labels) - 1, 0)
+    heading_counts = dict.fromkeys([0, all_but_last, max(all_but_last - 1, 0)])
     candidates = []
     for in_headings, size, label_width in itertools.product(
-        sorted({0, all_but_last}), _LINE_WIDTHS, _LABEL_WIDTHS
+        heading_counts, _LINE_WIDTHS, _LABEL_WIDTHS
     ):
         widths = _column_widths(table, figure_widths, label_width / 2)
         label_widths = [

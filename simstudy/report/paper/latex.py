@@ -164,6 +164,7 @@ class _Typesetter:
                 yield r"\addlinespace"
             heading = arrangement.heading(self._table.labels[block.rows[0]])
             if heading and (may_break or block.is_new_group):
+                heading += "" if block.is_new_group else " (continued)"
                 yield self._across(panel, heading, r"\itshape ") + keep_with_next
             if may_break:
                 above = ()

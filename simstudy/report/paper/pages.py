@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from simstudy.report.paper.arrangement import RULE_LINES, Arrangement
@@ -15,8 +16,8 @@ CAPTION_WIDTH = 22.0
 
 #: The lines of small type on a page of `article` at 12 points, less a margin.
 _PAGE_LINES = 38
-#: A group of rows that is taller than this is parted into several blocks.
-_BLOCK_LINES = 14
+#: A group of rows that would take more than this share of a page is parted into several blocks.
+_BLOCK_SHARE = 0.75
 #: The space before a block of rows, and around a caption.
 _BLOCK_SPACE, _CAPTION_SPACE = 0.5, 2
 
@@ -52,43 +53,48 @@ class Pagination(NamedTuple):
 def paginated(arrangement: Arrangement) -> Pagination:
     """The blocks of an arranged table, and how they fit on pages."""
     table = arrangement.table
-    blocks = list(_blocks(arrangement))
-    body = sum(block.height + _BLOCK_SPACE for block in blocks)
     heads = [arrangement.head_height(panel) + RULE_LINES for panel in arrangement.panels]
     room = _PAGE_LINES - line_count(" ".join(table.notes), arrangement.width)
     if table.caption:
         room -= line_count(table.caption, CAPTION_WIDTH) + _CAPTION_SPACE
+    room_for_rows = room - max(heads)
+
+    blocks = list(_blocks(arrangement, max(room_for_rows * _BLOCK_SHARE, 1)))
+    body = sum(block.height + _BLOCK_SPACE for block in blocks)
+    is_long = body > room_for_rows
+    if table.caption:  # A float holds all the panels.
         is_long = sum(head + body for head in heads) > room
-    else:
-        is_long = max(heads) + body > room
-    return Pagination(blocks, is_long, max(heads) + max(x.height for x in blocks) <= room)
+    return Pagination(blocks, is_long, max(block.height for block in blocks) <= room_for_rows)
 
 
-def _blocks(arrangement: Arrangement) -> Iterator[Block]:
-    """The rows that differ only in their last label, a few lines at a time."""
+def _blocks(arrangement: Arrangement, usual_most: float) -> Iterator[Block]:
+    """Each group of rows, in even parts if it has more than `usual_most` lines."""
     labels = arrangement.table.labels
-    by_outer_labels = itertools.groupby(range(len(labels)), lambda row: labels[row][:-1])
-    groups = [list(rows) for _, rows in by_outer_labels]
-    # Space between groups of one row each would set nothing apart.
-    are_apart = len(groups) < len(labels) or arrangement.in_headings > 0
-    for rows in groups:
+    for rows in _groups(arrangement):
         heading = arrangement.heading(labels[rows[0]])
         heading_height = line_count(heading, arrangement.width) if heading else 0
-        heights = {row: arrangement.row_height(labels[row]) for row in rows}
-        for part in _even_parts(rows, list(heights.values())):
-            height = heading_height + sum(heights[row] for row in part)
-            yield Block(part, height, are_apart and part[0] == rows[0])
+        heights = [arrangement.row_height(labels[row]) for row in rows]
+        part_height = sum(heights) / math.ceil(sum(heights) / usual_most)
+        parts = defaultdict(list)
+        for row, top in zip(rows, itertools.accumulate(heights, initial=0)):
+            parts[top // part_height].append(row)
+        for part in parts.values():
+            height = heading_height + sum(heights[row - rows[0]] for row in part)
+            yield Block(part, height, is_new_group=part[0] == rows[0])
 
 
-def _even_parts(rows: Sequence[int], heights: Sequence[int]) -> list[list[int]]:
-    total = sum(heights)
-    most = math.ceil(total / math.ceil(total / _BLOCK_LINES))
-    parts: list[list[int]] = [[]]
-    filled = 0
-    for row, height in zip(rows, heights):
-        if filled and filled + height > most:
-            parts.append([])
-            filled = 0
-        parts[-1].append(row)
-        filled += height
-    return parts
+def _groups(arrangement: Arrangement) -> list[list[int]]:
+    """The rows under each heading; or else by as many labels as make groups of two or more."""
+    labels = arrangement.table.labels
+
+    def by_outer_labels(count: int) -> list[list[int]]:
+        groups = itertools.groupby(range(len(labels)), lambda row: labels[row][:count])
+        return [list(rows) for _, rows in groups]
+
+    if arrangement.in_headings:
+        return by_outer_labels(arrangement.in_headings)
+    for count in reversed(range(1, len(labels[0]))):
+        groups = by_outer_labels(count)
+        if 2 * len(groups) <= len(labels):
+            return groups
+    return by_outer_labels(0)

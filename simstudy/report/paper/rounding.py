@@ -30,6 +30,8 @@ class Figure(NamedTuple):
 
     def times(self, scale: float) -> Figure:
         """In other units."""
+        if scale == 1:
+            return self
         return Figure(self.value * scale, self.mcse * scale, self.refit_sd * scale)
 
     @property
