@@ -87,6 +87,26 @@ def test_each_cell_is_one_row_of_the_summary_and_a_varying_factor_joins_the_rows
         assert "Monte Carlo standard errors are in brackets." in text
 
 
+def test_every_placement_shows_every_figure_once(folder, tmp_path):
+    factors = ["n", "estimator", "metric"]
+    layouts = {}
+    for places in itertools.product(["rows", "columns", "nowhere"], repeat=len(factors)):
+        layouts["-".join(places)] = {
+            "rows": [name for name, place in zip(factors, places) if place == "rows"],
+            "columns": [name for name, place in zip(factors, places) if place == "columns"],
+            "where": {"slope": 0.5},
+            "digits": 4,
+        }
+    results = run(GRID | {"tables": layouts}, folder)
+    summary = results.summary.query("slope == 0.5 and metric in ['bias', 'rmse', 'coverage']")
+    expected = sorted(f"{row.value:z.4f} ({row.mcse:.4f})" for row in summary.itertuples())
+    tables = [table for name, table in tables_of(results).items() if name in layouts]
+    assert (len(tables), len(expected)) == (27, 12)
+    for table in tables:
+        assert sorted(re.findall(r"-?[\d.]+ \([\d.]+\)", table.markdown)) == expected
+    compile_article([table.latex for table in tables], tmp_path)
+
+
 def test_labels_scale_digits_and_where(folder):
     results, table = laid_out(
         folder,

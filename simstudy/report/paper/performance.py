@@ -95,6 +95,8 @@ class _Pivot:
         columns = self._in_order({column for _, column in cells}, self._columns)
         labels = self._texts(rows, self._rows, are_heads=False)
         heads = self._texts(columns, self._columns, are_heads=True)
+        if not self._columns:
+            heads = [("value",)]
         body = [[cells.get((row, column), NO_VALUE) for row in rows] for column in columns]
         return Table(
             tuple(map(self._layout.heading_of, self._rows)),
