@@ -97,12 +97,11 @@ def fit_glm(
     if family == "linear":
         return GlmFit(design, family, least_squares.coefficients, inverse, status)
 
-    first_step = _logistic_start if family == "logistic" else _poisson_start
-    start = first_step(least_squares)
+    start = _logistic_start if family == "logistic" else _poisson_start
     likelihood = Likelihood(design, response, family, weights, null=null)
-    if weights is not None and design.is_shared(weights):  # No error is read from a resample.
-        start = nearer_start(likelihood, start)
-    solution = maximise(likelihood, start)
+    are_resamples = weights is not None and design.is_shared(weights)
+    nearer = nearer_start(likelihood, start(least_squares), gives_errors=not are_resamples)
+    solution = maximise(likelihood, nearer)
     _report_ending(likelihood, solution, status, lenient)
     return GlmFit(design, family, solution.coefficients, solution.inverse, status)
 
@@ -126,7 +125,7 @@ def fluctuate(
     zero = np.zeros(design.centre.shape)
     start = Iterate(coefficients=zero, step=zero, to_beat=np.full(len(zero), -np.inf))
     likelihood = Likelihood(design, response, "logistic", design.without_padding(weights), offset)
-    solution = maximise(likelihood, nearer_start(likelihood, start))
+    solution = maximise(likelihood, nearer_start(likelihood, start, gives_errors=False))
     _report_ending(likelihood, solution, status, lenient)
     return times(design.transform, solution.coefficients)
 

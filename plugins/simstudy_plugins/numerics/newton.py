@@ -26,8 +26,8 @@ _LONGEST_STEP = 20
 _VANISHED = 1e-9
 #: A relative fall in the log-likelihood that rounding could explain.
 _ROUNDING = 1e-10
-#: A step this short ends the search for a start, as the next one is then likely to be the last.
-_NEAR = 2e-3
+#: After a step this short, one more is likely to end the fit; after this one, two more.
+_ONE_STEP_LEFT, _TWO_STEPS_LEFT = 2e-3, 0.1
 #: A search that takes more steps than this may be following separation, and is discarded.
 _MOST_SEARCH_STEPS = 8
 #: Copying the replicates that go on pays once they are no more than this fraction of the block.
@@ -197,16 +197,19 @@ class Solution:
     is_separated: BoolArray
 
 
-def nearer_start(likelihood: Likelihood, start: Iterate) -> Iterate:
-    """A start for `maximise` that is about one step from the maximum, where that is easily found.
+def nearer_start(likelihood: Likelihood, start: Iterate, gives_errors: bool) -> Iterate:
+    """A start for `maximise` that is near the maximum, where that is easily found.
 
     Newton's method corrects its own errors, so its early steps need no more than single precision.
-    A replicate keeps `start` if they do not soon settle, or if its information is singular: no
-    later step would then undo their rounding. The maximum is as accurate as from any start, but
-    the rounding shows in the eighth digit of `Solution.inverse`.
+    One step in double precision removes their rounding from the coefficients, and a second from
+    the information, which matters if the fit `gives_errors`.
+
+    A replicate keeps `start` if the steps do not soon settle, or if its information is singular,
+    since no later step would then undo the rounding.
     """
+    last_step = _TWO_STEPS_LEFT if gives_errors else _ONE_STEP_LEFT
     with np.errstate(all="ignore"):
-        search = maximise(likelihood.in_single_precision(), start, _NEAR, _MOST_SEARCH_STEPS)
+        search = maximise(likelihood.in_single_precision(), start, last_step, _MOST_SEARCH_STEPS)
     is_near = search.is_converged
     if likelihood.null is not None:
         is_near = is_near & ~likelihood.null.any(axis=(1, 2))
