@@ -1,0 +1,85 @@
+"""The quick routes to a causal estimate give what the plain ones do."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, special
+
+from simstudy.interfaces import FitStatus
+from simstudy_plugins.causal import CausalEstimator
+from simstudy_plugins.numerics import Design, fit_glm
+from simstudy_plugins.numerics.glm import fluctuate
+from tests.studies import law, run, study
+
+NUMBERS = ["estimate", "se", "lower", "upper"]
+WITH_A_RARE_TERM = law(
+    {
+        "W": "normal()",
+        "V": "bernoulli(0.1)",
+        "A": "bernoulli(expit(W / 2))",
+        "Y": "normal(A + W + V, 1)",
+    }
+)
+
+
+@pytest.mark.parametrize("options", [{}, {"on_separation": "warn", "clip": 0.01}])
+@pytest.mark.parametrize("n", [100, 300])
+def test_cross_fitted_resamples_are_the_same_as_weights_and_as_rows(n, options, monkeypatch):
+    entry = {"use": "aipw", "folds": 3, "resamples": 30, **options}
+    spec = study(WITH_A_RARE_TERM, {"aipw": entry}, n, 6)
+    as_weights = run(spec).estimates
+    monkeypatch.setattr(CausalEstimator, "takes_weights", False)
+    as_rows = run(spec).estimates
+    assert as_rows.se.notna().any()
+    columns = [*NUMBERS, "failed_resamples"]
+    pd.testing.assert_frame_equal(as_weights[columns], as_rows[columns], rtol=1e-9)
+
+
+def test_estimators_share_only_the_weights_that_are_the_same():
+    estimators = {
+        "plain": "ipw",
+        "clipped": {"use": "ipw", "clip": 0.4},
+        "treated": {"use": "aipw", "estimand": "att"},
+        "overlap": "overlap_weights",
+        "fewer": {"use": "tmle", "covariates": ["V"]},
+        "crossed": {"use": "aipw", "folds": 2},
+    }
+    columns = [*NUMBERS, "clipped_share", "effective_size_control"]
+    together = run(study(WITH_A_RARE_TERM, estimators, 400, 3)).estimates
+    for label, entry in estimators.items():
+        alone = run(study(WITH_A_RARE_TERM, {label: entry}, 400, 3)).estimates
+        beside_others = together[together.estimator == label]
+        np.testing.assert_array_equal(beside_others[columns], alone[columns])
+
+
+@pytest.mark.parametrize("scale", [1, 1e9])
+def test_one_fluctuation_gives_each_arm_its_own_epsilon(scale):
+    rng = np.random.default_rng(0)
+    is_treated = rng.random((1, 200)) < 0.3
+    response, offset = rng.random((1, 200)), rng.normal(size=(1, 200))
+    weights = 1 / rng.random((1, 200))
+    columns = [is_treated * weights, ~is_treated * weights]
+    status = FitStatus()
+    epsilons = fluctuate([scale * columns[0], columns[1]], response, None, offset, status, False)
+    assert not status.failures
+
+    def score(epsilon, column):
+        return (column * (response - special.expit(offset + epsilon * column))).sum()
+
+    roots = [optimize.brentq(score, -5, 5, (column,), xtol=1e-15) for column in columns]
+    assert epsilons[0] * [scale, 1] == pytest.approx(roots, abs=1e-11)
+
+
+@pytest.mark.parametrize("family", ["logistic", "poisson"])
+def test_single_precision_leaves_no_trace_in_a_fit(family, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.exponential(size=(3, 40, 300))
+    y = 1.0 * (rng.random((40, 300)) < special.expit(x[0] - x[1]))
+    design = Design.of_terms([x], y.shape)
+    ours = fit_glm(design, y, family)
+    monkeypatch.setattr("simstudy_plugins.numerics.glm.nearer_start", lambda _, start, **__: start)
+    in_double = fit_glm(design, y, family)
+    np.testing.assert_allclose(ours.coefficients, in_double.coefficients, rtol=0, atol=1e-12)
+    np.testing.assert_allclose(
+        ours.inverse_information, in_double.inverse_information, rtol=0, atol=1e-10
+    )
