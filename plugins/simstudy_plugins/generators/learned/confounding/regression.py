@@ -17,6 +17,10 @@ _RANK_TOLERANCE = 1e-6
 #: Residuals with a smaller mean square are rounding, since a number is standardised.
 _LEAST_DISPERSION = 1e-6
 _TINY = 1e-20
+#: Terms are worked on in groups of about this many numbers, which stay in the processor's cache.
+_NUMBERS_AT_ONCE = 2**19
+#: A group is a multiple of this many terms, so that a matrix product rounds as it would for all.
+_LEAST_TERMS_AT_ONCE = 8
 
 
 @attrs.frozen(eq=False)
@@ -63,7 +67,7 @@ class Regression:
         """
         weighted = left * self.root_weights
         scores = (weighted * self.residuals) @ right.T
-        squares = weighted**2
+        squares = np.square(weighted, out=weighted)
         totals = squares @ (right**2).T
         along_left = (squares @ right.T) ** 2 / (squares.sum(axis=1, keepdims=True) + _TINY)
         variances = np.maximum(totals - along_left, _LEAST_NEW_FRACTION * totals)
@@ -76,9 +80,13 @@ class ScoreTests:
     """Tests of adding each of some terms, `(terms, n)`, to a regression that then takes some in."""
 
     def __init__(self, regression: Regression, terms: Float32Array) -> None:
-        weighted = terms * regression.root_weights
-        self._least_squares = _LEAST_NEW_FRACTION * (weighted**2).sum(axis=1)
-        self._new_parts = weighted - weighted @ regression.basis.T @ regression.basis
+        parts, basis = terms * regression.root_weights, regression.basis
+        self._groups = _groups(*terms.shape)
+        sums_of_squares = np.concatenate([(parts[some] ** 2).sum(axis=1) for some in self._groups])
+        self._least_squares = _LEAST_NEW_FRACTION * sums_of_squares
+        parts -= parts @ basis.T @ basis
+        self._new_parts = parts
+        self._statistics: FloatArray | None = None
         self._residuals = regression.residuals
         self._rows = np.count_nonzero(regression.root_weights)
 
@@ -88,13 +96,19 @@ class ScoreTests:
         The variance is the larger of the model's and the sandwich's, so that neither an outlier
         nor a few rows of a rare response can make a term look real.
         """
-        squares = self._new_parts**2
+        if self._statistics is None:
+            by_group = [self._chi_squareds(some) for some in self._groups]
+            self._statistics = np.concatenate(by_group)
+        return self._statistics.copy()
+
+    def _chi_squareds(self, some: slice) -> FloatArray:
+        squares = self._new_parts[some] ** 2
         sums_of_squares = squares.sum(axis=1)
         squared_residuals = self._residuals**2
         dispersion = max(squared_residuals.sum() / self._rows, _LEAST_DISPERSION)
         variances = np.maximum(dispersion * sums_of_squares, squares @ squared_residuals)
-        statistics = (self._new_parts @ self._residuals) ** 2 / (variances + _TINY)
-        return np.where(sums_of_squares > self._least_squares, statistics, 0).astype(float)
+        statistics = (self._new_parts[some] @ self._residuals) ** 2 / (variances + _TINY)
+        return np.where(sums_of_squares > self._least_squares[some], statistics, 0).astype(float)
 
     def include(self, index: int) -> None:
         """Take a term into the regression, by a step of Gram and Schmidt."""
@@ -104,4 +118,13 @@ class ScoreTests:
             return
         direction = new_part / np.sqrt(sum_of_squares)
         self._residuals = self._residuals - (direction @ self._residuals) * direction
-        self._new_parts -= np.outer(self._new_parts @ direction, direction)
+        for some in self._groups:
+            self._new_parts[some] -= np.outer(self._new_parts[some] @ direction, direction)
+        self._statistics = None
+
+
+def _groups(terms: int, n: int) -> list[slice]:
+    """Runs of the terms. The last takes any that are left over."""
+    step = _LEAST_TERMS_AT_ONCE * max(_NUMBERS_AT_ONCE // (_LEAST_TERMS_AT_ONCE * n), 1)
+    starts = range(0, max(terms - step, 0) + 1, step)
+    return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], terms])]

@@ -52,7 +52,10 @@ def term_values(term: Term, inputs: Float32Array) -> Float32Array:
 
 def term_matrix(terms: Sequence[Term], inputs: Float32Array) -> Float32Array:
     """The terms in one table: from `(inputs, n)` to `(terms, n)`."""
-    return np.array([term_values(term, inputs) for term in terms])
+    matrix = np.empty_like(inputs, shape=(len(terms), inputs.shape[-1]), order="C")
+    for row, term in zip(matrix, terms):
+        row[:] = term_values(term, inputs)
+    return matrix
 
 
 def combination_values(combination: Combination, inputs: Float32Array) -> FloatArray:
