@@ -9,8 +9,8 @@ from scipy import special
 from simstudy.expressions import quantiles
 
 RNG = np.random.default_rng(0)
-#: With the ends of pieces, the far tails and 0.
-U = np.concatenate([RNG.random(600), special.expit(np.arange(-36, 36, 0.5)), [0]])
+#: With the ends of pieces, the far tails and 0. At just 1/2, SciPy misses a symmetric beta's 1/2.
+U = np.concatenate([RNG.random(600), special.expit(np.arange(-36, 36, 0.5) + 1e-9), [0]])
 SHAPES = st.floats(-7, 18).map(np.exp)
 
 

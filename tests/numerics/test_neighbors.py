@@ -28,3 +28,11 @@ def test_the_matches_are_the_nearest_rows_with_all_their_ties(draw, n, p, wanted
     distances = cdist(queries, x[:n])
     radius = np.sort(distances)[:, wanted - 1, None]
     np.testing.assert_array_equal(is_matched[:, group.point_of], distances <= radius * (1 + 1e-9))
+
+
+def test_many_queries_keep_their_own_order():
+    rng = np.random.default_rng(0)
+    x, queries = rng.normal(size=(50, 2)), rng.normal(size=(6000, 2))
+    group = Neighbors.of(x, np.arange(50))
+    matches = group.nearest(queries, 1)
+    np.testing.assert_array_equal(matches.point, cdist(queries, group.points).argmin(axis=1))

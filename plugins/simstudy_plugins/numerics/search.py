@@ -29,6 +29,8 @@ _MOST_CROWDING = 0.03
 #: With no more dimensions or points than these, a tree is always quick.
 _FEW_DIMENSIONS = 3
 _FEW_POINTS = 500
+#: More queries than this are worth putting in order first.
+_MANY_QUERIES = 5000
 
 
 class Closest(NamedTuple):
@@ -47,7 +49,7 @@ class Search:
     def closest(self, queries: FloatArray, count: int) -> Closest:
         """The `count` closest to each of `(queries, p)`. There must be that many points."""
         if self._suits_tree:
-            return Closest(*self._tree.query(queries, list(range(1, count + 1))))
+            return self._descend(queries, count)
         step = max(_PAIRS_AT_ONCE // len(self.points), _LEAST_QUERIES_AT_ONCE)
         parts = [self._scan(queries[i : i + step], count) for i in range(0, len(queries), step)]
         return Closest(*map(np.concatenate, zip(*parts)))
@@ -70,7 +72,16 @@ class Search:
     def _tree(self) -> KDTree:
         from scipy.spatial import KDTree
 
-        return KDTree(self.points)
+        return KDTree(self.points, balanced_tree=False)
+
+    def _descend(self, queries: FloatArray, count: int) -> Closest:
+        """Queries that lie together are asked together, so that their leaves stay in the cache."""
+        order = np.arange(len(queries))
+        if len(queries) > _MANY_QUERIES:
+            order = Search(queries)._tree.indices
+        distances, positions = self._tree.query(queries[order], list(range(1, count + 1)))
+        distances[order], positions[order] = distances.copy(), positions.copy()
+        return Closest(distances, positions)
 
     @cached_property
     def _expansion(self) -> FloatArray:
