@@ -19,12 +19,12 @@ _MOST_FAILING_ESTIMATORS = 2
 _MOST_NAMES = 6
 
 
-def listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str], conjunction: str = "and") -> str:
     """`a, b and c`. A long list ends in `and 5 more`."""
     if len(names) > _MOST_NAMES + 1:
         names = [*names[:_MOST_NAMES], f"{len(names) - _MOST_NAMES} more"]
     *others, last = names
-    return f"{', '.join(others)} and {last}" if others else last
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 
 def partial_warning(data: ReportData) -> str:

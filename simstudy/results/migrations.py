@@ -5,7 +5,8 @@ from __future__ import annotations
 import hashlib
 from typing import Any
 
-FORMAT_VERSION = 2
+#: Version 3 only adds to version 2: the manifest's `variants` and `definitions`, and the ranking.
+FORMAT_VERSION = 3
 
 _FAILED_IN_VERSION_1 = "failed: "
 _INDEX_NAMES_SINCE_VERSION_1 = {

@@ -23,7 +23,7 @@ def test_run_prints_what_it_resolved_and_writes_the_folder(tmp_path):
     header = (tmp_path / "summary.csv").read_text().splitlines()[0]
     assert header == "generator,n,estimator,estimand,metric,value,mcse,used,failed,truth"
     manifest = json.loads((tmp_path / "manifest.json").read_text())
-    assert manifest["format_version"] == 2
+    assert manifest["format_version"] == 3
     assert len(next(iter(manifest["data"].values()))) == 64
 
 

@@ -58,7 +58,8 @@ def test_a_p_value_a_decision_and_diagnostics_are_whole_answers(tmp_path):
     assert_near(positive, 5)
     assert positive.mcse == pytest.approx(math.sqrt(2.5 / 400), rel=0.15)
     assert measure(results, "diagnostic_bias").value == 7
-    header = repr(results).splitlines()[0].split()
+    _, table = repr(results).split("\n\n")
+    header = table.splitlines()[0].split()
     assert header[-3:] == ["rejection_rate", "positive", "diagnostic_bias"]
     assert not results.warnings()
     assert not list(tmp_path.glob("figures/distribution*"))

@@ -93,11 +93,11 @@ def test_what_to_use_and_avoid_and_when_under_heavy_tails():
     assert ranking.standing.tolist() == ["worse"] * 2 + ["best"] * 4 + ["worse"] * 2
 
     claims = answer(results)
-    assert (
-        "steady has the lowest RMSE, or one within 5% of it, where tails = heavy." in claims["Use"]
+    choices = claims["Use"].partition(". ")[0].split("; ")
+    assert sorted(choices) == ["risky where tails = light", "steady where tails = heavy"]
+    worst = re.search(
+        r"risky \(up to (\S+) times the lowest RMSE\) where tails = heavy", claims["Avoid"]
     )
-    assert "risky does where tails = light." in claims["Use"]
-    worst = re.search(r"for risky \(up to (\S+) times\) where tails = heavy", claims["Avoid"])
     assert float(worst[1]) == pytest.approx(ranking.rmse_ratio.max(), rel=0.05)
 
     log_rmse = np.log(ranking.rmse).groupby(ranking.spread.to_numpy()).mean()
@@ -118,10 +118,10 @@ def test_an_estimator_that_often_fails_is_not_recommended():
     results = run(study(law(variables), estimators, 40, 200, metrics=["mse"]))
     assert results.ranking.standing[0] == "best" != results.ranking.standing[1]
     claims = answer(results)
-    assert claims["Use"].startswith("gcomp has the lowest RMSE")
+    assert claims["Use"].startswith("gcomp at n = 40. Its RMSE there is the lowest")
     assert "ebal" not in claims["Use"]
     failed = measure(results, "mse", estimator="ebal").failed
-    assert f"Fits often fail for ebal ({failed / 200:.0%})." in claims["Avoid"]
+    assert f"ebal (fails in {failed / 200:.0%} of replicates)." in claims["Avoid"]
 
 
 def test_identical_estimators_are_both_best_and_equally_powerful():
@@ -129,7 +129,7 @@ def test_identical_estimators_are_both_best_and_equally_powerful():
     spec = study(generator, ["difference_in_means", "ols"], 40, 300)
     results = run(spec | {"metrics": ["mse", "rejection_rate"]})
     assert results.ranking.standing.tolist() == ["best", "best"]
-    assert answer(results)["Use"].startswith("difference_in_means and ols have the lowest RMSE")
+    assert answer(results)["Use"].startswith("difference_in_means or ols at n = 40.")
     assert "Avoid" not in answer(results)
     assert "is within Monte Carlo error" in " ".join(said(results))
 
@@ -141,7 +141,7 @@ def test_too_few_replicates_recommend_nothing():
         pd.DataFrame({"method": np.repeat(["a", "b"], 20), "error": errors.ravel()})
     )
     assert answer(results) == {
-        "Use": "No estimator is shown to be best. More replicates may decide among a and b."
+        "No clear winner": "No estimator is shown to be best. More replicates may decide among a and b."
     }
 
 
@@ -259,4 +259,4 @@ def test_the_terminal_leads_with_the_answer(tmp_path):
     results = run(spec, tmp_path)
     printed = " ".join(cli("report", tmp_path).stdout.split())
     assert printed.startswith(" ".join(results.findings()))
-    assert printed.startswith("Use: ols has the lowest RMSE")
+    assert printed.startswith("Use: ols at n = 100.")

@@ -10,11 +10,6 @@ from simstudy.report.findings.standings import Standings
 from simstudy.results.ranking import MARGIN, MOST_FAILURE_RATE
 
 _MOST_IN_THE_ANSWER = 6
-_NO_TRUTH = Claim(
-    "No truth",
-    "No truth is known, so nothing is said of bias, coverage or which estimator to use. "
-    'One can be declared under "estimands:".',
-)
 
 
 def findings(data: ReportData) -> Findings:
@@ -43,7 +38,7 @@ def findings(data: ReportData) -> Findings:
 
     answer = _brief(*leading)[: _MOST_IN_THE_ANSWER - len(what_matters.brief)]
     if not answer and _lacks_a_truth(data):
-        answer = [_NO_TRUTH]
+        answer = [_no_truth(data)]
     answer += what_matters.brief
     is_discredited = any(result.discredits_advice for result in data.criteria)
     answer = [*simulator.brief, *answer] if is_discredited else [*answer, *simulator.brief]
@@ -55,6 +50,11 @@ def findings(data: ReportData) -> Findings:
 
 def _brief(*sections: Section) -> list[Claim]:
     return [claim for section in sections for claim in section.brief]
+
+
+def _no_truth(data: ReportData) -> Claim:
+    mend = 'Declare one under "estimands:"' if data.manifest.study else "Give one with --truth"
+    return Claim("No truth", f"Without a truth, nothing is known of bias or coverage. {mend}.")
 
 
 def _lacks_a_truth(data: ReportData) -> bool:
@@ -95,8 +95,9 @@ def _method(data: ReportData) -> str:
             f"fails in over {MOST_FAILURE_RATE:.0%} of replicates is never best."
         )
     refits = ", combined with its SD over the refits," if data.manifest.has_refits else ""
+    which = "Any other" if sentences else "A"
     sentences.append(
-        f"Any other difference is called only where it exceeds its Monte Carlo error{refits} at "
+        f"{which} difference is called only where it exceeds its Monte Carlo error{refits} at "
         "the 5% level, after Bonferroni's correction. Where a claim counts scenarios and does not "
         "name them all, the table of performance has each one."
     )

@@ -10,6 +10,7 @@ from simstudy.report.alerts import listed
 from simstudy.report.data import Case, ReportData
 from simstudy.report.findings.evidence import Uncertain, average, critical_value
 from simstudy.report.findings.scope import Scope
+from simstudy.report.findings.wording import joined
 
 
 def comparable(cases: Sequence[Case], metric: str) -> list[list[Case]]:
@@ -32,6 +33,8 @@ class Averages:
         self, data: ReportData, cases: Sequence[Case], metric: str, kind: str = ""
     ) -> None:
         self._cases = cases
+        if "estimand" in cases[0].labels:
+            kind = joined(kind, f"for {cases[0].estimand}")
         self._scope = Scope(data, cases, kind)
         self._figures = {
             estimator: {case: Uncertain.of(case.performance[metric][estimator]) for case in cases}
@@ -47,8 +50,7 @@ class Averages:
         first = self._cases[0]
         if len(self._cases) == 1:
             return f" {self._scope.at(first)}".rstrip()
-        estimand = f" of {first.estimand}" if "estimand" in first.labels else ""
-        return f", on average over the {self._scope.count}{estimand}"
+        return f", on average over the {self._scope.count}"
 
     def is_above(self, first: str, second: str) -> bool:
         """Whether the first's mean is shown to be the higher."""

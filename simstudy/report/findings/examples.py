@@ -23,15 +23,16 @@ class Example(NamedTuple):
     cases: Sequence[Case]
 
 
-def leading(examples: Sequence[Example], scope: Scope) -> tuple[str, int]:
-    """`a (0.61) and b (0.72) where n = 100, and for c (0.8) in ...`, and how many that names."""
+def leading(examples: Sequence[Example], scope: Scope, between: str = "; for ") -> tuple[str, int]:
+    """`a (0.61) and b (0.72) where n = 100; for c (0.8) in ...`, and how many that names."""
     count = min(len(examples), MOST_EXAMPLES)
-    while count > 1 and len(_grouped(examples[:count], scope)) > _LONGEST:
+    while count > 1 and len(between.join(_clauses(examples[:count], scope))) > _LONGEST:
         count -= 1
-    return _grouped(examples[:count], scope), count
+    return between.join(_clauses(examples[:count], scope)), count
 
 
-def _grouped(examples: Sequence[Example], scope: Scope) -> str:
+def _clauses(examples: Sequence[Example], scope: Scope) -> list[str]:
+    """One for each set of cases."""
     by_cases: dict[frozenset[Case], list[str]] = {}
     for estimator, extent, cases in examples:
         by_cases.setdefault(frozenset(cases), []).append(f"{estimator} ({extent})")
@@ -39,7 +40,7 @@ def _grouped(examples: Sequence[Example], scope: Scope) -> str:
     for position, (its_cases, names) in enumerate(by_cases.items()):
         where = scope.briefly(its_cases, with_example=position == 0) if scope.cases[1:] else ""
         clauses.append(f"{listed(names)} {where}".strip())
-    return "; for ".join(clauses)
+    return clauses
 
 
 def few(estimators: Sequence[str]) -> str:

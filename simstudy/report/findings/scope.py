@@ -44,6 +44,8 @@ class Scope:
         self.cases = cases
         self._has_one_n = len({scenario.n for scenario in data.manifest.scenarios}) == 1
         has_estimands = len({case.estimand for case in cases}) > 1
+        if not kind and len(cases) < len(data.cases):
+            kind = "with such figures"
         self._noun = " ".join(filter(None, ["cases" if has_estimands else "scenarios", kind]))
         self._positions = {case: position for position, case in enumerate(cases)}
         self._all = (1 << len(cases)) - 1
@@ -85,17 +87,16 @@ class Scope:
         """The same, but sooner content with a count."""
         return self._phrase(some, _LONGEST_IN_BRIEF, with_example)
 
+    def can_name(self, some: Collection[Case]) -> bool:
+        """Whether `briefly` says exactly which these cases are."""
+        return len(some) == len(self.cases) or self._conditions(some, _LONGEST_IN_BRIEF)[1]
+
     def _phrase(self, some: Collection[Case], longest: int, with_example: bool) -> str:
         if len(some) == len(self.cases):
             return self.at(*some) if len(some) == 1 else f"in {self.whole}"
 
-        wanted = reduce(or_, (1 << self._positions[case] for case in some))
-        conditions: list[Condition] = []
-        unnamed = wanted
-        while unnamed and len(self._text(conditions)) <= longest:
-            conditions.append(self._widest_condition(wanted, unnamed))
-            unnamed &= ~self._meeting(conditions[-1])
-        if len(some) == 1 or (not unnamed and len(self._text(conditions)) <= longest):
+        conditions, is_exact = self._conditions(some, longest)
+        if is_exact:
             return self._text(conditions)
 
         count = f"in {len(some):,} of {self.count}"
@@ -103,6 +104,17 @@ class Scope:
         if with_example and len(example) <= longest:
             return f"{count}, such as {example}"
         return count
+
+    def _conditions(self, some: Collection[Case], longest: int) -> tuple[list[Condition], bool]:
+        """Conditions that only these cases meet, and whether they name them all briefly enough."""
+        wanted = reduce(or_, (1 << self._positions[case] for case in some))
+        conditions: list[Condition] = []
+        unnamed = wanted
+        while unnamed and len(self._text(conditions)) <= longest:
+            conditions.append(self._widest_condition(wanted, unnamed))
+            unnamed &= ~self._meeting(conditions[-1])
+        is_short = len(some) == 1 or len(self._text(conditions)) <= longest
+        return conditions, is_short and not unnamed
 
     def _meeting(self, condition: Condition) -> CaseBits:
         """The cases that meet a condition."""

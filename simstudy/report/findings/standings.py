@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from simstudy.report.alerts import listed
 from simstudy.report.data import Case, ReportData
@@ -18,7 +18,6 @@ from simstudy.report.findings.wording import (
     percent,
     proportion,
     sentence,
-    subject,
     times,
 )
 from simstudy.results.ranking import MARGIN, Rank, fails_often
@@ -68,7 +67,7 @@ class Standings:
         """What to use and to avoid, and then each estimator's standings."""
         if not self.cases:
             return Section([], [])
-        brief = [Claim("Use", " ".join(self._what_to_use())), *self._what_to_avoid()]
+        brief = [self._what_to_use(), *self._what_to_avoid()]
         full = [
             Claim("RMSE", " ".join(self._in_full(estimator)))
             for estimator in sorted(self._ranks, key=self._merit)
@@ -83,28 +82,27 @@ class Standings:
     def _highest_ratio(self, estimator: str, cases: Sequence[Case]) -> float:
         return max(0, *(case.ranks[estimator].rmse_ratio for case in cases))  # NaN never wins.
 
-    def _what_to_use(self) -> Iterator[str]:
+    def _what_to_use(self) -> Claim:
         choices = self._choices()
+        sentences = []
         if choices:
-            (group, cases), *later = choices
-            lowest = f"the lowest RMSE, or one within {_WITHIN_MARGIN} of it,"
+            clauses = [joined(listed(x, "or"), self._scope.briefly(cases)) for x, cases in choices]
+            whose = "Its" if len(choices) == len(choices[0][0]) == 1 else "Their"
+            reason = f"{whose} RMSE there is the lowest, or within {_WITHIN_MARGIN} of it"
             if self._failing:
-                lowest += " among those that seldom fail,"
-            claim = joined(subject(group, "has", "have"), lowest, self._scope.briefly(cases))
-            yield sentence(claim.rstrip(","))
-            for group, cases in later:
-                where = self._scope.briefly(cases, with_example=False)
-                yield sentence(subject(group, "does", "do"), where)
-            yield from self._warnings_on_intervals(choices)
+                reason += ", of those that seldom fail"
+            sentences += [sentence("; ".join(clauses)), sentence(reason)]
+            sentences += self._warnings_on_intervals(choices)
 
         named = {case for _, cases in choices for case in cases}
         undecided = [case for case in self.cases if not _has_best(case)]
         if left := len(self.cases) - len(named) - len(undecided):
-            yield f"Others do in {left:,} more."
+            sentences.append(f"Others are best in {left:,} more.")
         if undecided:
-            yield from self._undecided(undecided)
+            sentences += self._undecided(undecided)
         if not choices or len(choices[0][1]) < len(self.cases):
-            yield from self._safest()
+            sentences += self._safest()
+        return Claim("Use" if choices else "No clear winner", joined(*sentences))
 
     def _choices(self) -> list[tuple[list[str], list[Case]]]:
         """A few groups of estimators that are best in the same cases, and between them in most."""
@@ -113,6 +111,8 @@ class Standings:
         choices: list[tuple[list[str], list[Case]]] = []
         while unnamed and len(choices) < MOST_EXAMPLES:
             cases = max((self._best[x] for x in by_merit), key=lambda x: len(unnamed & set(x)))
+            if choices and not self._scope.can_name(cases):
+                break
             choices.append(([x for x in self._ranks if self._best.get(x) == cases], cases))
             unnamed -= set(cases)
         return choices
@@ -130,7 +130,7 @@ class Standings:
                     lowest[miss.estimator] = min(there)
         if lowest:
             yield (
-                f"But there the intervals of {listed(list(lowest))} can cover as little as "
+                f"But the coverage of {listed(list(lowest))} falls as low as "
                 f"{proportion(min(lowest.values()))}."
             )
 
@@ -157,37 +157,44 @@ class Standings:
         if ratios:
             safest = min(ratios, key=lambda estimator: ratios[estimator])
             bound = times(max(ratios[safest], _LEAST_BOUND), math.ceil)
-            yield f"In no scenario was the RMSE of {safest} over {bound} the lowest."
+            yield f"The safest is {safest}, whose RMSE was never over {bound} the lowest."
 
     def _what_to_avoid(self) -> Iterator[Claim]:
         ratios = {x: self._highest_ratio(x, cases) for x, cases in self._worse.items()}
         by_ratio = sorted(ratios, key=lambda estimator: -ratios[estimator])
         far_worse = [x for x in by_ratio if ratios[x] >= _FAR_WORSE]
+        wild = self._wild()
+        if not (far_worse or self._failing):
+            if by_ratio:
+                yield Claim("Close behind", self._worse_briefly(by_ratio, ratios, by_ratio))
+            if wild:
+                yield Claim("Beware", _too_few_errors(wild))
+            return
 
         sentences = []
-        if by_ratio:
-            examples = [
-                _example(x, times(ratios[x]), self._worse[x]) for x in far_worse or by_ratio
-            ]
-            text, count = leading(examples, self._scope)
-            sentences.append(f"The RMSE is clearly above the lowest for {text}.")
-            if rest := by_ratio[count:]:
-                bound = times(ratios[rest[0]])
-                sentences.append(f"In places it is for {few(rest)} too (up to {bound}).")
-        if wild := self._wild():
-            sentences.append(
-                f"{subject(wild, 'has', 'have')} had over {_WILD} times the lowest RMSE, but on "
-                "too few errors to be sure of."
-            )
+        if far_worse:
+            sentences.append(self._worse_briefly(far_worse, ratios, by_ratio))
         if self._failing:
             by_rate = sorted(self._failing, key=self._highest_failure_rate, reverse=True)
-            text, count = leading(list(map(self._failure_example, by_rate)), self._scope)
+            text, count = leading(list(map(self._failure_example, by_rate)), self._scope, "; ")
+            sentences.append(sentence("Also" if far_worse else "", text))
             if by_rate[count:]:
-                text += f"; and for {few(by_rate[count:])}"
-            sentences.append(f"Fits often fail for {text}.")
-        if sentences:
-            topic = "Avoid" if far_worse or wild or self._failing else "Close behind"
-            yield Claim(topic, joined(*sentences))
+                sentences.append(f"Fits often fail for {few(by_rate[count:])} too.")
+        if wild:
+            sentences.append(_too_few_errors(wild))
+        yield Claim("Avoid", joined(*sentences))
+
+    def _worse_briefly(
+        self, foremost: Sequence[str], ratios: Mapping[str, float], by_ratio: Sequence[str]
+    ) -> str:
+        """Some of the foremost with their figures, and then the rest of those that are worse."""
+        examples = [_example(x, times(ratios[x]), self._worse[x]) for x in foremost]
+        examples[0] = examples[0]._replace(extent=f"{examples[0].extent} the lowest RMSE")
+        text, count = leading(examples, self._scope, "; ")
+        if rest := by_ratio[count:]:
+            verb = "is" if len(rest) == 1 else "are"
+            text += f". In places, {few(rest)} {verb} worse too (up to {times(ratios[rest[0]])})"
+        return sentence(text)
 
     def _wild(self) -> list[str]:
         """The estimators that are never shown to be worse, though their RMSE is far the higher."""
@@ -203,7 +210,8 @@ class Standings:
 
     def _failure_example(self, estimator: str) -> Example:
         rate = percent(self._highest_failure_rate(estimator))
-        return _example(estimator, rate, self._failing[estimator])
+        example = _example(estimator, rate, self._failing[estimator])
+        return example._replace(extent=f"fails in {example.extent} of replicates")
 
     def _in_full(self, estimator: str) -> Iterator[str]:
         best, worse = self._best.get(estimator, []), self._worse.get(estimator, [])
@@ -223,11 +231,18 @@ class Standings:
             yield f"Its standing is unclear in {unclear:,} more."
         if estimator in self._failing:
             _, rate, failing = self._failure_example(estimator)
-            yield sentence(f"It fails too often to be best ({rate})", self._scope.of(failing))
+            yield sentence("It", rate, self._scope.of(failing))
 
 
 def _example(estimator: str, highest: str, cases: Sequence[Case]) -> Example:
     return Example(estimator, highest if len(cases) == 1 else f"up to {highest}", cases)
+
+
+def _too_few_errors(estimators: Sequence[str]) -> str:
+    return (
+        f"{listed(estimators)} had over {_WILD} times the lowest RMSE, but from too few errors "
+        "to be sure of."
+    )
 
 
 def _fails_often(rank: Rank) -> bool:
