@@ -38,27 +38,3 @@ estimators:
   entropy_balancing: {use: entropy_balancing, <<: *target}
 
 metrics: [bias, median_bias, rmse, coverage]
-
-# After the paper's tables: a block for each sample size and model, and a row for each method.
-tables:
-  main:
-    caption: Estimators of the mean outcome, with the right covariates and the wrong ones.
-    rows: [n, models, estimator]
-    metrics: [bias, median_bias, rmse]
-    digits: 2
-    labels:
-      n: Sample size
-      models: Models
-      right: Correct
-      wrong: Incorrect
-      estimator: Method
-      g_computation: Regression
-      ipw: IPW
-      ipw_unnormalised: IPW, unnormalised
-      aipw: AIPW
-      tmle: TMLE
-      entropy_balancing: Entropy balancing
-      bias: Bias
-      median_bias: Median bias
-      rmse: RMSE
-      failed: Failed

@@ -29,7 +29,7 @@ estimators:
 reference: weibull
 metrics: [bias, empirical_se, relative_precision, model_se, relative_se_error, coverage]
 
-# After the paper's table: a block for each performance measure, and a column for each method.
+# A block for each performance measure, and a column for each method.
 tables:
   main:
     caption: Performance of three estimators of the log hazard ratio.

@@ -141,7 +141,8 @@ def test_too_few_replicates_recommend_nothing():
         pd.DataFrame({"method": np.repeat(["a", "b"], 20), "error": errors.ravel()})
     )
     assert answer(results) == {
-        "No clear winner": "No estimator is shown to be best. More replicates may decide among a and b."
+        "No clear winner": "No estimator is shown to be best. "
+        "More replicates may decide among a and b."
     }
 
 
