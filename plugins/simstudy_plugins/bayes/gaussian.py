@@ -27,7 +27,10 @@ class Gaussians:
 
     def transform(self, normal: FloatArray) -> FloatArray:
         """From standard normal `(draws, dimension)` to points, `(count, draws, dimension)`."""
-        return self.mean[:, None] + normal @ self.factor.mT
+        # Draws lie side by side in memory, as the log posterior reads them.
+        points: FloatArray = self.factor @ normal.T
+        points += self.mean[:, :, None]
+        return points.mT
 
     def take(self, which: IntArray | slice) -> Gaussians:
         """Some of them."""

@@ -103,6 +103,8 @@ def _contribution(symbol: Symbol, adjoint: Value, index: int) -> Value:
     match symbol.operation:
         case kernels.sum_rows | kernels.sum_elements:
             return adjoint
+        case kernels.sum_softplus:
+            return multiply(adjoint, xp.expit(operand))
         case kernels.part:
             return assemble([adjoint], [options["place"]], len(operand))
         case kernels.assemble:

@@ -15,6 +15,9 @@ from simstudy.interfaces import AnyArray, BoolArray, FloatArray
 #: The place of an element in a vector, or of a shorter vector.
 Place = int | slice
 
+#: A product of this many factors 1 + exp(x) is finite unless x averages over 35.
+_FACTORS = 20
+
 lgamma = special("gammaln")
 digamma = special("digamma")
 
@@ -45,6 +48,20 @@ def softplus(x: FloatArray) -> FloatArray:
     if values.max() < np.inf:
         return values
     return np.where(values == np.inf, x, values)
+
+
+def sum_softplus(x: FloatArray) -> FloatArray:
+    """`sum_rows` of `softplus`, as the logarithms of products of 1 + exp(x), which are fewer."""
+    factors: FloatArray = np.exp(x)
+    factors += 1
+    *others, rows = factors.shape
+    whole = rows - rows % _FACTORS
+    products = factors[..., :whole].reshape(*others, _FACTORS, -1).prod(axis=-2)
+    total = sum_rows(np.log(products)) + np.log(factors[..., whole:].prod(axis=-1, keepdims=True))
+    has_overflowed = total[..., 0] == np.inf
+    if has_overflowed.any():
+        total[has_overflowed] = sum_rows(softplus(x[has_overflowed]))
+    return total
 
 
 def x_log_y(x: FloatArray, y: FloatArray) -> FloatArray:
@@ -99,7 +116,11 @@ def assemble(*parts: FloatArray, places: tuple[Place, ...], length: int) -> Floa
 
 def predict(coefficients: FloatArray, design: FloatArray) -> FloatArray:
     """X b, `(replicates, draws, rows)`, for the vector b and X' as `(replicates, p, rows)`."""
-    return np.ascontiguousarray(coefficients[..., 0].transpose(1, 2, 0)) @ design
+    by_replicate = coefficients[..., 0].transpose(1, 0, 2)
+    if by_replicate.shape[-1] > design.shape[-1]:
+        # NumPy is quickest along the axis that is last in memory, so that should be the longer.
+        return (design.mT @ by_replicate).mT
+    return np.ascontiguousarray(by_replicate.mT) @ design
 
 
 def cross_product(values: FloatArray, design: FloatArray) -> FloatArray:

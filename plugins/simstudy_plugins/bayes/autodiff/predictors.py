@@ -162,6 +162,8 @@ def _total(summand: Value, rows: int) -> Value:
             return apply(operation, _total(x, rows), y)
         case kernels.x_log_y, (np.ndarray() as x, y) if rows_of(y) == 1:
             return apply(kernels.x_log_y, sum_rows(x), y)
+        case kernels.softplus, (x,):
+            return record(kernels.sum_softplus, [x], summand.length, 1)
         case kernels.predict, (coefficients, np.ndarray() as design):
             column_sums = design.sum(axis=2).T[:, :, None, None]
             return sum_elements(multiply(column_sums, coefficients))
