@@ -4,11 +4,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
-
-from simstudy.data import Dataset
 
 
 class Parameter(NamedTuple):
@@ -19,28 +16,25 @@ class Parameter(NamedTuple):
 
 
 class ForeignFunction(ABC):
-    """Stands in for a decorated Python function, and is called with the same arguments.
+    """Stands in for a decorated Python function, and is called on a whole block at once.
 
     Subclass it as an attrs class. Its fields make its key, so they must change whenever its
     results may.
     """
 
     @abstractmethod
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
-        """Do what a Python function of its kind would."""
+    def calls(
+        self, arguments: Sequence[tuple[Any, ...]], options: Mapping[str, Any]
+    ) -> Iterator[Callable[[], Any]]:
+        """A call for each replicate, which gives what a Python function of its kind would.
+
+        An estimator's `arguments` are each `(data,)`, and a generator's `(n, rng)`. The calls are
+        made in order: all of an estimator's, and a generator's until one raises.
+        """
 
     @abstractmethod
     def options(self) -> Mapping[str, Parameter]:
         """Its options by name, which need not be one that Python allows."""
-
-    def calls(
-        self, datasets: Sequence[Dataset], options: Mapping[str, Any]
-    ) -> Iterator[Callable[[], Any]]:
-        """An estimator's call on each data set of a block. All are made, and in order.
-
-        Override it to hand the whole block over at once.
-        """
-        return (partial(self, data, **options) for data in datasets)
 
     def takes_any_option(self) -> bool:
         """Whether it also takes options of other names."""

@@ -14,7 +14,7 @@ import attrs
 from simstudy.errors import InputError, suggest, under
 from simstudy.expressions import Expression
 from simstudy.expressions.expression import free_names
-from simstudy.interfaces import Count, Estimator, Function, Kind, Learner
+from simstudy.interfaces import Count, Estimator, ForeignFunction, Function, Kind, Learner
 from simstudy.plan.common_options import CommonOptions
 from simstudy.plan.entries import split_use
 from simstudy.plugins.classes import import_class
@@ -102,7 +102,8 @@ class Builder(Reader):
         if isinstance(target, type) and issubclass(target, interface):
             target, options = self._preset(target, options)
             return target(**self.arguments(options, options_of(target), common))
-        if lifted is None or isinstance(target, type) or not callable(target):
+        is_function = callable(target) or isinstance(target, ForeignFunction)
+        if lifted is None or isinstance(target, type) or not is_function:
             raise InputError(f"{target!r} cannot serve as a {kind}")
         known = options_of(target, argument_count)
         # A default that is a path is located and tracked, as one in the study would be.

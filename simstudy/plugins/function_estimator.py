@@ -28,7 +28,7 @@ _fields_of = operator.attrgetter(*FIELDS)
 class FunctionEstimator(Estimator):
     """`function(data, **options)`, called once a replicate. Each call fails alone."""
 
-    function: Callable[..., Any]
+    function: Callable[..., Any] | ForeignFunction
     options: Mapping[str, Any]
 
     def estimands(self, schema: Schema, asked: tuple[Estimand, ...]) -> Sequence[Estimand | str]:
@@ -71,7 +71,7 @@ class FunctionEstimator(Estimator):
 
     def _calls(self, datasets: Iterator[Dataset]) -> Iterator[Callable[[], Any]]:
         if isinstance(self.function, ForeignFunction):
-            return self.function.calls(list(datasets), self.options)
+            return self.function.calls([(data,) for data in datasets], self.options)
         return (partial(self.function, data, **self.options) for data in datasets)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from simstudy.interfaces import (
     CriterionResult,
     Estimator,
     Finding,
+    ForeignFunction,
     Generator,
     Hidden,
     Kind,
@@ -45,7 +46,7 @@ _METRIC_RESAMPLES = 200
 class FunctionGenerator(Generator):
     """`function(n, rng, **options)`, called once a replicate."""
 
-    function: Callable[..., Any]
+    function: Callable[..., Any] | ForeignFunction
     options: Mapping[str, Any]
 
     def prepare(self, context: PrepareContext) -> Sampler:
@@ -89,9 +90,9 @@ class FunctionSampler(Sampler):
         """Call the function for each replicate, with its stream and the global seeds set."""
         for_purpose = streams.child(purpose)
         datasets = []
-        for position in range(len(streams)):
+        for position, call in enumerate(self._calls(n, for_purpose)):
             seed_globals(for_purpose.seed(position))
-            data = self.function(n, for_purpose.generator(position), **self._options)
+            data = call()
             if not isinstance(data, Dataset):
                 raise InputError(f"it returned a {type(data).__name__}, not a simstudy.Dataset")
             datasets.append(data)
@@ -104,6 +105,12 @@ class FunctionSampler(Sampler):
         for batch in batches:
             self._require_same_types(batch.schema)
         return batches
+
+    def _calls(self, n: int, streams: Streams) -> Iterator[Callable[[], Any]]:
+        rngs = streams.generators()
+        if isinstance(self.function, ForeignFunction):
+            return self.function.calls([(n, rng) for rng in rngs], self._options)
+        return (partial(self.function, n, rng, **self._options) for rng in rngs)
 
     def _require_same_types(self, schema: Schema) -> None:
         """Refuse new arms, and a possible response that was binary and is not."""

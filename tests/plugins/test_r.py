@@ -16,7 +16,7 @@ import simstudy
 from simstudy.errors import InputError
 from simstudy_plugins.r.process import RProcess
 from simstudy_plugins.r.program import Program
-from simstudy_plugins.r.values import encode, texts, vector
+from simstudy_plugins.r.values import encode, list_of, texts, vector
 from tests.studies import assert_mean, assert_same_rows, command, law, run, study
 
 needs_r = pytest.mark.skipif(not shutil.which("Rscript"), reason="there is no Rscript on the PATH")
@@ -76,8 +76,13 @@ def echo(tmp_path_factory):
     code = "echo <- function(n, x) data.frame(x)"
     process = RProcess(tmp_path_factory.mktemp("r"), lambda _: code)
     process.request("load", texts(["echo.R"]))
-    state = vector(np.arange(624, dtype=np.int32))
-    yield lambda x: process.request("generate", texts(["echo"]), encode({"x": x}), state, encode(1))
+    states = list_of([vector(np.arange(624, dtype=np.int32))])
+
+    def call(x):
+        (frame,) = process.request("generate", texts(["echo"]), encode({"x": x}), states, encode(1))
+        return frame
+
+    yield call
     process.close()
 
 
@@ -332,3 +337,26 @@ def test_a_generator_takes_arms_and_a_time_to_an_event(with_r):
     roles = {"treatment": "arm", "control": "c", "outcome": {"time": "t", "event": "seen"}}
     spec = with_r(code, {"events": "events"}, {"use": "trial", **roles}, n=9, replicates=2)
     assert run(spec).estimates.estimate.tolist() == [3, 3]
+
+
+@needs_r
+def test_a_failed_draw_costs_its_replicate_and_changes_no_other(with_r):
+    code = """
+    trial <- function(n, limit) {
+      u <- runif(1)
+      if (u > limit) stop("unlucky")
+      data.frame(Y = rep(u, n))
+    }
+    first <- function(data) data$Y[1]
+    """
+
+    def rows(limit):
+        generator = {"use": "trial", "limit": limit, "outcome": "Y"}
+        spec = with_r(code, ["first"], generator, replicates=60)
+        return run(spec).estimates.sort_values("replicate").reset_index()
+
+    whole, some = rows(1), rows(0.9)
+    is_unlucky = whole.estimate > 0.9
+    assert is_unlucky.any()
+    assert ((some.status != "ok") == is_unlucky).all()
+    assert (some.estimate == whole.estimate)[~is_unlucky].all()

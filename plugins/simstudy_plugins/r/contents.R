@@ -60,6 +60,17 @@ sourced_by <- function(x) {
   if (is.call(x) || is.list(x)) do.call(c, lapply(unname(unclass(as.list(x))), sourced_by))
 }
 
+# A package's version and requirements. They are slow to read, and every function asks for them.
+descriptions <- list()
+
+description_of <- function(package) {
+  if (is.null(descriptions[[package]])) {
+    fields <- c("Version", "Depends", "Imports")
+    descriptions[[package]] <<- suppressWarnings(utils::packageDescription(package, fields = fields, encoding = NA))
+  }
+  descriptions[[package]]
+}
+
 # The packages that are loaded or that these words name, with all that those require.
 packages_behind <- function(words) {
   installed <- list.files(.libPaths())
@@ -67,7 +78,7 @@ packages_behind <- function(words) {
   packages <- character()
   while (length(further <- setdiff(intersect(waiting, installed), packages))) {
     packages <- c(packages, further)
-    required <- unlist(lapply(further, utils::packageDescription, fields = c("Depends", "Imports")))
+    required <- unlist(lapply(further, function(package) description_of(package)[-1]))
     waiting <- trimws(sub("\\(.*", "", unlist(strsplit(as.character(required), ","))))
   }
   sort(packages, method = "radix")
@@ -75,10 +86,8 @@ packages_behind <- function(words) {
 
 # The version of R, and then of each of these packages.
 versions <- function(packages) {
-  version_of <- function(package) {
-    suppressWarnings(utils::packageDescription(package, fields = "Version"))
-  }
-  as_text(c(as.character(getRversion()), vapply(packages, function(x) as.character(version_of(x)), "")))
+  version_of <- function(package) as.character(description_of(package)[[1]])
+  as_text(c(as.character(getRversion()), vapply(packages, version_of, "")))
 }
 
 # An argument's default, as far as a study needs to know it.

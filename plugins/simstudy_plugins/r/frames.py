@@ -8,21 +8,28 @@ from typing import Any
 import numpy as np
 
 from simstudy.interfaces import AnyArray, Batch, Column, Dataset, FloatArray, cached_on_batch
-from simstudy_plugins.r.values import Encoded, encode, list_of, texts, vector, with_attributes
+from simstudy_plugins.r.values import Encoded, encode, list_of, raw, texts, vector, with_attributes
 
 #: R's NA is one NaN among many, and the lowest integer.
 _NA_DOUBLE = np.array(0x7FF8_0000_0000_07A2).view(float)
 _NA_INTEGER = np.iinfo(np.int32).min
 
 
-def frame_parts(data: Dataset) -> tuple[Encoded, Encoded]:
-    """A data frame's columns, and its attributes, which are the same for a whole block."""
-    batch = data.batch
-    columns = [
-        _column(column, batch[name][..., data.position, :])
-        for name, column in batch.schema.columns.items()
-    ]
-    return list_of(columns), _frame_attributes(batch, data.level)
+@cached_on_batch
+def of_block(batch: Batch, level: float) -> Encoded:
+    """A list of the replicates' data frames, each as the bytes from which R makes a new copy.
+
+    So a function that changes its data in place, as data.table's can, harms no other.
+    """
+    attributes = _frame_attributes(batch, level)
+    frames = []
+    for position in range(len(batch)):
+        columns = [
+            _column(column, batch[name][..., position, :])
+            for name, column in batch.schema.columns.items()
+        ]
+        frames.append(raw(with_attributes(list_of(columns), attributes).message))
+    return list_of(frames)
 
 
 def _column(column: Column, values: FloatArray) -> Encoded:
@@ -36,17 +43,15 @@ def _column(column: Column, values: FloatArray) -> Encoded:
     return vector(values) if column.width is None else encode(values.T)
 
 
-@cached_on_batch
-def _frame_attributes(batch: Batch, level: float) -> Encoded:
+def _frame_attributes(batch: Batch, level: float) -> dict[str, Encoded]:
     roles = {role: list(x) if isinstance(x, tuple) else x for role, x in batch.schema.roles.items()}
-    attributes = {
+    return {
         "names": texts(list(batch.schema.columns)),
         "class": texts(["data.frame"]),
         "row.names": vector(np.array([_NA_INTEGER, -batch.n], np.int32)),  # R's form for 1:n.
         "roles": encode({role: names for role, names in roles.items() if names}),
         "level": encode(level),
     }
-    return with_attributes(list_of(list(attributes.values())), {"names": texts(list(attributes))})
 
 
 def dataset(names: list[str], parts: list[Any], roles: Mapping[str, Any]) -> Dataset:

@@ -24,7 +24,7 @@ from simstudy.tables import TimeToEvent
 from simstudy_plugins.r import answers, frames
 from simstudy_plugins.r.process import RProcess
 from simstudy_plugins.r.program import Definition, Program
-from simstudy_plugins.r.values import Encoded, encode, texts, vector
+from simstudy_plugins.r.values import Encoded, encode, list_of, texts, vector
 
 #: R's generator is given its whole state. Among 10,000 seeds for `set.seed`, two are alike in one
 #: study of forty.
@@ -69,12 +69,6 @@ class RFunction(ForeignFunction):
         """Start R, and source the files."""
         self.program.process()
 
-    def _arguments(
-        self, options: Encoded, rng: np.random.Generator, *data: Encoded
-    ) -> list[Encoded]:
-        state = rng.bit_generator.random_raw(_STATE_WORDS // 2).view(np.int32)
-        return [texts([self.name]), options, vector(state), *data]
-
 
 @attrs.define(eq=False)
 class REstimator(RFunction):
@@ -82,22 +76,21 @@ class REstimator(RFunction):
 
     kind = "estimator"
 
-    def __call__(self, data: Dataset, /, **options: Any) -> Estimate | dict[str, Estimate]:
-        """R's answer for one data set."""
-        return next(self.calls([data], options))()
-
     def calls(
-        self, datasets: Sequence[Dataset], options: Mapping[str, Any]
+        self, arguments: Sequence[tuple[Dataset]], options: Mapping[str, Any]
     ) -> Iterator[Callable[[], Estimate | dict[str, Estimate]]]:
-        """R is sent all the data sets at once, and the rest of them again if it ends."""
-        encoded = encode(options)
-        requests = [self._arguments(encoded, x.rng, *frames.frame_parts(x)) for x in datasets]
+        """R is asked for all the fits at once, and for the rest of them again if it ends."""
+        datasets = [data for (data,) in arguments]
+        block = frames.of_block(datasets[0].batch, datasets[0].level)
+        shared = texts([self.name]), encode(options)
+        requests = [(*shared, _state(data.rng), encode(data.position + 1)) for data in datasets]
         process: RProcess | None = None
 
         def answer(position: int) -> Estimate | dict[str, Estimate]:
             nonlocal process
             if process is None or not process.unread:
                 process = self.program.process()
+                process.hold(block)
                 process.send("estimate", requests[position:])
             (is_frame, is_list), names, columns = process.reply()
             asked = datasets[position].estimands
@@ -119,15 +112,26 @@ class RGenerator(RFunction):
             raise InputError(f'"{name}" is an option of the study; rename {self.name}\'s argument')
         return {**arguments, **_ROLES}
 
-    def __call__(self, n: int, rng: np.random.Generator, /, **options: Any) -> Dataset:
-        """One data set."""
-        roles = {name: options.pop(name) for name in _ROLES if name in options}
+    def calls(
+        self, arguments: Sequence[tuple[int, np.random.Generator]], options: Mapping[str, Any]
+    ) -> Iterator[Callable[[], Dataset]]:
+        """R draws all the data sets in one request, which ends at the first error."""
+        roles = {name: value for name, value in options.items() if name in _ROLES}
         outcome = roles.get("outcome")
         if isinstance(outcome, TimeToEvent):
             roles |= {"outcome": outcome.time, "event": outcome.event}
-        arguments = self._arguments(encode(options), rng, encode(n))
-        names, columns = self.program.process().request("generate", *arguments)
-        return frames.dataset(names, columns, roles)
+        its_options = {name: value for name, value in options.items() if name not in _ROLES}
+        sizes = encode([n for n, _ in arguments])
+        states = list_of([_state(rng) for _, rng in arguments])
+        drawn = self.program.process().request(
+            "generate", texts([self.name]), encode(its_options), states, sizes
+        )
+        return (partial(frames.dataset, names, columns, roles) for names, columns in drawn)
+
+
+def _state(rng: np.random.Generator) -> Encoded:
+    """The state of R's generator, from a replicate's stream."""
+    return vector(rng.bit_generator.random_raw(_STATE_WORDS // 2).view(np.int32))
 
 
 def load_files(paths: Sequence[Path], folder: Path) -> LoadedFiles:

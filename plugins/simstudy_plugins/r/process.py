@@ -60,6 +60,7 @@ class RProcess:
 
     def __init__(self, folder: Path, read_source: Callable[[str], str]) -> None:
         self._read_source = read_source
+        self._held: Encoded | None = None
         self.unread = 0
         password = secrets.token_hex()
         with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -80,6 +81,13 @@ class RProcess:
         """The value of one of the actions in server.R. R's warnings and errors are raised here."""
         self.send(action, [arguments])
         return self.reply()
+
+    def hold(self, block: Encoded) -> None:
+        """Have R keep a block's data frames, which cross once however many estimators read them."""
+        if block != self._held:
+            self._held = None
+            self.request("hold", block)
+            self._held = block
 
     def send(self, action: str, calls: Sequence[Sequence[Encoded]]) -> None:
         """Ask for an action on each set of arguments. R then works on while replies are read."""

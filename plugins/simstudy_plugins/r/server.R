@@ -77,10 +77,17 @@ local(envir = new.env(parent = baseenv()), {
     eval(call, first, globalenv())
   }
 
+  # The data frames of the block that is being fitted, each still serialised.
+  block <- list()
+
+  hold <- function(frames) {
+    block <<- frames
+    NULL
+  }
+
   # An estimator's answer as a table: its columns' names, and the columns. A number has no name.
-  estimate <- function(name, options, seed, columns, attributes) {
-    attributes(columns) <- attributes
-    answer <- call_function(name, list(data = columns), options, seed)
+  estimate <- function(name, options, seed, position) {
+    answer <- call_function(name, list(data = unserialize(block[[position]])), options, seed)
     if (!is.list(answer) && !is.numeric(answer) && !is.logical(answer)) {
       stop(name, " returned ", class(answer)[1], ", not a number, a list or a data frame", call. = FALSE)
     }
@@ -94,7 +101,7 @@ local(envir = new.env(parent = baseenv()), {
   }
 
   # A generator's data frame: its columns' names, and for each column its kind, values and levels.
-  generate <- function(name, options, seed, n) {
+  draw <- function(name, options, seed, n) {
     frame <- call_function(name, list(n = n), options, seed)
     if (!is.data.frame(frame)) stop(name, " returned ", class(frame)[1], ", not a data frame", call. = FALSE)
     list(as_text(names(frame)), lapply(unname(as.list(frame)), function(x) {
@@ -103,6 +110,10 @@ local(envir = new.env(parent = baseenv()), {
       if (is.list(x)) stop(name, " returned a column that is a list", call. = FALSE)
       list(if (NCOL(x) > 1) "matrix" else typeof(x), as.double(x), as.double(NCOL(x)))
     }))
+  }
+
+  generate <- function(name, options, seeds, sizes) {
+    lapply(seq_along(seeds), function(i) draw(name, options, seeds[[i]], sizes[i]))
   }
 
   # Serving ----------------------------------------------------------------------------------------
@@ -116,7 +127,7 @@ local(envir = new.env(parent = baseenv()), {
   }
 
   actions <- list(load = load_files, contents = contents, versions = versions,
-                  estimate = estimate, generate = generate)
+                  hold = hold, estimate = estimate, generate = generate)
 
   answer <- function(request) {
     warnings <- character()

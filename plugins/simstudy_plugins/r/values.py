@@ -18,7 +18,7 @@ from simstudy.interfaces import AnyArray, InputError
 
 # R's codes for its types, and the flags that go with them.
 _SYMBOL, _PAIR, _CHARACTERS, _LOGICAL, _INTEGER, _DOUBLE, _TEXT, _LIST = 1, 2, 9, 10, 13, 14, 16, 19
-_NULL = 254
+_RAW, _NULL = 24, 254
 _IS_OBJECT, _HAS_ATTRIBUTES, _HAS_TAG, _IS_UTF8 = 1 << 8, 1 << 9, 1 << 10, 1 << 15
 _HEADER = b"B\n" + struct.pack("=3i", 2, 0x040000, 0x020300)
 _INTEGER_FORMAT = struct.Struct("=i")
@@ -58,6 +58,11 @@ def vector(values: AnyArray) -> Encoded:
 def texts(values: Sequence[str]) -> Encoded:
     """A character vector."""
     return Encoded(_TEXT, _INTEGER_FORMAT.pack(len(values)) + b"".join(map(_characters, values)))
+
+
+def raw(content: bytes) -> Encoded:
+    """A raw vector."""
+    return Encoded(_RAW, _INTEGER_FORMAT.pack(len(content)) + content)
 
 
 def list_of(items: Sequence[Encoded]) -> Encoded:
