@@ -16,6 +16,7 @@ import numpy as np
 from simstudy.interfaces import FitStatus, FloatArray
 from simstudy_plugins.numerics import Design, inverse_link
 from simstudy_plugins.survival.estimands import SurvivalEstimand
+from simstudy_plugins.survival.interpolation import HazardNodes
 from simstudy_plugins.survival.partial_likelihood import CoxFit
 
 #: The most heights of rows' curves to hold at once.
@@ -97,14 +98,30 @@ def _summaries(
             events = rows.start + np.flatnonzero(risk_sets.event[replicate, rows])
             widths = estimand.summary.widths(risk_sets.time[replicate, events], estimand.time)
             counted = np.flatnonzero(widths)
-            at_once = max(1, _MOST_HEIGHTS // (rows.stop - rows.start))
-            for start in range(0, len(counted), at_once):
-                steps = counted[start : start + at_once]
-                width, hazard = widths[steps], baseline[replicate, events[steps]]
-                curves = np.exp(-hazard[:, None] * risk[replicate, rows])
-                values[replicate, rows] += width @ curves
-                in_risk[replicate, rows] -= (width * hazard) @ curves
-                in_hazard[replicate, events[steps]] = -width * (
-                    curves @ weighted_risk[replicate, rows]
+            if len(counted):
+                steps, its_rows = (replicate, events[counted]), (replicate, rows)
+                values[its_rows], in_risk[its_rows], in_hazard[steps] = _sum_over_steps(
+                    widths[counted], baseline[steps], risk[its_rows], weighted_risk[its_rows]
                 )
     return _RowSummaries(values, risk * in_risk, in_hazard)
+
+
+def _sum_over_steps(
+    width: FloatArray, hazard: FloatArray, risk: FloatArray, weighted_risk: FloatArray
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Each row's sum of width exp(-H r), its derivative in r, and that of their mean in each H.
+
+    `width` and `hazard` are `(steps,)`, and the risks `(rows,)`.
+    """
+    nodes = HazardNodes.of(hazard, risk)
+    for_values, for_slopes = nodes.weights(width), nodes.weights(width * hazard)
+    values, in_risk = np.zeros((2, len(risk)))
+    mean_slopes = np.empty(len(nodes.hazards))
+    at_once = max(1, _MOST_HEIGHTS // len(risk))
+    for start in range(0, len(nodes.hazards), at_once):
+        some = slice(start, start + at_once)
+        curves = np.exp(-nodes.hazards[some, None] * risk)
+        values += for_values[some] @ curves
+        in_risk -= for_slopes[some] @ curves
+        mean_slopes[some] = -(curves @ weighted_risk)
+    return values, in_risk, width * nodes.at_events(mean_slopes)
