@@ -45,11 +45,12 @@ def _panel(
     title: str, batches: Sequence[Batch], latent: str, arms: Sequence[str]
 ) -> dict[str, Any]:
     edges = np.linspace(0, 1, _BINS + 1)
+    propensities = [batch.reveal(latent) for batch in batches]
     series = {}
     for arm, name in enumerate(arms):
         counts = np.zeros(_BINS)
-        for batch in batches:
-            counts += np.histogram(batch.reveal(latent)[batch.treatment == arm], edges)[0]
+        for batch, propensity in zip(batches, propensities):
+            counts += np.histogram(propensity[batch.treatment == arm], edges)[0]
         shares = (counts / max(counts.sum(), 1)).round(5).tolist()
         series[name] = [edges.round(5).tolist(), [*shares, shares[-1]]]
     return {
