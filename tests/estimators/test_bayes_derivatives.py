@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from simstudy.expressions import Expression, Name, Scope, tensor_backend
 from simstudy.expressions.vocabulary import ARGUMENT_COUNTS, SUMMARIES, WITHIN_CLUSTER
 from simstudy.interfaces import Batch, Column, Schema, Streams
+from simstudy_plugins.bayes.autodiff.kernels import sum_softplus
 from simstudy_plugins.bayes.density import LogPosterior
 from simstudy_plugins.bayes.model import Model, all_arguments_of, distribution_of
 
@@ -181,3 +182,13 @@ def test_a_value_outside_a_limit_or_undefined_is_impossible():
             ((outside, inside),) = posterior.at(points, np.array([0]))
         assert outside == -np.inf
         assert np.isfinite(inside)
+
+
+@pytest.mark.parametrize("rows", [2, 19, 20, 47, 3000])
+@pytest.mark.parametrize("sd", [0.1, 30, 2000])
+def test_a_sum_of_softplus_is_right_where_its_products_overflow(rows, sd):
+    x = np.random.default_rng(rows).normal(0, sd, (3, 7, rows))
+    with np.errstate(over="ignore"):
+        total = sum_softplus(x)
+    expected = np.logaddexp(0, x).sum(axis=-1, keepdims=True)
+    np.testing.assert_allclose(total, expected, rtol=1e-13, atol=1e-14)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 
@@ -21,6 +22,8 @@ from simstudy_plugins.bayes.model import Model, distribution_of, draw_of
 _CHUNK = 80_000
 #: A user's function is given this many chunks at once, since each call of PyTorch costs more.
 _TORCH_CHUNKS = 3
+#: So is the value alone, which keeps fewer arrays than a gradient does.
+_VALUE_CHUNKS = 3
 #: A chunk's data may be this many times its arrays, since they are read and never written.
 _DATA_CHUNKS = 4
 _IS_IN_SUPPORT: dict[str, Callable[[FloatArray], BoolArray]] = {
@@ -124,7 +127,10 @@ class LogPosterior:
     ) -> Iterator[tuple[slice, slice]]:
         if self.model.log_density:  # Its arrays are unseen, and may have a number for each row.
             return _chunks(shape, max(program.numbers_per_draw, self.batch.n // _TORCH_CHUNKS))
-        return _chunks(shape, program.numbers_per_draw, program.numbers_per_replicate)
+        numbers_per_draw = program.numbers_per_draw
+        if program is self._programs.value:
+            numbers_per_draw = math.ceil(numbers_per_draw / _VALUE_CHUNKS)
+        return _chunks(shape, numbers_per_draw, program.numbers_per_replicate)
 
 
 @attrs.frozen(eq=False)
