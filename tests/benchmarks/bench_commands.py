@@ -51,9 +51,9 @@ def on_files(rows):
         lambda: simstudy.estimate(path),
     )
     both(
-        f"sample, {10 * rows} rows",
-        ["sample", path, "-n", 10 * rows, "--out", "s.csv"],
-        lambda: simstudy.sample(path, 10 * rows),
+        f"sample, {5 * rows} rows",
+        ["sample", path, "-n", 5 * rows, "--out", "s.csv"],
+        lambda: simstudy.sample(path, 5 * rows),
     )
     files = [
         "--train",
@@ -82,37 +82,33 @@ def on_files(rows):
         ["summarize", "r.csv", *(f"--{k}={x}" for k, x in columns.items())],
         lambda: simstudy.summarize("r.csv", **columns),
     )
-    running(
-        f"autoregressive on {rows} rows",
-        study({"use": "autoregressive", "data": "train.csv", **ROLES}, SIX, 500, 1000),
-    )
+
+
+def learning(title, table, n, replicates, options=None, **keys):
+    generator = {"use": "autoregressive", "data": table, **ROLES, **(options or {})}
+    running(f"autoregressive on {title}", study(generator, SIX, n, replicates, **keys))
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         running("n = 20, 10,000 replicates", study(RUNNING, SIX, 20, 10_000))
-        running("n = 1,000,000, 10 replicates", study(RUNNING, SIX, 10**6, 10))
-        running("200 covariates, n = 2000, 200 replicates", study(WIDE, SIX, 2000, 200))
-        factors = dict.fromkeys("abcdef", (0, 1)) | {"g": [0, 0.5, 1]}
+        running("n = 1,000,000, 2 replicates", study(RUNNING, SIX, 10**6, 2))
+        running("200 covariates, n = 2000, 20 replicates", study(WIDE, SIX, 2000, 20))
+        factors = dict.fromkeys("acdf", (0, 1)) | {"g": [0, 0.5, 1]}
         grid = law(
             {
-                "W": "normal(a, 1 + b)",
+                "W": "normal(a, 1)",
                 "A": "bernoulli(expit(g * W - c))",
-                "Y": "normal(d * A + e * W + f * A * W, 1)",
+                "Y": "normal(d * A + W + f * A * W, 1)",
             }
         )
         twelve = {k: k for k in SIX} | {f"{k}_again": k for k in SIX}
         running(
-            "7 factors, 192 scenarios, 12 estimators, with the report",
-            study(grid, twelve, 100, 200, factors={k: list(x) for k, x in factors.items()}),
+            "5 factors, 48 scenarios, 12 estimators, with the report",
+            study(grid, twelve, 100, 100, factors={k: list(x) for k, x in factors.items()}),
             True,
         )
-        for rows in (100, 100_000):
-            on_files(rows)
-        simstudy.sample(study(WIDE), 5000).to_csv("wide.csv", index=False)
-        running(
-            "autoregressive on 200 covariates",
-            study(
-                {"use": "autoregressive", "data": "wide.csv", "refits": 1, **ROLES}, SIX, 2000, 20
-            ),
-        )
+        on_files(100)
+        learning("100 rows, with no criteria", "train.csv", 500, 200, criteria=[])
+        on_files(100_000)
+        learning("100,000 rows", "train.csv", 500, 1000)
