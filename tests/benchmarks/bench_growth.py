@@ -183,6 +183,7 @@ IMPUTED = {"use": "multiple_imputation", "analysis": "ols"}
 #: The steps are the same at both sizes, since by default they grow more slowly than the rows.
 NETWORKS = {"use": "autoregressive", "refits": 2, "steps": 50}
 OF_TIME = {"outcome": {"time": "time", "event": "event"}}
+IN_ARMS = {"categorical": ["A"], "control": "0"}
 
 FEATURES = {
     "cox": feature(registry, COX, replicates=400, n=800, covariates=3),
@@ -222,10 +223,10 @@ FEATURES = {
 #: These cost what it takes to learn or to judge a simulator, whatever the replicates.
 SIMULATORS = {
     "learned": (partial(learned, doses, "ols", NETWORKS, arms=2), {"rows": 400, "covariates": 2}),
-    "learned, arms": (partial(learned, doses, "ols", NETWORKS), {"rows": 400}),
+    "learned, arms": (partial(learned, doses, "ols", NETWORKS | IN_ARMS), {"rows": 400}),
     "learned, censored": (partial(learned, registry, "cox", NETWORKS | OF_TIME), {"rows": 400}),
     "estimator_gaps": (
-        partial(learned, doses, "aipw", {"use": "plasmode"}, ["estimator_gaps"]),
+        partial(learned, doses, "aipw", {"use": "plasmode"} | IN_ARMS, ["estimator_gaps"]),
         {"rows": 400},
     ),
 }

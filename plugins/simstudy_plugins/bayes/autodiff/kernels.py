@@ -57,7 +57,8 @@ def sum_softplus(x: FloatArray) -> FloatArray:
     *others, rows = factors.shape
     whole = rows - rows % _FACTORS
     products = factors[..., :whole].reshape(*others, _FACTORS, -1).prod(axis=-2)
-    total = sum_rows(np.log(products)) + np.log(factors[..., whole:].prod(axis=-1, keepdims=True))
+    total = sum_rows(np.log(products))
+    total += np.log(factors[..., whole:].prod(axis=-1, keepdims=True))
     has_overflowed = total[..., 0] == np.inf
     if has_overflowed.any():
         total[has_overflowed] = sum_rows(softplus(x[has_overflowed]))
