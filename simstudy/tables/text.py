@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import unicodedata
 from pathlib import Path
 
@@ -22,19 +21,10 @@ def detect_encoding(content: bytes, candidates: tuple[str, ...] = _WESTERN) -> s
     return guess["encoding"]
 
 
-def _western_encoding(content: bytes) -> str:
-    """Valid UTF-8 needs no detector, which is slow to load. UTF-16 may be valid, but has zeros."""
-    if b"\0" not in content:
-        with contextlib.suppress(UnicodeDecodeError):
-            content.decode("utf-8")
-            return "utf-8"
-    return detect_encoding(content) or "utf-8"
-
-
 def decode(content: bytes, name: str, encoding: str | None = None) -> str:
     """The text of the file called `name`, without its byte-order mark."""
     try:
-        return content.decode(encoding or _western_encoding(content)).lstrip("\ufeff")
+        return content.decode(encoding or detect_encoding(content) or "utf-8").lstrip("\ufeff")
     except (LookupError, UnicodeError) as error:
         raise InputError(f"cannot read this as text: {error}", place=name) from None
 
