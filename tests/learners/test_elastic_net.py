@@ -160,3 +160,19 @@ def test_a_change_to_a_called_file_is_compiled_again(tmp_path):
         )
         program = f"from outer import outer; assert outer() == {number}"
         subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("alpha", [0.0, 0.3, 1.0])
+@pytest.mark.parametrize(("n", "p"), [(300, 600), (600, 250)])
+def test_hundreds_of_active_terms_solve_the_score_equations(n, p, alpha):
+    rng = np.random.default_rng(0)
+    x = rng.standard_t(3, size=(n, p)) + rng.normal(size=(n, 1))
+    y = 1.0 * (x[:, 0] + 3 * rng.normal(size=n) > 0)
+    penalty = 1e-4
+    coefficients = ElasticNet(l1_share=alpha, penalty=penalty).coefficients(x, y, True, 0)
+    b = coefficients[1:] * x.std(axis=0)
+    residual = y - special.expit(coefficients[0] + x @ coefficients[1:])
+    score = residual @ x / x.std(axis=0) / n - penalty * (1 - alpha) * b
+    assert np.count_nonzero(b) > 100
+    assert score[b != 0] == pytest.approx(alpha * penalty * np.sign(b[b != 0]), abs=1e-8)
+    assert (abs(score) <= alpha * penalty + 1e-8).all()

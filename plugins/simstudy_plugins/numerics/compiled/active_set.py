@@ -22,7 +22,8 @@ from simstudy_plugins.numerics.compiled.jit import compiled, compiled_in_place
 _TOLERANCE = 1e-12
 _MOST_STEPS = 1000
 #: The information is kept from step to step, until one leaves more than this fraction of the error.
-_SLOW_PROGRESS = 0.1
+#: With more than `_MANY_TERMS` active, to renew it costs dozens of steps, and slower ones will do.
+_SLOW_PROGRESS, _SLOW_PROGRESS_IF_MANY, _MANY_TERMS = 0.1, 0.5, 100
 #: A logit may move this far towards 0 in a step, which is too little to overshoot. Beyond
 #: `_FLAT_LOGIT` the deviance has no curvature, and it moves freely.
 _SAFE_MOVE, _FLAT_LOGIT = 1.5, 10.0
@@ -112,7 +113,8 @@ def minimise(fit: Fit, l1: float, l2: float, tolerance: float) -> None:
     for _ in range(_MOST_STEPS):
         allowed = max(tolerance * _largest_score(fit), _TOLERANCE)
         error = _update_excess(fit, l1, l2)
-        if error > allowed and error > _SLOW_PROGRESS * last_error:
+        slow = _SLOW_PROGRESS_IF_MANY if fit.size[0] > _MANY_TERMS + 1 else _SLOW_PROGRESS
+        if error > allowed and error > slow * last_error:
             _renew_information(fit)
             factor_hessian(fit, l2)
         _admit_terms(fit, l1 + allowed, l2)
