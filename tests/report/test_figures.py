@@ -110,7 +110,7 @@ def test_the_answer_has_every_row_of_the_ranking(grid):
     ranking = grid._report_data.rows("ranking")
     assert len(ranking) == 12 * 48
     assert sorted(drawn) == sorted(
-        (x["estimator"], x["standing"], x["rmse_ratio"]) for x in ranking
+        (x["estimator"], x["standing"], min(x["rmse_ratio"], 1000)) for x in ranking
     )
     assert accuracy.get_xscale() == "log"
     low, high = accuracy.get_xlim()
@@ -275,7 +275,7 @@ def test_a_figure_says_what_it_leaves_out_and_its_command_draws_more(grid, tmp_p
     assert "Only n=50. It shows 3 of 12 scenarios" in (tmp_path / "more.svg").read_text()
 
     assert "It shows 1 of 48 scenarios" in grid.plot("zip").get_supxlabel()
-    assert not grid.plot("answer").get_supxlabel()
+    assert not grid.plot("bias_nested_loop").get_supxlabel()
 
 
 def test_values_far_out_are_cut_with_notice(tmp_path):
@@ -322,3 +322,23 @@ def test_results_display_plot_and_load(results):
 def test_a_figure_that_cannot_be_drawn_is_refused(results, name, where, message):
     with pytest.raises(simstudy.InputError, match=message):
         results.plot(name, **where)
+
+
+def test_a_wild_estimator_leaves_the_others_legible(tmp_path, monkeypatch):
+    def wild(data):
+        return {"mean": float(data.outcome[0]) * 1e12}
+
+    def shifted(data):
+        return {"mean": float(data.outcome.mean()) + 0.5}
+
+    estimators = {"mean": "mean", "shifted": shifted, "wild": wild}
+    results = run(study(law({"Y": "normal(0, 1)"}), estimators, [20, 80], 100), tmp_path)
+    answer = results.plot("answer")
+    assert answer.get_supxlabel() == "Marks beyond the scale are drawn at its end: 2."
+    assert len(dots(answer.axes[0])) == 6 and answer.axes[0].get_xlim()[1] < 2000
+    loops = results.plot("bias_nested_loop")
+    assert loops.axes[0].get_yscale() == "symlog"
+    heat_map = results.plot("bias_grid")
+    assert any(re.fullmatch(r"0\.[45]\d+", x.get_text()) for x in heat_map.axes[0].texts)
+    for figure in (answer, loops, heat_map):
+        assert_legible(figure, monkeypatch)

@@ -19,7 +19,6 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
-from matplotlib.ticker import MaxNLocator
 
 from simstudy.data import FloatArray
 from simstudy.report.figures.labels import (
@@ -39,6 +38,7 @@ from simstudy.report.figures.styles import (
     LineStyle,
     styled,
 )
+from simstudy.report.figures.ticks import ROOM_UPWARDS, tick_linear_axis
 
 #: Without a date, the same results give the same bytes.
 _NO_DATE = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
@@ -177,29 +177,24 @@ def panel_grid(
         height *= math.sqrt(width / least_width)
         title_width = width - Y_AXIS_ROOM
     title_texts = [wrapped(title, title_width) for title in titles]
-    title_height = LINE_HEIGHT * max(map(line_count, title_texts))
+    title_rows = [title_texts[start : start + columns] for start in range(0, len(titles), columns)]
+    titles_height = LINE_HEIGHT * sum(max(map(line_count, row)) for row in title_rows)
 
-    size = (labels_width + columns * width, rows * (title_height + height + X_AXIS_ROOM))
+    size = (labels_width + columns * width, titles_height + rows * (height + X_AXIS_ROOM))
     figure = ReportFigure(size, layout="constrained")
     grid = figure.add_gridspec(rows, columns)
     panels = []
     for position, title in enumerate(title_texts):
         axes = figure.add_subplot(grid[position])
         axes.set_title(title)
-        axes.xaxis.set_major_locator(tick_locator(title_width))
-        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        tick_linear_axis(axes.xaxis, title_width)
+        tick_linear_axis(axes.yaxis, height, ROOM_UPWARDS)
         if row_texts:
             _label_rows(axes, row_texts, is_leftmost=position % columns == 0)
         panels.append(axes)
     if legend:
         _add_legend(figure, legend)
     return PanelGrid(figure, panels, columns, title_width)
-
-
-def tick_locator(axis_length: float) -> MaxNLocator:
-    """Round ticks, far enough apart for their labels to stand side by side."""
-    room_for_a_label = 0.45
-    return MaxNLocator(min(max(int(axis_length / room_for_a_label), 2), 6), steps=[1, 2, 5, 10])
 
 
 def _even_columns(panels: int, most: int) -> int:

@@ -12,8 +12,9 @@ import numpy as np
 
 from simstudy.errors import InputError, suggest
 from simstudy.report.data import ReportData
-from simstudy.report.figures.answer import answer, dot_plot, leading_measures
+from simstudy.report.figures.answer import answer, leading_measures
 from simstudy.report.figures.canvas import ALONE, Drawing, ReportFigure, Sheet
+from simstudy.report.figures.dots import dot_plot
 from simstudy.report.figures.heat_map import heat_map
 from simstudy.report.figures.measures import Measure, known_measures, measures_of
 from simstudy.report.figures.nested_loop import nested_loop
@@ -115,7 +116,7 @@ def _shorthands(data: ReportData, metrics: Sequence[str]) -> dict[str, FigureMak
 def _figures_of_several_metrics(data: ReportData) -> Iterator[FigureMaker]:
     tests = known_measures(data, [data.built_in("rejection_rate")])
     answer_has_tests = any(measure.is_of_tests for measure in leading_measures(data))
-    title = " and ".join(measure.title for measure in tests).replace("and P", "and p")
+    title = " and ".join(x.title.lower() if at else x.title for at, x in enumerate(tests))
     draw = partial(dot_plot, data, tests)
     yield FigureMaker("tests", title, "tests", draw, is_in_report=not answer_has_tests)
 
@@ -127,7 +128,9 @@ def _figures_of_several_metrics(data: ReportData) -> Iterator[FigureMaker]:
     measures = known_measures(data, list(map(data.built_in, _LOLLIPOP_METRICS)))
     if not measures:
         measures = known_measures(data, data.headline_metrics)[: len(_LOLLIPOP_METRICS)]
-    yield FigureMaker("lollipop", "Lollipops", "performance", partial(lollipop, data, measures))
+    yield FigureMaker(
+        "lollipop", "Lollipop plots", "performance", partial(lollipop, data, measures)
+    )
 
 
 def _figures_of_metric(data: ReportData, metric: str) -> Iterator[FigureMaker]:

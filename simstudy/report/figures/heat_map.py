@@ -15,42 +15,42 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, LogNorm, Normalize
-from matplotlib.ticker import FuncFormatter
 
 from simstudy.data import FloatArray
 from simstudy.report.data import Case, ReportData
-from simstudy.report.figures.canvas import Drawing, ReportFigure, Sheet, tick_locator
+from simstudy.report.figures.canvas import Drawing, ReportFigure, Sheet
 from simstudy.report.figures.labels import (
     LINE_HEIGHT,
     SMALL_FONT_SIZE,
     line_count,
     text_width,
+    typeset_number,
     widest_word,
     wrapped,
 )
 from simstudy.report.figures.measures import (
     Cells,
     Measure,
+    cases_of,
     infinity_sentence,
     metrics_of,
     reference_text,
+    usual_size,
 )
-from simstudy.report.figures.scales import number_tick, percent_tick, tick_log_axis
 from simstudy.report.figures.selection import level_text, selected, varying_factors
 from simstudy.report.figures.styles import PAD
+from simstudy.report.figures.ticks import WholeLabels, tick_linear_axis, tick_log_axis
 
 _MOST_CASES = 400
 #: In a report, a heat map fits on a page.
 _MOST_ROWS_ON_A_PAGE, _MOST_CELLS_ON_A_PAGE = 48, 360
-#: The colours span this quantile of the values, so that a few wild ones don't wash out the rest.
-_COLOUR_QUANTILE = 0.85
 #: The colours span at least so many Monte Carlo errors, so that noise stays pale.
 _LEAST_ERRORS_SPANNED = 6
 #: They span this much either side of the ideal for a proportion, unless that is mostly noise.
 _PROPORTION_SPAN = 0.1
 #: The darkest colours are left out, so that black text can be read on every cell.
 _DIVERGING = ListedColormap(colormaps["RdBu_r"](np.linspace(0.2, 0.8, 65)))
-_SEQUENTIAL = ListedColormap(colormaps["YlGnBu"](np.linspace(0, 0.55, 64)))
+_SEQUENTIAL = ListedColormap(colormaps["YlGnBu"](np.linspace(0, 0.5, 64)))
 _MOST_DECIMALS = 4
 _LARGEST_PLAIN_NUMBER = 1e5
 
@@ -82,8 +82,7 @@ class _Header(NamedTuple):
 
 def heat_map(data: ReportData, measures: Sequence[Measure], sheet: Sheet) -> Drawing | None:
     """A table for each measure, with a colour scale of its own."""
-    with_values = {case for measure in measures for case in measure.cases}
-    wanted = [case for case in data.cases if case in with_values]
+    wanted = cases_of(data, measures)
     if not wanted:
         return None
     columns = max(len(measure.estimators) for measure in measures)
@@ -113,11 +112,17 @@ def heat_map(data: ReportData, measures: Sequence[Measure], sheet: Sheet) -> Dra
 def _caption(measure: Measure) -> str:
     subject = f"{measure.title}, in percent" if measure.is_proportion else measure.title
     if measure.ideal is not None:
-        return f"{subject}. White is {reference_text(measure)}; red is above it, and blue below."
+        red, blue = ("below", "above") if _is_coverage(measure) else ("above", "below")
+        return f"{subject}. White is {reference_text(measure)}; red is {red} it, and blue {blue}."
     caption = f"{subject}. Darker is larger."
     if measure.target is not None:
         caption += f" The line on the scale is {reference_text(measure)}."
     return caption
+
+
+def _is_coverage(measure: Measure) -> bool:
+    """Too little of it is the worse fault, and so is red."""
+    return measure.is_proportion and not measure.is_of_tests
 
 
 def _draw_table(axes: Axes, measure: Measure, cases: Sequence[Case], room: float) -> None:
@@ -149,18 +154,18 @@ def _draw_table(axes: Axes, measure: Measure, cases: Sequence[Case], room: float
 
 
 def _colour_scale(measure: Measure, cells: Cells) -> ScalarMappable:
-    """Blue to red about the ideal value, or light to dark if there is none."""
+    """Blue and red about the ideal value, or else light to dark. Wild values are beyond its ends."""
     values = cells.values
     if measure.ideal is not None:
-        if measure.is_proportion:
-            reach = _PROPORTION_SPAN
-        else:
-            reach = float(np.nanquantile(np.abs(values - measure.ideal), _COLOUR_QUANTILE))
+        ideal = measure.ideal
+        reach = _PROPORTION_SPAN if measure.is_proportion else usual_size(values - ideal)
         reach = float(np.fmax(reach, _LEAST_ERRORS_SPANNED * np.nanmedian(cells.errors))) or 1
-        return ScalarMappable(Normalize(measure.ideal - reach, measure.ideal + reach), _DIVERGING)
+        colours = _DIVERGING.reversed() if _is_coverage(measure) else _DIVERGING
+        return ScalarMappable(Normalize(ideal - reach, ideal + reach), colours)
     if measure.is_of_tests:
         return ScalarMappable(Normalize(0, 1), _SEQUENTIAL)
-    low, high = np.nanmin(values), np.nanquantile(values, _COLOUR_QUANTILE, method="lower")
+    low = np.nanmin(values)
+    high = low + usual_size(values - low)
     if high == low:
         high = max(np.nanmax(values), low + (abs(low) or 1) / 10)
     if measure.needs_log_scale(np.array([low, high])):
@@ -191,10 +196,8 @@ def _draw_colour_bar(axes: Axes, measure: Measure, colours: ScalarMappable, widt
         bar.set_xscale("log")
         tick_log_axis(bar.xaxis, high / low)
     else:
-        bar.xaxis.set_major_locator(tick_locator(_BAR_LENGTH))
-        bar.xaxis.set_major_formatter(
-            FuncFormatter(percent_tick if measure.is_proportion else number_tick)
-        )
+        tick_linear_axis(bar.xaxis, _BAR_LENGTH)
+        bar.xaxis.set_major_formatter(WholeLabels(as_percent=measure.is_proportion))
     bar.set(xlim=(low, high), yticks=[])
     bar.spines[:].set_visible(True)
     bar.tick_params(labelsize=SMALL_FONT_SIZE, length=2, pad=2)
@@ -233,23 +236,24 @@ def _cell_texts(measure: Measure, cells: Cells) -> list[list[str]]:
 
     They reach the first digit of the usual Monte Carlo error, within two to four digits in all.
     """
-    values = 100 * cells.values if measure.is_proportion else cells.values
-    usual = np.nanquantile(np.abs(values), _COLOUR_QUANTILE, method="lower") or 1
+    unit = 100 if measure.is_proportion else 1
+    values = unit * cells.values
+    usual = usual_size(values) or 1
     first_digit = -math.floor(math.log10(usual))
-    error_digit = -np.floor(np.log10(np.nanmedian(cells.errors)))
+    error_digit = -np.floor(np.log10(unit * np.nanmedian(cells.errors)))
     decimals = int(np.fmin(np.fmax(error_digit, first_digit + 1), first_digit + 3))
     if measure.is_proportion:
-        decimals = 1
+        decimals = 1 if error_digit > 0 else 0
 
     def text(value: float) -> str:
         if math.isnan(value):
             return ""
         if value and (decimals > _MOST_DECIMALS or abs(value) >= _LARGEST_PLAIN_NUMBER):
-            digits = f"{value:.1e}".replace("e+0", "e").replace("e-0", "e-")
+            digits = f"{value:.1e}"
         else:
             whole_digits = len(str(int(abs(value))))
             digits = f"{value:z.{max(min(decimals, _MOST_DECIMALS + 1 - whole_digits), 0)}f}"
-        return digits.replace("-", "\N{MINUS SIGN}")
+        return typeset_number(digits)
 
     return [[text(value) for value in column] for column in values.tolist()]
 

@@ -69,3 +69,8 @@ def line_count(text: str) -> int:
 def percent(proportion: float) -> str:
     """`2.5%` for 0.025."""
     return f"{100 * proportion:z.6g}%"
+
+
+def typeset_number(digits: str) -> str:
+    """With true minus signs, and an exponent that has no plus sign or leading zero."""
+    return re.sub(r"e\+?(-?)0?", r"e\1", digits).replace("-", "\N{MINUS SIGN}")

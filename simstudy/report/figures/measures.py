@@ -19,6 +19,9 @@ from simstudy.report.figures.labels import percent
 
 Z_95 = 1.96
 USUAL_POWER = 0.8
+#: A value is wild if it is so many times the usual one.
+WILD_RATIO = 20
+_USUAL_QUANTILE = 0.85
 
 _IDEALLY_ZERO = (
     "bias",
@@ -139,6 +142,18 @@ def spans_orders_of_magnitude(values: FloatArray) -> bool:
     return bool(np.nanmax(values) > _LOG_SCALE_RATIO * np.nanmin(values) > 0)
 
 
+def usual_size(values: FloatArray) -> float:
+    """A size that most values are under, even if a few or a whole estimator's are wild.
+
+    `values` is (estimators, cases).
+    """
+    sizes = np.abs(values[~np.isnan(values).all(axis=1)])
+    of_all = np.nanquantile(sizes, _USUAL_QUANTILE, method="lower")
+    by_estimator = np.nanquantile(sizes, _USUAL_QUANTILE, axis=1, method="lower")
+    of_middle_estimator = np.quantile(by_estimator, 0.5, method="lower") or np.inf
+    return float(min(of_all, WILD_RATIO * of_middle_estimator))
+
+
 def measures_of(data: ReportData, metric: str) -> list[Measure]:
     """One measure, or three for a rejection rate. Any of them may have no cases."""
     built_in = _built_in_name(data, metric)
@@ -200,6 +215,18 @@ def _title(built_in: str) -> str:
     words = [word.upper() if word in _ABBREVIATIONS else word for word in built_in.split("_")]
     title = " ".join(words)
     return title[0].upper() + title[1:]
+
+
+def cases_of(data: ReportData, measures: Sequence[Measure]) -> list[Case]:
+    """The cases that have any of the measures, in the summary's order."""
+    with_values = {case for measure in measures for case in measure.cases}
+    return [case for case in data.cases if case in with_values]
+
+
+def estimators_of(data: ReportData, measures: Sequence[Measure]) -> list[str]:
+    """The estimators that have any of the measures, in the study's order."""
+    with_values = {estimator for measure in measures for estimator in measure.estimators}
+    return [estimator for estimator in data.estimators if estimator in with_values]
 
 
 def metrics_of(measures: Sequence[Measure]) -> list[str]:

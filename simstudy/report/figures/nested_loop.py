@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, MaxNLocator, SymmetricalLogLocator
 
 from simstudy.data import FloatArray, IntArray
 from simstudy.report.data import ReportData
@@ -30,9 +29,16 @@ from simstudy.report.figures.labels import (
     text_width,
     wrapped,
 )
-from simstudy.report.figures.measures import Cells, Measure, infinity_sentence, reference_sentences
+from simstudy.report.figures.measures import (
+    WILD_RATIO,
+    Cells,
+    Measure,
+    infinity_sentence,
+    reference_sentences,
+    usual_size,
+)
 from simstudy.report.figures.performance_figures import estimator_styles
-from simstudy.report.figures.scales import finish_axis, number_tick
+from simstudy.report.figures.scales import finish_axis, use_log_scale_away_from_zero
 from simstudy.report.figures.selection import (
     Selection,
     by_level,
@@ -41,12 +47,11 @@ from simstudy.report.figures.selection import (
     varying_factors,
 )
 from simstudy.report.figures.styles import DARK_GREY, PAD, PALE_GREY, LineStyle
+from simstudy.report.figures.ticks import ROOM_UPWARDS, tick_linear_axis
 
 #: Up to so many estimators share one panel. More are split into panels of a few each.
 _MOST_IN_ONE_PANEL, _MOST_IN_A_PANEL = 6, 4
 _MARKERS_ON_A_LINE = 12
-#: Values are wild if the largest is so many times this quantile, both as distances from 0.
-_WILD_RATIO, _USUAL_QUANTILE = 10, 0.9
 _MOST_DIVIDERS = 12
 
 # In inches.
@@ -181,20 +186,13 @@ def _draw_steps(axes: Axes, values: FloatArray, style: LineStyle, stagger: float
 
 def _scale(axes: Axes, measure: Measure, cells: Cells) -> None:
     """One that takes in the values of every panel."""
-    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    tick_linear_axis(axes.yaxis, _PANEL_HEIGHT, ROOM_UPWARDS)
     axes.update_datalim([(0, np.nanmin(cells.values)), (0, np.nanmax(cells.values))])
     finish_axis(axes, "y", measure, cells)
-    sizes = np.abs(cells.values)
-    usual = np.nanquantile(sizes, _USUAL_QUANTILE, method="lower")
-    is_wild = np.nanmax(sizes) > _WILD_RATIO * usual > 0
+    usual = usual_size(cells.values)
+    is_wild = np.nanmax(np.abs(cells.values)) > WILD_RATIO * usual > 0
     if is_wild and axes.get_yscale() == "linear" and not measure.is_proportion:
-        threshold = 10 ** math.floor(math.log10(usual))
-        axes.set_yscale("symlog", linthresh=threshold)
-        locator = SymmetricalLogLocator(linthresh=threshold, base=10)
-        locator.set_params(numticks=6)
-        axes.yaxis.set_major_locator(locator)
-        axes.yaxis.set_major_formatter(FuncFormatter(number_tick))
-        axes.minorticks_off()
+        use_log_scale_away_from_zero(axes, usual, float(np.nanmax(np.abs(cells.values))))
 
 
 def _divide_outer_loop(axes: Axes, codes: IntArray) -> None:

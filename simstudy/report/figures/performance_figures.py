@@ -13,6 +13,8 @@ from simstudy.report.figures.canvas import Drawing, Sheet, panel_grid, separate_
 from simstudy.report.figures.labels import text_width
 from simstudy.report.figures.measures import (
     Measure,
+    cases_of,
+    estimators_of,
     infinity_sentence,
     known_measures,
     metrics_of,
@@ -43,16 +45,8 @@ def curves(cases: Sequence[Case]) -> dict[str, list[Case]]:
 
 def estimator_styles(data: ReportData, measures: Sequence[Measure]) -> dict[str, LineStyle]:
     """Of the estimators that have any of the measures. Each has the same style in every figure."""
-    return {
-        estimator: series_style(position)
-        for position, estimator in enumerate(data.estimators)
-        if any(estimator in measure.estimators for measure in measures)
-    }
-
-
-def _cases_of(data: ReportData, measures: Sequence[Measure]) -> list[Case]:
-    with_values = {case for measure in measures for case in measure.cases}
-    return [case for case in data.cases if case in with_values]
+    estimators = estimators_of(data, measures)
+    return {name: series_style(data.estimators.index(name)) for name in estimators}
 
 
 def _refits_sentence(data: ReportData) -> str:
@@ -61,7 +55,7 @@ def _refits_sentence(data: ReportData) -> str:
 
 def against_n(data: ReportData, measures: Sequence[Measure], sheet: Sheet) -> Drawing | None:
     """A panel for each measure and curve, with a line for each estimator."""
-    cases = [case for case in _cases_of(data, measures) if case.scenario.n]
+    cases = [case for case in cases_of(data, measures) if case.scenario.n]
     if not cases:
         return None
     sizes = {case.scenario.n for case in cases}
@@ -140,7 +134,7 @@ def lollipop(data: ReportData, measures: Sequence[Measure], sheet: Sheet) -> Dra
         most_cases = _MOST_LOLLIPOP_PANELS
     else:
         most_cases = min(max(_MOST_STICKS // len(styles), 1), _MOST_LOLLIPOP_CASES)
-    cases, selection = selected(_cases_of(data, measures), most_cases)
+    cases, selection = selected(cases_of(data, measures), most_cases)
     panels = [(case, measure) for case in cases for measure in measures if case in measure.cases]
     titles = [comma_joined(measure.title, selection.title(case)) for case, measure in panels]
     columns = len(metrics) if len(metrics) > 1 else 3

@@ -1,26 +1,22 @@
-"""The axis of a measure: its scale, its ticks and its reference line."""
+"""The axis of a measure: its scale and its reference line."""
 
 from __future__ import annotations
 
+import math
 from typing import Literal
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import FixedLocator
 
 from simstudy.data import FloatArray
-from simstudy.report.figures.labels import percent
 from simstudy.report.figures.measures import Cells, Measure
 from simstudy.report.figures.styles import GUIDE_LINE
+from simstudy.report.figures.ticks import WholeLabels, tick_log_axis
 
 Direction = Literal["x", "y"]
 
-#: The multiples of the powers of ten that are ticked, up to each ratio of an axis's ends.
-_LOG_TICKS = ((40, (1, 2, 5)), (400, (1, 3)), (np.inf, (1,)))
-#: Up to this ratio of its ends, a log axis has evenly spaced numbers.
-_NEARLY_LINEAR = 4
-_MOST_LOG_TICKS = 6
 _BAND_OPACITY = 0.09
 #: An axis of proportions goes past 0 and 1 by this part of its length.
 _OVERSHOOT = 0.04
@@ -41,7 +37,7 @@ def finish_axis(axes: Axes, direction: Direction, measure: Measure, cells: Cells
     if measure.needs_log_scale(cells.values):
         use_log_scale(axes, direction, cells.values)
     elif measure.is_proportion:
-        _axis(axes, direction).set_major_formatter(FuncFormatter(percent_tick))
+        _axis(axes, direction).set_major_formatter(WholeLabels(as_percent=True))
         low, high = axes.get_xlim() if is_x else axes.get_ylim()
         if measure.target is not None:  # A power is judged on the whole of its range.
             low, high = -_OVERSHOOT, 1 + _OVERSHOOT
@@ -57,26 +53,18 @@ def use_log_scale(axes: Axes, direction: Direction, values: FloatArray) -> None:
     tick_log_axis(_axis(axes, direction), high / low)
 
 
-def tick_log_axis(axis: Axis, ratio: float) -> None:
-    """A few round ticks, on a log axis whose ends have this ratio."""
-    if ratio <= _NEARLY_LINEAR:
-        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    else:
-        multiples = next(multiples for most, multiples in _LOG_TICKS if ratio <= most)
-        axis.set_major_locator(LogLocator(subs=multiples, numticks=_MOST_LOG_TICKS))
-    axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(FuncFormatter(number_tick))
+def use_log_scale_away_from_zero(axes: Axes, usual: float, largest: float) -> None:
+    """A y axis that is linear up to about the usual size of its values, and logarithmic beyond."""
+    first, last = math.floor(math.log10(usual)), math.floor(math.log10(largest))
+    stride = max(math.ceil((last - first) / 2), 1)
+    # The linear part is as long as the distance between two ticks.
+    axes.set_yscale("symlog", linthresh=10.0**first, linscale=stride)
+    powers = 10.0 ** np.arange(first, last + 1, stride)
+    axes.yaxis.set_major_locator(FixedLocator([*-powers[::-1], 0, *powers]))
+    axes.yaxis.set_major_formatter(WholeLabels(is_linear=False))
+    axes.minorticks_off()
+    axes.autoscale(axis="y")
 
 
 def _axis(axes: Axes, direction: Direction) -> Axis:
     return axes.xaxis if direction == "x" else axes.yaxis
-
-
-def percent_tick(value: float, position: int | None = None) -> str:
-    """The label of a tick on an axis of proportions."""
-    return percent(value)
-
-
-def number_tick(value: float, position: int | None = None) -> str:
-    """The label of a tick, with a true minus sign."""
-    return f"{value:zg}".replace("-", "\N{MINUS SIGN}")

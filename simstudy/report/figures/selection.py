@@ -65,6 +65,13 @@ def varying_factors(cases: Sequence[Case]) -> list[str]:
     return [factor for factor in cases[0].labels if len(by_level(cases, factor)) > 1]
 
 
+def short_titles(cases: Sequence[Case]) -> list[str]:
+    """Each case's title, without the labels that they all share."""
+    varying = varying_factors(cases)
+    shared = Selection(held=tuple(factor for factor in cases[0].labels if factor not in varying))
+    return [shared.title(case) for case in cases]
+
+
 def case_noun(cases: Sequence[Case]) -> str:
     """What one of the cases is called."""
     return "scenario and estimand" if _has_estimands(cases) else "scenario"

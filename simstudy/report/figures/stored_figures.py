@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from simstudy.report.figures.canvas import Drawing, Sheet, draw_diagonal, panel_grid
-from simstudy.report.figures.labels import SMALL_FONT_SIZE, text_width, wrapped
+from simstudy.report.figures.labels import LINE_HEIGHT, SMALL_FONT_SIZE, text_width, wrapped
 from simstudy.report.figures.selection import Selection
 from simstudy.report.figures.styles import DASHES, LineStyle, series_style
 from simstudy.results.display import evenly
@@ -24,7 +25,7 @@ _BAR_GROUP_WIDTH = 0.8
 
 # In inches.
 _PANEL_HEIGHT = 1.25
-_LONGEST_CATEGORY_LINE = 1.6
+_LONGEST_CATEGORY_LINE = 1.1
 
 
 def stored_figure(panels: Sequence[Panel], caption: str, sheet: Sheet) -> Drawing | None:
@@ -91,8 +92,9 @@ def _draw_bars(axes: Axes, panel: Panel, styles: Mapping[str, LineStyle]) -> lis
 
 def _label_categories(axes: Axes, categories: Sequence[str], axis_length: float) -> float:
     """Side by side if they fit, and otherwise on end. Returns the extra height needed."""
-    texts = [wrapped(name, _LONGEST_CATEGORY_LINE, SMALL_FONT_SIZE) for name in categories]
-    longest = max(text_width(f"{text} ", SMALL_FONT_SIZE) for text in texts)
-    is_on_end = longest > axis_length / len(texts)
+    slot = axis_length / len(categories)
+    is_on_end = max(text_width(f"{name} ", SMALL_FONT_SIZE) for name in categories) > slot
+    line_length = _LONGEST_CATEGORY_LINE if slot > 2 * LINE_HEIGHT else math.inf
+    texts = [wrapped(name, line_length, SMALL_FONT_SIZE) for name in categories]
     axes.set_xticks(range(len(texts)), texts, size=SMALL_FONT_SIZE, rotation=90 if is_on_end else 0)
-    return longest if is_on_end else 0
+    return max(text_width(text, SMALL_FONT_SIZE) for text in texts) if is_on_end else 0
