@@ -6,8 +6,8 @@ estimators would look bad.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
 from typing import Annotated
 
 import attrs
@@ -74,9 +74,16 @@ class Plasmode(TableOptions, Adjustable):
         learners = (self.propensity_model, self.outcome_model)
         is_slow = any(self._models(learner).is_flexible for learner in learners)
         with np.errstate(all="ignore"):
-            fitted = context.fit(self, lambda _: self._fit(table)) if is_slow else self._fit(table)
-        notes += fitted.facts["notes"]
-        sampler = _PlasmodeSampler(genuine, fitted.arrays, self.outcome_sd, notes)
+            if is_slow:
+                fitted = context.fit(self, lambda _: self._fit(table))
+                arrays: Callable[[], Mapping[str, FloatArray]] = partial(dict, fitted.arrays)
+                notes += fitted.facts["notes"]
+            else:
+                # The correction takes most of the time, and `estimate` never draws.
+                propensity, means, warnings = self._fit_models(table)
+                arrays = partial(self._arrays, table, propensity, means)
+                notes += warnings
+        sampler = _PlasmodeSampler(genuine, arrays, self.outcome_sd, notes)
         sampler.is_learned = self.propensity is None and self.outcome_mean is None
         return sampler
 
@@ -113,7 +120,11 @@ class Plasmode(TableOptions, Adjustable):
         )
 
     def _fit(self, table: Batch) -> Fitted:
-        """Each row's propensity and conditional means, and each arm's residuals in order."""
+        propensity, means, notes = self._fit_models(table)
+        return Fitted(self._arrays(table, propensity, means), {"notes": notes})
+
+    def _fit_models(self, table: Batch) -> tuple[FloatArray, list[FloatArray], list[str]]:
+        """Each row's propensity and conditional means before any correction, and any warnings."""
         treatment_fits = self._models(self.propensity_model).fit(table)
         outcome_fits = self._models(self.outcome_model).fit(table)
         propensity = self._propensity(table, treatment_fits)
@@ -124,14 +135,20 @@ class Plasmode(TableOptions, Adjustable):
             if failure := fits.status.failures.get(0):
                 raise InputError(f"the models cannot be fitted: {failure}")
             notes += fits.status.warnings.values()
+        return propensity, means, notes
 
+    @np.errstate(all="ignore")
+    def _arrays(
+        self, table: Batch, propensity: FloatArray, means: list[FloatArray]
+    ) -> dict[str, FloatArray]:
+        """Each row's corrected propensity and means, and each arm's residuals in order."""
         propensity, means = self._corrected(table, propensity, means)
         arrays = {"propensity": propensity}
         for arm, mean in enumerate(means):
             residuals = np.sort((table.outcome[0] - mean)[table.treatment[0] == arm])
             arrays[f"mean{arm}"] = mean
             arrays[f"residuals{arm}"] = residuals - residuals.mean()
-        return Fitted(arrays, {"notes": notes})
+        return arrays
 
     def _corrected(
         self, table: Batch, propensity: FloatArray, means: list[FloatArray]
@@ -205,17 +222,13 @@ class _PlasmodeSampler(LawSampler):
 
     Attributes:
         table: The rows that it draws.
-        propensity: Each row's chance of treatment, `(rows,)`, or of each of several arms,
-            `(arms, rows)`.
-        means: By arm, each row's conditional mean, `(rows,)`.
-        residuals: By arm, its residuals, centred and in increasing order.
         outcome_sd: That of normal noise, which then takes the residuals' place.
     """
 
     def __init__(
         self,
         genuine: Genuine,
-        arrays: Mapping[str, FloatArray],
+        arrays: Callable[[], Mapping[str, FloatArray]],
         outcome_sd: float | None,
         notes: list[str],
     ) -> None:
@@ -223,10 +236,8 @@ class _PlasmodeSampler(LawSampler):
         self.table = genuine.train
         self.size = self.table_rows = self.table.n
         self.notes = notes
-        self.propensity = arrays["propensity"]
-        arms = range(arm_count(self.table.schema))
-        self.means = [arrays[f"mean{arm}"] for arm in arms]
-        self.residuals = [arrays[f"residuals{arm}"] for arm in arms]
+        self._compute_arrays = arrays
+        self._arms = range(arm_count(self.table.schema))
         self.outcome_sd = outcome_sd
 
         schema = self.table.schema
@@ -237,7 +248,30 @@ class _PlasmodeSampler(LawSampler):
         else:
             # A mean plus noise is real, even where the table has whole numbers.
             columns[outcome] = Column("real")
-        self._schema = Schema(columns, schema.roles, counterfactual_names(len(arms)))
+        self._schema = Schema(columns, schema.roles, counterfactual_names(len(self._arms)))
+
+    def __getstate__(self) -> dict[str, object]:
+        """Workers are sent the fitted values, so that none computes them again."""
+        return vars(self) | {"_arrays": self._arrays, "_compute_arrays": None}
+
+    @cached_property
+    def _arrays(self) -> Mapping[str, FloatArray]:
+        return self._compute_arrays()
+
+    @property
+    def propensity(self) -> FloatArray:
+        """Each row's chance of treatment, `(rows,)`, or of each of several arms, `(arms, rows)`."""
+        return self._arrays["propensity"]
+
+    @property
+    def means(self) -> list[FloatArray]:
+        """By arm, each row's conditional mean, `(rows,)`."""
+        return [self._arrays[f"mean{arm}"] for arm in self._arms]
+
+    @property
+    def residuals(self) -> list[FloatArray]:
+        """By arm, its residuals, centred and in increasing order."""
+        return [self._arrays[f"residuals{arm}"] for arm in self._arms]
 
     @property
     def schema(self) -> Schema:
