@@ -154,7 +154,7 @@ def _draw_table(axes: Axes, measure: Measure, cases: Sequence[Case], room: float
 
 
 def _colour_scale(measure: Measure, cells: Cells) -> ScalarMappable:
-    """Blue and red about the ideal value, or else light to dark. Wild values are beyond its ends."""
+    """Blue and red about the ideal value, or light to dark. Wild values are beyond its ends."""
     values = cells.values
     if measure.ideal is not None:
         ideal = measure.ideal
