@@ -35,7 +35,10 @@ def finish_axis(axes: Axes, direction: Direction, measure: Measure, cells: Cells
         ends = np.array([low - (high - low) / 4, high + (high - low) / 4])
         axes.update_datalim(np.column_stack([ends, ends]), updatex=is_x, updatey=not is_x)
     if measure.needs_log_scale(cells.values):
-        use_log_scale(axes, direction, cells.values)
+        lower, upper = measure.limits(cells)
+        # An interval that reaches down to about 0 runs off the axis, as it must on a log scale.
+        lower = np.fmax(lower, cells.values / 2)
+        use_log_scale(axes, direction, np.stack([lower, cells.values, upper]))
     elif measure.is_proportion:
         _axis(axes, direction).set_major_formatter(WholeLabels(as_percent=True))
         low, high = axes.get_xlim() if is_x else axes.get_ylim()
