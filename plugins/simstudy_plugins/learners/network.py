@@ -8,18 +8,16 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import attrs
 import numpy as np
 
 from simstudy.interfaces import Between, Count, FloatArray
 from simstudy_plugins.learners.rowwise import Predictor, RowwiseLearner, fit_standardised
-from simstudy_plugins.numerics.families import Family, inverse_link
 
 #: When L-BFGS stops: after so many steps, or once no slope of the loss is larger.
 _MOST_STEPS, _FLAT_SLOPE = 100, 1e-4
-_LEAST_LIKELIHOOD = np.finfo(float).eps
 
 
 @attrs.frozen(kw_only=True)
@@ -35,73 +33,28 @@ class Network(RowwiseLearner):
     decay: Annotated[float, Between(0)] = 0.3
 
     def load(self) -> None:
-        """Import SciPy's optimisers."""
-        import scipy.optimize  # noqa: F401
+        """Import the optimiser and compile the loss, by fitting a few rows."""
+        rows = np.arange(6.0)
+        self.fit(rows[:, None], rows, is_binary=False, seed=0)(rows[:, None])
 
     def fit(self, x: FloatArray, y: FloatArray, is_binary: bool, seed: int) -> Predictor:
         """Fit on the standardised scale, and predict on the response's own."""
-        family: Family = "logistic" if is_binary else "linear"
-        fit = functools.partial(self._fit_network, family=family, seed=seed)
+        fit = functools.partial(self._fit_network, is_binary=is_binary, seed=seed)
         return fit_standardised(fit, x, y, is_binary)
 
-    def _fit_network(self, x: FloatArray, y: FloatArray, family: Family, seed: int) -> Predictor:
+    def _fit_network(self, x: FloatArray, y: FloatArray, is_binary: bool, seed: int) -> Predictor:
         from scipy.optimize import fmin_l_bfgs_b
+
+        from simstudy_plugins.numerics.compiled.perceptron import forward, loss_and_gradient
 
         if not (np.isfinite(x).all() and np.isfinite(y).all()):
             raise ValueError("a feature or the response is not finite")
-        loss = _Loss(_with_ones(x), y, family, self.width, self.decay)
         start = _starting_weights(x.shape[1], self.width, seed)
-        fitted, _, _ = fmin_l_bfgs_b(loss, start, maxiter=_MOST_STEPS, pgtol=_FLAT_SLOPE)
-        layers = _Layers.of(fitted, self.width)
-        return lambda new: layers.forward(_with_ones(new), family)[1]
-
-
-class _Layers(NamedTuple):
-    """Views of a network's parameters.
-
-    Attributes:
-        inner: From the features and a 1 to the hidden units, `(p + 1, width)`.
-        outer: From the hidden units and a 1 to the linear predictor, `(width + 1,)`.
-    """
-
-    inner: FloatArray
-    outer: FloatArray
-
-    @classmethod
-    def of(cls, parameters: FloatArray, width: int) -> _Layers:
-        return cls(parameters[: -width - 1].reshape(-1, width), parameters[-width - 1 :])
-
-    def forward(self, x: FloatArray, family: Family) -> tuple[FloatArray, FloatArray]:
-        """The hidden units, `(width, n)`, and the means, `(n,)`, at `x`, `(p + 1, n)`."""
-        hidden = np.tanh(self.inner.T @ x)
-        return hidden, inverse_link(family, self.outer[:-1] @ hidden + self.outer[-1])
-
-
-class _Loss:
-    """(deviance + decay |weights|^2) / 2n and its gradient, as a function of the parameters."""
-
-    def __init__(self, x: FloatArray, y: FloatArray, family: Family, width: int, decay: float):
-        self.x, self.y, self.family, self.width = x, y, family, width
-        self.decays = np.full(len(x) * width + width + 1, float(decay))
-        layers = _Layers.of(self.decays, width)
-        layers.inner[-1] = layers.outer[-1] = 0  # Intercepts are free.
-
-    def __call__(self, parameters: FloatArray) -> tuple[float, FloatArray]:
-        layers = _Layers.of(parameters, self.width)
-        hidden, mean = layers.forward(self.x, self.family)
-        error = mean - self.y
-        if self.family == "logistic":
-            deviance = -2 * np.log(np.maximum(1 - np.abs(error), _LEAST_LIKELIHOOD)).sum()
-        else:
-            deviance = error @ error
-
-        gradient = self.decays * parameters
-        penalty = gradient @ parameters
-        inner, outer = _Layers.of(gradient, self.width)
-        inner += self.x @ ((1 - hidden * hidden) * error).T * layers.outer[:-1]
-        outer[:-1] += hidden @ error
-        outer[-1] += error.sum()
-        return (deviance + penalty) / (2 * len(error)), gradient / len(error)
+        data = (_with_ones(x), y, self.width, is_binary, float(self.decay))
+        fitted, _, _ = fmin_l_bfgs_b(
+            loss_and_gradient, start, args=data, maxiter=_MOST_STEPS, pgtol=_FLAT_SLOPE
+        )
+        return lambda new: forward(fitted, _with_ones(new), self.width, is_binary)[1]
 
 
 def _with_ones(x: FloatArray) -> FloatArray:
@@ -112,7 +65,7 @@ def _with_ones(x: FloatArray) -> FloatArray:
 
 
 def _starting_weights(p: int, width: int, seed: int) -> FloatArray:
-    """Uniform draws, on the scale of Glorot and Bengio (2010), in the order of `_Layers`."""
+    """Uniform draws, on the scale of Glorot and Bengio (2010), in the order of the parameters."""
     rng = np.random.RandomState(seed)
     draws = []
     for inputs, outputs in ((p, width), (width, 1)):
