@@ -14,6 +14,7 @@ from simstudy.expressions import NUMPY
 from simstudy_plugins.bayes import modes, pareto
 from simstudy_plugins.bayes.ascent import maximise
 from simstudy_plugins.bayes.parameters import Parameter
+from simstudy_plugins.bayes.points import whitened_points
 from tests.studies import ROOT, assert_near, assert_same_rows, law, measure, on_table, run, study
 
 COUNTS = pd.DataFrame({"count": [1, 0, 3, 2, 1]})
@@ -386,3 +387,9 @@ def test_a_modelled_treatment_of_two_numbers_is_0_and_1():
     frame = pd.DataFrame({"A": [-1, 1, 1, 1], "Y": [0.1, 0.5, 0.2, 0.9]})
     model = {"priors": {"g": "flat()"}, "likelihood": {"A": "bernoulli(expit(g))"}}
     assert fit(frame, "modal", **model).estimate.item() == pytest.approx(np.log(3), abs=1e-7)
+
+
+@pytest.mark.parametrize("count", [16, 128, 4096])
+def test_whitened_points_have_the_normals_moments(count):
+    z = whitened_points(count, 1)
+    assert [np.mean(z**k) for k in (1, 2, 3, 4)] == pytest.approx([0, 1, 0, 3], abs=1e-10)

@@ -183,9 +183,7 @@ class Bayesian(Estimator):
         return [f"parameters: {', '.join(scales)}"]
 
     def load(self) -> None:
-        """Import Sobol's points, and PyTorch for a user's `log_density`."""
-        import scipy.stats  # noqa: F401
-
+        """Import PyTorch for a user's `log_density`."""
         if self.model.log_density:
             import torch  # noqa: F401
 

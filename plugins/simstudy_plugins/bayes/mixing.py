@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy import fft
 
 from simstudy.expressions import normal_quantile
 from simstudy.interfaces import FloatArray
@@ -87,8 +88,6 @@ def _r_hat(draws: FloatArray) -> FloatArray:
 
 def _effective_size(draws: FloatArray) -> FloatArray:
     """The number of draws over tau = -1 + 2 sum P_t, for Geyer's (1992) monotone sequence P."""
-    from scipy import fft
-
     chains, length = draws.shape[-2:]
     size = fft.next_fast_len(2 * length, real=True)
     spectra = fft.rfft(draws - draws.mean(axis=-1, keepdims=True), size)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache, reduce
 
 import numpy as np
+from numpy.polynomial import Polynomial
 
 from simstudy.expressions import normal_quantile
 from simstudy.interfaces import FloatArray
@@ -45,19 +47,23 @@ def whitened_points(count: int, dimension: int) -> FloatArray:
 
     So a quadratic log density is integrated exactly, and a smooth one closely.
     """
-    from scipy.optimize import brentq
-
-    def stretched(z: FloatArray, stretch: float) -> FloatArray:
-        return z * (1 + stretch * z**4)
-
-    def excess_kurtosis(stretch: float) -> float:
-        squares = stretched(normal_scores(count), stretch) ** 2
-        return float((squares**2).mean() / squares.mean() ** 2 - _NORMAL_KURTOSIS)
-
-    points = stretched(normal_points(count, dimension), brentq(excess_kurtosis, 0, 1))
+    z = normal_points(count, dimension)
+    points = z * (1 + _stretch(normal_scores(count)) * z**4)
     eigenvalues, eigenvectors = np.linalg.eigh(points.T @ points / count)
     whitened: FloatArray = points @ (eigenvectors / np.sqrt(eigenvalues)) @ eigenvectors.T
     return whitened
+
+
+def _stretch(z: FloatArray) -> float:
+    """The least s > 0 at which x = z (1 + s z^4) has the normal's kurtosis: a quartic's root."""
+
+    def moment(power: int) -> Polynomial:
+        """E[x^power] as a polynomial in s, by the binomial theorem."""
+        terms = range(power + 1)
+        return Polynomial([math.comb(power, k) * np.mean(z ** (power + 4 * k)) for k in terms])
+
+    roots = (moment(4) - _NORMAL_KURTOSIS * moment(2) ** 2).roots()
+    return float(roots.real[(roots.imag == 0) & (roots.real > 0)].min())
 
 
 def product_rule(
