@@ -94,21 +94,23 @@ def main():
         running("n = 20, 10,000 replicates", study(RUNNING, SIX, 20, 10_000))
         running("n = 1,000,000, 2 replicates", study(RUNNING, SIX, 10**6, 2))
         running("200 covariates, n = 2000, 20 replicates", study(WIDE, SIX, 2000, 20))
-        factors = dict.fromkeys("acdf", (0, 1)) | {"g": [0, 0.5, 1]}
+        factors = dict.fromkeys("cdf", (0, 1)) | {"g": [0, 0.5, 1]}
         grid = law(
             {
-                "W": "normal(a, 1)",
+                "W": "normal(0, 1)",
                 "A": "bernoulli(expit(g * W - c))",
                 "Y": "normal(d * A + W + f * A * W, 1)",
             }
         )
         twelve = {k: k for k in SIX} | {f"{k}_again": k for k in SIX}
         running(
-            "5 factors, 48 scenarios, 12 estimators, with the report",
+            "4 factors, 24 scenarios, 12 estimators, with the report",
             study(grid, twelve, 100, 100, factors={k: list(x) for k, x in factors.items()}),
             True,
         )
         on_files(100)
-        learning("100 rows, with no criteria", "train.csv", 500, 200, criteria=[])
+        learning(
+            "100 rows, twice, with no criteria", "train.csv", 500, 200, {"refits": 2}, criteria=[]
+        )
         on_files(100_000)
         learning("100,000 rows", "train.csv", 500, 1000)

@@ -204,13 +204,13 @@ FEATURES = {
     "gee": feature(schools, {"use": "gee", "response": "passed"} | OF_A, replicates=300, **SCHOOLS),
     "CR2": feature(schools, {"use": "regression"} | OF_A, replicates=500, **SCHOOLS),
     "imputation, norm": feature(
-        survey, IMPUTED | {"method": "norm"}, replicates=20, n=400, covariates=3
+        survey, IMPUTED | {"method": "norm"}, replicates=10, n=400, covariates=3
     ),
-    "imputation, pmm": feature(survey, IMPUTED | {"method": "pmm"}, replicates=20, n=400),
+    "imputation, pmm": feature(survey, IMPUTED | {"method": "pmm"}, replicates=10, n=400),
     "missing: indicator": feature(
         survey, {"use": "ols", "missing": "indicator"}, replicates=1000, n=400, covariates=3
     ),
-    "hmc": feature(counts, {"use": "hmc"}, replicates=20, n=60, covariates=2),
+    "hmc": feature(counts, {"use": "hmc"}, replicates=10, n=60, covariates=2),
     "laplace": feature(counts, {"use": "laplace"}, replicates=100, n=150, covariates=3),
     "arms": feature(doses, "aipw", replicates=150, n=1500, arms=3, covariates=3),
     "interventions": feature(regimes, replicates=3000, n=600, periods=2),
@@ -256,8 +256,14 @@ def cpu_seconds(spec, replicates):
 
 
 def peak_megabytes(spec, replicates):
-    """Of Python and NumPy, without the array by which the engine warms the allocator."""
-    with mock.patch("simstudy.execution.executors._WARM_UP_BYTES", 0):
+    """Of Python and NumPy, without the array by which the engine warms the allocator.
+
+    Tracing is slow, and blocks are sized by their time, so they are given longer.
+    """
+    with (
+        mock.patch("simstudy.execution.executors._WARM_UP_BYTES", 0),
+        mock.patch("simstudy.execution.jobs.JOB_SECONDS", 60),
+    ):
         tracemalloc.start()
         run(spec, replicates=replicates)
         _, peak = tracemalloc.get_traced_memory()
@@ -266,6 +272,7 @@ def peak_megabytes(spec, replicates):
 
 
 def cost(spec, replicates):
+    run(spec, replicates=1)  # This pays for the imports.
     gc.freeze()  # A collection of all that the earlier rows imported would swamp a short run.
     start, whole = cpu_seconds(spec, FEW), cpu_seconds(spec, FEW + replicates)
     return Cost(start, (whole - start) / replicates, whole, peak_megabytes(spec, FEW + replicates))
@@ -283,7 +290,6 @@ def command_seconds(spec, replicates):
 
 def report(title, design, replicates, sizes):
     spec = design(**sizes)
-    run(spec, replicates=FEW)  # This pays for the imports.
     usual = cost(spec, replicates)
     whole = f"command {command_seconds(spec, replicates):.2f} s, Python {usual.whole:.2f} s"
     print(f"{title}: {usual}; {FEW + replicates} replicates: {whole}", flush=True)
