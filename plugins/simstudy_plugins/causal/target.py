@@ -42,7 +42,7 @@ def row_weights(batch: Batch, by_cluster: bool) -> FloatArray | None:
 @cached_on_batch
 def _arm_share(batch: Batch, arm: int, by_cluster: bool) -> FloatArray:
     rows, weights = in_arm(batch, arm), row_weights(batch, by_cluster)
-    return row_mean(rows if weights is None else rows * weights)
+    return row_mean(rows) if weights is None else mean_product(rows, weights)
 
 
 def kish_size(weights: FloatArray, total: FloatArray) -> FloatArray:

@@ -182,5 +182,7 @@ def _weights(target: Target, g: FloatArray, arm: int) -> Weights:
 def _recorded(weights: Weights, target: Target) -> Weights:
     cause = 'a propensity is 0 or 1, so a weight is infinite; set "clip"'
     target.status.fail(~np.isfinite(weights.total), cause)
-    target.record_weights(weights.arm, weights.observed, weights.effective_size)
+    are_resamples = target.batch.weights is not None
+    effective_size = None if are_resamples else weights.effective_size
+    target.record_weights(weights.arm, weights.observed, effective_size)
     return weights

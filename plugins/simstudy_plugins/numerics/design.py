@@ -56,15 +56,29 @@ def inverted(gram: FloatArray, null: FloatArray | None = None) -> FloatArray:
     `null` projects on the directions in which `gram` is known to be 0. The result inverts `gram`
     in all other directions.
     """
-    gram = gram.astype(np.float64, copy=False)  # Single precision would lose the ridges.
-    p = gram.shape[-1]
+    ridged = _ridged(gram, null)
+    if gram.shape[-1] == 1:
+        return 1 / ridged
+    return np.asarray(np.linalg.inv(ridged), dtype=np.float64)
+
+
+def solved(gram: FloatArray, vector: FloatArray, null: FloatArray | None = None) -> FloatArray:
+    """`times(inverted(gram, null), vector)`, `(replicates, p)`, in half the time."""
+    ridged = _ridged(gram, null)
+    if gram.shape[-1] == 1:
+        return vector / ridged[:, 0]
+    return np.asarray(np.linalg.solve(ridged, vector[:, :, None])[:, :, 0], dtype=np.float64)
+
+
+def _ridged(gram: FloatArray, null: FloatArray | None) -> FloatArray:
+    """A copy that is not singular, in double precision since single would lose the ridges."""
+    ridged, p = gram.astype(np.float64, order="C"), gram.shape[-1]
     if p == 1:
-        return 1 / (gram + _TINY)
-    padding = _RIDGE * np.eye(p)
-    if null is not None:
-        padding = null + padding
-    size = _mean_diagonal(gram) + _TINY
-    return np.asarray(np.linalg.inv(gram + size[:, None, None] * padding), dtype=np.float64)
+        return ridged + _TINY
+    diagonal = ridged.reshape(len(ridged), p * p)[:, :: p + 1]
+    size = diagonal.sum(axis=1, keepdims=True) / p + _TINY
+    diagonal += _RIDGE * size
+    return ridged if null is None else ridged + size[:, :, None] * null
 
 
 def generalised_inverse(

@@ -117,7 +117,8 @@ def cross_fit(learner: Learner, problem: Problem, folds: IntArray, count: int) -
     Returns:
         For each of the problem's settings, or each class of a response that has several,
         predictions of shape `(replicates, n)`. A replicate fails if the fit for any fold does.
-        It has an `influence` if the learner's fits do.
+        It has an `influence` if the learner's fits do, except in a block of resamples, from
+        which no error is read.
     """
     weights = np.ones(1) if problem.train is None else problem.train
     has_classes = problem.class_count > 2
@@ -127,18 +128,20 @@ def cross_fit(learner: Learner, problem: Problem, folds: IntArray, count: int) -
     influences = []
     for fold in range(count):
         is_held_out = folds == fold
+        held_out = np.flatnonzero(is_held_out)  # Positions are far quicker than a mask.
+        train = np.array(np.broadcast_to(weights, folds.shape), dtype=np.float64, order="C")
+        train.ravel()[held_out] = 0
         fold_problem = attrs.evolve(
             problem,
-            train=weights * ~is_held_out,
+            train=train,
             streams=problem.streams.child(fold),
             wanted=is_held_out,
         )
         prediction = checked_prediction(learner, fold_problem)
         status.include(prediction.status)
-        held_out = np.flatnonzero(is_held_out)  # A mask would take ten times as long.
         for all_folds, this_fold in zip(values, prediction.values):
             all_folds.ravel()[held_out] = np.broadcast_to(this_fold, folds.shape).take(held_out)
-        if prediction.influence is not None:
+        if prediction.influence is not None and problem.batch.weights is None:
             influences.append((prediction.influence, is_held_out))
 
     def influence(slopes: Sequence[FloatArray | None]) -> FloatArray:

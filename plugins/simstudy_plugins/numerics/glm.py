@@ -44,16 +44,22 @@ class GlmFit:
         family: `linear`, `logistic` or `poisson`.
         coefficients: Those of the design's standardised columns, `(replicates, p)`.
             `design.coefficient` gives the contrast for a term's own coefficient.
-        inverse_information: That of X'WV(mu)X, `(replicates, p, p)`. Times the
-            dispersion, it is the coefficients' classical covariance.
         status: The replicates that failed or warned, and why. A failed one's numbers mean nothing.
     """
 
     design: Design
     family: Family
     coefficients: FloatArray
-    inverse_information: FloatArray
+    _inverse: FloatArray | Solution
     status: FitStatus
+
+    @property
+    def inverse_information(self) -> FloatArray:
+        """That of X'WV(mu)X, `(replicates, p, p)`.
+
+        Times the dispersion, it is the coefficients' classical covariance.
+        """
+        return self._inverse.inverse if isinstance(self._inverse, Solution) else self._inverse
 
     def mean(self, design: Design | None = None) -> FloatArray:
         """The fitted means, `(replicates, n)`, or those at a `design` made by `Design.at`."""
@@ -103,7 +109,7 @@ def fit_glm(
     nearer = nearer_start(likelihood, start(least_squares), gives_errors=not are_resamples)
     solution = maximise(likelihood, nearer)
     _report_ending(likelihood, solution, status, lenient)
-    return GlmFit(design, family, solution.coefficients, solution.inverse, status)
+    return GlmFit(design, family, solution.coefficients, solution, status)
 
 
 def fluctuate(
@@ -169,7 +175,8 @@ class _LeastSquares:
             mean = response.sum(axis=1) / total_weight
             cross_product = design.cross_product(response - mean[:, None])
         else:
-            total_weight = np.maximum(weights.sum(axis=1), 1e-300)  # An arm may be empty.
+            totals = np.vecdot(weights, np.ones(weights.shape[1]))
+            total_weight = np.maximum(totals, 1e-300)  # An arm may be empty.
             mean = np.vecdot(weights, response) / total_weight
             deviations = response - mean[:, None]
             deviations *= weights

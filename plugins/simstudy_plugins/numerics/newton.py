@@ -6,13 +6,14 @@ Each replicate's result is taken when its own fit ends, so none affects another'
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import attrs
 import numpy as np
 
 from simstudy.interfaces import BoolArray, FloatArray, IntArray
-from simstudy_plugins.numerics.design import Design, inverted, quadratic, single_precision, times
+from simstudy_plugins.numerics.design import Design, inverted, quadratic, single_precision, solved
 from simstudy_plugins.numerics.families import Family, inverse_link, variance_function
 
 _MOST_STEPS = 80
@@ -178,23 +179,30 @@ class Iterate:
         return Iterate(self.coefficients[which], self.step[which], self.to_beat[which])
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class Solution:
     """How each replicate's fit ended.
 
     Attributes:
         coefficients: `(replicates, p)`.
         last_step: `(replicates, p)`. Under separation, it points to the maximum.
-        inverse: That of the information, before the last step, `(replicates, p, p)`.
+        information: Before the last step, `(replicates, p, p)`.
+        null: The projection on its null space, of the same shape, if it has one.
         is_converged: Whether the maximum was reached, `(replicates,)`.
         is_separated: Whether the maximum lies at infinity, `(replicates,)`.
     """
 
     coefficients: FloatArray
     last_step: FloatArray
-    inverse: FloatArray
+    information: FloatArray
+    null: FloatArray | None
     is_converged: BoolArray
     is_separated: BoolArray
+
+    @cached_property
+    def inverse(self) -> FloatArray:
+        """That of the information, `(replicates, p, p)`."""
+        return inverted(self.information, self.null)
 
 
 def nearer_start(likelihood: Likelihood, start: Iterate, gives_errors: bool) -> Iterate:
@@ -207,9 +215,13 @@ def nearer_start(likelihood: Likelihood, start: Iterate, gives_errors: bool) -> 
     A replicate keeps `start` if the steps do not soon settle, or if its information is singular,
     since no later step would then undo the rounding.
     """
-    last_step = _TWO_STEPS_LEFT if gives_errors else _ONE_STEP_LEFT
+    if gives_errors:
+        first, last_step = start, _TWO_STEPS_LEFT
+    else:  # Any path will do, so the start is spared its test of the likelihood.
+        first = attrs.evolve(start, to_beat=np.full(len(start.to_beat), -np.inf))
+        last_step = _ONE_STEP_LEFT
     with np.errstate(all="ignore"):
-        search = maximise(likelihood.in_single_precision(), start, last_step, _MOST_SEARCH_STEPS)
+        search = maximise(likelihood.in_single_precision(), first, last_step, _MOST_SEARCH_STEPS)
     is_near = search.is_converged
     if likelihood.null is not None:
         is_near = is_near & ~likelihood.null.any(axis=(1, 2))
@@ -234,7 +246,8 @@ def maximise(
     solution = Solution(
         coefficients=np.empty((replicates, p)),
         last_step=np.empty((replicates, p)),
-        inverse=np.empty((replicates, p, p)),
+        information=np.empty((replicates, p, p)),
+        null=likelihood.null,
         is_converged=np.zeros(replicates, dtype=bool),
         is_separated=np.zeros(replicates, dtype=bool),
     )
@@ -256,7 +269,7 @@ def maximise(
         leaving = positions[is_done]
         solution.coefficients[leaving] = iterate.coefficients[is_done]
         solution.last_step[leaving] = iterate.step[is_done]
-        solution.inverse[leaving] = newton.inverse[is_done]
+        solution.information[leaving] = evaluation.information[is_done]
         solution.is_converged[leaving] = is_converged[is_done]
         solution.is_separated[leaving] = is_separated[is_done]
         is_running &= ~is_done
@@ -276,14 +289,12 @@ class _NewtonStep:
 
     Attributes:
         step: `(replicates, p)`.
-        inverse: That of the information, `(replicates, p, p)`.
         squared_length: The mean square change in the linear predictor, `(replicates,)`.
         is_flat: Whether the information along the step has vanished, `(replicates,)`. Steps that
             go on in such a direction are the sign of separation.
     """
 
     step: FloatArray
-    inverse: FloatArray
     squared_length: FloatArray
     is_flat: BoolArray
 
@@ -291,11 +302,10 @@ class _NewtonStep:
     def at(cls, likelihood: Objective, evaluation: Evaluation) -> _NewtonStep:
         n = likelihood.design.sizes
         score, information, _ = evaluation
-        inverse = inverted(information, likelihood.null)
-        step = times(inverse, score)
+        step = solved(information, score, likelihood.null)
         squared_length = quadratic(likelihood.gram, step) / n
         decrement = np.vecdot(step, score)
-        return cls(step, inverse, squared_length, decrement < _VANISHED * n * squared_length)
+        return cls(step, squared_length, decrement < _VANISHED * n * squared_length)
 
 
 def _check_ascent(
