@@ -81,7 +81,10 @@ def _failed_fits(data: ReportData) -> Iterator[str]:
     by_count = sorted(counts, key=lambda estimator: -counts[estimator])
     for estimator in by_count[:_MOST_FAILING_ESTIMATORS]:
         cause = by_estimator[estimator][0].message.partition("\n")[0]
-        yield f"{estimator} failed {counts[estimator]:,} time(s), most often with: {cause}"
+        if counts[estimator] == 1:
+            yield f"{estimator} failed once, with: {cause}"
+        else:
+            yield f"{estimator} failed {counts[estimator]:,} times, most often with: {cause}"
     if others := by_count[_MOST_FAILING_ESTIMATORS:]:
         yield f"Fits of {listed(others)} failed too; the causes are listed below."
 

@@ -190,7 +190,7 @@ def test_a_study_of_tests_has_size_and_power_and_no_rmse():
     claims = answer(results)
     assert list(claims) == ["Type I error", "Power"]
     assert f"over 0.05 for liberal ({rate.value[0, 'liberal']:.3f})." in claims["Type I error"]
-    assert claims["Power"].startswith(f"Power is {rate.value[0.5, 'exact']:.3f} for exact and")
+    assert claims["Power"].startswith(f"It is {rate.value[0.5, 'exact']:.3f} for exact and")
     assert "The lead of exact is beyond Monte Carlo error. liberal is left out" in claims["Power"]
 
     unknown = run(study(law({"Y": "normal(0, 1)"}), {"z": {"use": z_test, "bound": 2}}, 25, 50))
@@ -227,7 +227,7 @@ def test_posteriors_that_are_too_narrow_are_named():
     results = run(study(generator, estimators, 10, 300, metrics=metrics))
     spread = measure(results, "calibration_spread", estimator="narrow").value
     assert results.findings()[0] == (
-        f"Posteriors: Posteriors are too narrow, with a calibration spread over 1, for narrow "
+        f"Posteriors: They are too narrow (calibration_spread is over 1) for narrow "
         f"({spread:.3g}). No such fault is shown for right."
     )
 

@@ -13,7 +13,7 @@ from importlib import metadata
 from pathlib import Path
 
 #: The libraries that simstudy computes with.
-LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "lightgbm", "torch")
+LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "lightgbm", "numba", "torch")
 #: Their names for `import`. To look one up among all that is installed takes a good while.
 IMPORT_NAMES = {name: name for name in LIBRARIES} | {"scikit-learn": "sklearn"}
 

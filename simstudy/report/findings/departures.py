@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import attrs
@@ -14,7 +14,7 @@ from simstudy.report.data import Case, Performance, ReportData
 from simstudy.report.findings.evidence import Uncertain, critical_value, proportion_z
 from simstudy.report.findings.examples import MOST_EXAMPLES, Example, few, leading
 from simstudy.report.findings.scope import Scope
-from simstudy.report.findings.wording import figure, joined, proportion, sentence, span
+from simstudy.report.findings.wording import figure, joined, sentence, span
 from simstudy.results.display import rounded
 
 Side = Literal["above", "below"]
@@ -32,6 +32,7 @@ class Ideal:
         met: What is said, before their names, of those for which no miss is shown.
         withdrawn: The same, where the simulator leaves it in doubt.
         is_proportion: Whether the metric is a share of the replicates.
+        text: Words one of its values.
     """
 
     metric: str
@@ -41,6 +42,7 @@ class Ideal:
     met: str
     withdrawn: str
     is_proportion: bool = False
+    text: Callable[[float], str] = figure
 
     def is_missed(self, performance: Performance, z: float) -> bool:
         """Whether a figure is further from it than z errors."""
@@ -51,10 +53,6 @@ class Ideal:
             performance = performance._replace(mcse=null_mcse)
         observed, ideal = Uncertain.of(performance), Uncertain(self.value, 0)
         return observed.exceeds(ideal, z) or ideal.exceeds(observed, z)
-
-    def text(self, value: float) -> str:
-        """A value of the metric."""
-        return proportion(value) if self.is_proportion else figure(value)
 
 
 class Miss(NamedTuple):

@@ -63,7 +63,7 @@ class Scope:
     def in_any_of(self, some: Collection[Case]) -> str:
         """As `of`, for a sentence that says "no"."""
         if len(some) == len(self.cases) > 1:
-            return f"in any of the {self.count}"
+            return f"in {'either' if len(some) == 2 else 'any'} of the {self.count}"
         return self.of(some)
 
     @property

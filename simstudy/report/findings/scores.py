@@ -26,14 +26,7 @@ def own_measures(data: ReportData) -> list[str]:
 
 def scores(data: ReportData) -> list[Section]:
     """A section for each of those measures."""
-    sections = []
-    for label in own_measures(data):
-        brief, full = _in_order(data, label, data.cases)
-        definition = data.manifest.definitions.get("scores", {}).get(label, "")
-        sections.append(
-            Section.of(label, joined(definition, brief), [x for x in full if x != brief])
-        )
-    return sections
+    return [Section.of(label, *_in_order(data, label, data.cases)) for label in own_measures(data)]
 
 
 def unexplained_rejections(data: ReportData) -> Section:

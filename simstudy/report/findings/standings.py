@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 
 from simstudy.report.alerts import listed
 from simstudy.report.data import Case, ReportData
@@ -92,7 +93,7 @@ class Standings:
             if self._failing:
                 reason += ", of those that seldom fail"
             sentences += [sentence("; ".join(clauses)), sentence(reason)]
-            sentences += self._warnings_on_intervals(choices)
+            sentences += self._warning_on_intervals([x for group, _ in choices for x in group])
 
         named = {case for _, cases in choices for case in cases}
         undecided = [case for case in self.cases if not _has_best(case)]
@@ -105,7 +106,10 @@ class Standings:
         return Claim("Use" if choices else "No clear winner", joined(*sentences))
 
     def _choices(self) -> list[tuple[list[str], list[Case]]]:
-        """A few groups of estimators that are best in the same cases, and between them in most."""
+        """A few groups of estimators that are best in the same cases, and between them in most.
+
+        One whose intervals mislead is left out, if another in its group will do.
+        """
         by_merit = sorted(self._best, key=self._merit)
         unnamed = set(filter(_has_best, self.cases))
         choices: list[tuple[list[str], list[Case]]] = []
@@ -113,26 +117,28 @@ class Standings:
             cases = max((self._best[x] for x in by_merit), key=lambda x: len(unnamed & set(x)))
             if choices and not self._scope.can_name(cases):
                 break
-            choices.append(([x for x in self._ranks if self._best.get(x) == cases], cases))
+            group = [x for x in self._ranks if self._best.get(x) == cases]
+            covering = [x for x in group if x not in self._undercovering]
+            choices.append((covering or group, cases))
             unnamed -= set(cases)
         return choices
 
-    def _warnings_on_intervals(
-        self, choices: Sequence[tuple[list[str], list[Case]]]
-    ) -> Iterator[str]:
-        chosen = {estimator for group, _ in choices for estimator in group}
+    @cached_property
+    def _undercovering(self) -> dict[str, float]:
+        """The lowest coverage of each estimator whose intervals mislead where it is best."""
         lowest = {}
         for miss in self._coverage.on("below"):
-            if miss.estimator in chosen:
-                figures = self._coverage.figures[miss.estimator]
-                there = [figures[x].value for x in set(miss.cases) & {*self._best[miss.estimator]}]
-                if there and is_serious(min(there), self._coverage.ideal.value):
-                    lowest[miss.estimator] = min(there)
-        if lowest:
-            yield (
-                f"But the coverage of {listed(list(lowest))} falls as low as "
-                f"{proportion(min(lowest.values()))}."
-            )
+            figures = self._coverage.figures[miss.estimator]
+            cases = set(miss.cases).intersection(self._best.get(miss.estimator, []))
+            coverage = min((figures[case].value for case in cases), default=1)
+            if is_serious(coverage, self._coverage.ideal.value):
+                lowest[miss.estimator] = coverage
+        return lowest
+
+    def _warning_on_intervals(self, chosen: Sequence[str]) -> Iterator[str]:
+        if misleading := [x for x in chosen if x in self._undercovering]:
+            lowest = proportion(min(self._undercovering[x] for x in misleading))
+            yield f"But the coverage of {listed(misleading)} falls as low as {lowest}."
 
     def _undecided(self, cases: Sequence[Case]) -> Iterator[str]:
         where = self._scope.briefly(cases, with_example=False)

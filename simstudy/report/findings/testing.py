@@ -24,6 +24,7 @@ def size_departures(data: ReportData) -> Departures:
         met=f"The type I error cannot be told from {alpha:g}",
         withdrawn="A wrong type I error cannot be ruled out",
         is_proportion=True,
+        text=proportion,
     )
     return Departures(data, nominal, data.null_cases, kind="with a true null")
 
@@ -34,11 +35,9 @@ def type_one_error(size: Departures) -> Section:
         return Section.of("Type I error")
     alpha = f"{size.ideal.value:g}"
     if too_high := size.on("above"):
-        brief = joined(
-            size.briefly(f"The type I error is over {alpha}", too_high), size.the_others(too_high)
-        )
+        brief = joined(size.briefly(f"It is over {alpha}", too_high), size.the_others(too_high))
     else:
-        brief = f"No test is shown to exceed {alpha}. " + size.overall("The type I error")
+        brief = f"No test is shown to exceed {alpha}. " + size.overall("The rate")
     return Section.of("Type I error", brief, size.in_full())
 
 
@@ -63,7 +62,7 @@ def _power_sentences(averages: Averages, too_liberal: Collection[str]) -> Iterat
     fair = [estimator for estimator in averages.means if estimator not in too_liberal]
     unfair = [estimator for estimator in averages.means if estimator in too_liberal]
     shown = (fair or unfair)[: 2 * MOST_EXAMPLES]
-    yield sentence("Power is", averages.listing(shown, proportion) + averages.where)
+    yield sentence("It is", averages.listing(shown, proportion) + averages.where)
     if unshown := len(fair or unfair) - len(shown):
         yield f"It is lower for {unshown} more."
     if len(fair) > 1:

@@ -6,7 +6,7 @@ from simstudy.report.alerts import listed
 from simstudy.report.data import ReportData
 from simstudy.report.findings.claim import Section
 from simstudy.report.findings.departures import Departures, Ideal
-from simstudy.report.findings.wording import joined
+from simstudy.report.findings.wording import joined, proportion
 
 #: A gap from the reference is worth the first screen beyond this share of its standard error.
 _NOTABLE_GAP = 0.1
@@ -42,6 +42,7 @@ _REFERENCE_MEAN = Ideal(
     below="lies below the reference, in its standard errors,",
     met="No gap from the reference's estimate can be seen",
     withdrawn="A gap from the reference's estimate cannot be ruled out",
+    text="{:+z.2f} SE".format,
 )
 _REFERENCE_SPREAD = Ideal(
     "spread_error",
@@ -50,6 +51,7 @@ _REFERENCE_SPREAD = Ideal(
     below="has a smaller standard error than the reference, as a fraction of it,",
     met="No gap from the reference's standard error can be seen",
     withdrawn="A gap from the reference's standard error cannot be ruled out",
+    text="{:+z.0%}".format,
 )
 
 
@@ -73,6 +75,7 @@ def coverage_departures(data: ReportData) -> Departures:
         met=f"Coverage cannot be told from {level:g}",
         withdrawn="Wrong coverage cannot be ruled out",
         is_proportion=True,
+        text=proportion,
     )
     return Departures(data, nominal, data.cases)
 
@@ -102,13 +105,13 @@ def posteriors(data: ReportData) -> Section:
     """Whose posteriors are calibrated: the truth, drawn from the prior, is uniform within them."""
     shift, spread = (Departures(data, ideal, data.cases) for ideal in (_CENTRED, _WIDE_ENOUGH))
     faults = [
-        (shift, "Posteriors are off centre, with a calibration shift that is not 0,", shift.misses),
+        (shift, "They are off centre (calibration_shift is not 0)", shift.misses),
         (
             spread,
-            "Posteriors are too narrow, with a calibration spread over 1,",
+            "They are too narrow (calibration_spread is over 1)",
             spread.on("above"),
         ),
-        (spread, "Posteriors are too wide, with a calibration spread under 1,", spread.on("below")),
+        (spread, "They are too wide (calibration_spread is under 1)", spread.on("below")),
     ]
     brief = [measure.briefly(opening, misses) for measure, opening, misses in faults if misses]
     faulty = {miss.estimator for miss in (*shift.misses, *spread.misses)}
@@ -123,8 +126,8 @@ def against_the_reference(data: ReportData) -> Section:
     """How far each estimator's estimates and standard errors are from the reference's."""
     reference = data.manifest.reference
     openings = {
-        _REFERENCE_MEAN: f"The gap from the estimate of {reference}, in its standard errors,",
-        _REFERENCE_SPREAD: f"The relative gap from the standard error of {reference}",
+        _REFERENCE_MEAN: "The gap in estimates",
+        _REFERENCE_SPREAD: "The gap in standard errors",
     }
     brief: list[str] = []
     full: list[str] = []
