@@ -10,7 +10,7 @@ from simstudy.interfaces import FloatArray, Schema
 from simstudy_plugins.causal import ArmMean, CausalEstimator, Target
 from simstudy_plugins.causal.nuisance import adjustment_set
 from simstudy_plugins.numerics import Design, columns_of, design_of, fit_glm
-from simstudy_plugins.numerics.design import times
+from simstudy_plugins.numerics.matrices import times
 from simstudy_plugins.numerics.terms import Term
 
 #: The largest difference in a standardised term's mean that counts as balance.

@@ -22,8 +22,9 @@ from simstudy.interfaces import (
     Problem,
     Schema,
 )
-from simstudy_plugins.numerics.design import Design, times
+from simstudy_plugins.numerics.design import Design
 from simstudy_plugins.numerics.glm import SINGULAR, Family, GlmFit, fit_glm, variance_function
+from simstudy_plugins.numerics.matrices import times
 from simstudy_plugins.numerics.multinomial import fit_multinomial
 from simstudy_plugins.numerics.terms import (
     Interaction,

@@ -12,7 +12,6 @@ import numpy as np
 from simstudy.interfaces import Batch, FitStatus, FloatArray, InputError, Schema
 from simstudy_plugins.numerics.clusters import clusters_of
 from simstudy_plugins.numerics.cr2 import Cr2
-from simstudy_plugins.numerics.design import quadratic, times
 from simstudy_plugins.numerics.glm import GlmFit, variance_function
 from simstudy_plugins.numerics.influence import (
     CLUSTER_ADVICE,
@@ -20,6 +19,7 @@ from simstudy_plugins.numerics.influence import (
     cr1_error,
     standard_error,
 )
+from simstudy_plugins.numerics.matrices import quadratic, times
 from simstudy_plugins.numerics.rounding import predictor_rounding
 
 ErrorKind = Literal["classical", "robust", "hc0", "hc1", "hc2", "hc3", "cluster", "cr2"]

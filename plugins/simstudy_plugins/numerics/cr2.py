@@ -18,8 +18,9 @@ import numpy as np
 from simstudy.expressions import special
 from simstudy.interfaces import Batch, FloatArray
 from simstudy_plugins.numerics.clusters import Clusters, clusters_of, satterthwaite_df
-from simstudy_plugins.numerics.design import Design, inverted, times
+from simstudy_plugins.numerics.design import Design
 from simstudy_plugins.numerics.glm import GlmFit, variance_function
+from simstudy_plugins.numerics.matrices import inverted, times
 
 #: A direction whose leverage is this near to 1 belongs to one cluster, as a fixed effect does.
 #: The residuals are 0 in it, and it is left out of the inverse.

@@ -10,6 +10,12 @@ import attrs
 import numpy as np
 
 from simstudy.interfaces import BoolArray, FloatArray, IntArray
+from simstudy_plugins.numerics.matrices import (
+    diagonal_of,
+    generalised_inverse,
+    inverted,
+    times,
+)
 
 #: A term whose standard deviation is this small beside its mean is constant but for rounding.
 _CONSTANT = 1e-13
@@ -21,95 +27,15 @@ _REDUNDANT = 1e-7
 _OUTSIDE_SPAN = 1e-5
 #: A contrast with more than this fraction in a redundant direction is not estimable.
 _ALIASED = 1e-6
-#: Above about this condition number, a weighted Gram matrix is singular.
-_SINGULAR = 1e9
-#: Of such a matrix, an eigenvalue this small beside the largest counts as 0.
-_NULL_EIGENVALUE = 100 / _SINGULAR
-#: A relative ridge and an absolute one. They keep `inv` from raising, and are lost in rounding.
-_RIDGE, _TINY = 1e-14, 1e-200
 #: The most numbers in the table of products of columns that resamples share.
 _MOST_PRODUCTS = 4_000_000
 #: Up to this many columns, with this many rows for each, dot products beat a matrix product.
 _NARROW, _ROWS_PER_COLUMN = 12, 16
 
 
-def times(matrix: FloatArray, vector: FloatArray) -> FloatArray:
-    """Mv, `(replicates, p)`, for M of shape `(replicates, p, q)` and v `(replicates, q)`."""
-    product: FloatArray = np.vecdot(matrix, vector[:, None])
-    return product
-
-
-def quadratic(matrix: FloatArray, vector: FloatArray) -> FloatArray:
-    """v'Mv, `(replicates,)`, for M of shape `(replicates, p, p)` and v `(replicates, p)`."""
-    form: FloatArray = np.vecdot(times(matrix, vector), vector)
-    return form
-
-
 def single_precision(values: FloatArray) -> FloatArray:
     """A copy in 32-bit floats. It keeps its type's name, since the same code computes with it."""
     return cast(FloatArray, values.astype(np.float32))
-
-
-def inverted(gram: FloatArray, null: FloatArray | None = None) -> FloatArray:
-    """The inverses of symmetric matrices, `(replicates, p, p)`. A singular one does not raise.
-
-    `null` projects on the directions in which `gram` is known to be 0. The result inverts `gram`
-    in all other directions.
-    """
-    ridged = _ridged(gram, null)
-    if gram.shape[-1] == 1:
-        return 1 / ridged
-    return np.asarray(np.linalg.inv(ridged), dtype=np.float64)
-
-
-def solved(gram: FloatArray, vector: FloatArray, null: FloatArray | None = None) -> FloatArray:
-    """`times(inverted(gram, null), vector)`, `(replicates, p)`, in half the time."""
-    ridged = _ridged(gram, null)
-    if gram.shape[-1] == 1:
-        return vector / ridged[:, 0]
-    return np.asarray(np.linalg.solve(ridged, vector[:, :, None])[:, :, 0], dtype=np.float64)
-
-
-def _ridged(gram: FloatArray, null: FloatArray | None) -> FloatArray:
-    """A copy that is not singular, in double precision since single would lose the ridges."""
-    ridged, p = gram.astype(np.float64, order="C"), gram.shape[-1]
-    if p == 1:
-        return ridged + _TINY
-    diagonal = ridged.reshape(len(ridged), p * p)[:, :: p + 1]
-    size = diagonal.sum(axis=1, keepdims=True) / p + _TINY
-    diagonal += _RIDGE * size
-    return ridged if null is None else ridged + size[:, :, None] * null
-
-
-def generalised_inverse(
-    gram: FloatArray, known_null: FloatArray | None
-) -> tuple[FloatArray, FloatArray | None, BoolArray]:
-    """As `inverted`, for matrices that may be 0 in more directions than `known_null`.
-
-    Returns:
-        The inverses, `(replicates, p, p)`. The projections on their null spaces, of the same
-        shape, or None. And whether each has more than the known one, `(replicates,)`.
-    """
-    inverse = inverted(gram, known_null)
-    condition = np.abs(_diagonal(inverse)).max(axis=1) * _mean_diagonal(gram)
-    is_singular = ~(condition < _SINGULAR)
-    if not is_singular.any():
-        return inverse, known_null, is_singular
-
-    null = np.zeros(gram.shape)
-    if known_null is not None:
-        null[:] = known_null
-    null[is_singular] = _null_projection(gram[is_singular])
-    return inverted(gram, null), null, is_singular
-
-
-def _diagonal(matrices: FloatArray) -> FloatArray:
-    return matrices.diagonal(axis1=1, axis2=2)
-
-
-def _mean_diagonal(matrices: FloatArray) -> FloatArray:
-    mean: FloatArray = np.einsum("rii->r", matrices) / matrices.shape[-1]
-    return mean
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -174,7 +100,7 @@ class Design:
             centre[~is_finite] = 0
 
         gram = _gram(matrix)
-        scale = _reciprocal_scale(centre, sd=np.sqrt(_diagonal(gram) / sizes[:, None]))
+        scale = _reciprocal_scale(centre, sd=np.sqrt(diagonal_of(gram) / sizes[:, None]))
         matrix *= scale[:, :, None]
         gram *= scale[:, :, None] * scale[:, None]
         transform = scale[:, :, None] * np.eye(scale.shape[1])
@@ -182,7 +108,7 @@ class Design:
             matrix, gram, transform, centre, np.asarray(is_finite), None, tuple(names), present
         )
 
-        inflation = sizes * np.abs(_diagonal(design.inverse)).max(axis=1)
+        inflation = sizes * np.abs(diagonal_of(design.inverse)).max(axis=1)
         collinear = np.flatnonzero(~(inflation < _MOST_INFLATION))
         return design._orthogonalised(collinear) if len(collinear) else design
 
@@ -413,11 +339,3 @@ def _reciprocal_scale(centre: FloatArray, sd: FloatArray) -> FloatArray:
     varies = sd > _CONSTANT * size
     size[centre == 0] = 1
     return 1 / np.where(varies, sd, size)
-
-
-def _null_projection(gram: FloatArray) -> FloatArray:
-    """The projection on each matrix's null space, `(replicates, p, p)`."""
-    eigenvalues, eigenvectors = np.linalg.eigh(gram)
-    is_null = eigenvalues <= _NULL_EIGENVALUE * eigenvalues[:, -1:]
-    basis: FloatArray = eigenvectors * is_null[:, None]
-    return basis @ basis.mT

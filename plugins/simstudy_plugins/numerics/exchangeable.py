@@ -19,9 +19,10 @@ import numpy as np
 
 from simstudy.interfaces import BoolArray, FloatArray
 from simstudy_plugins.numerics.clusters import Clusters
-from simstudy_plugins.numerics.design import Design, inverted, quadratic, times
+from simstudy_plugins.numerics.design import Design
 from simstudy_plugins.numerics.families import Family, inverse_link, variance_function
 from simstudy_plugins.numerics.glm import GlmFit, fit_glm
+from simstudy_plugins.numerics.matrices import inverted, quadratic, times
 from simstudy_plugins.numerics.rounding import predictor_rounding
 
 _MOST_STEPS = 200

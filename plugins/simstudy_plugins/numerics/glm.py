@@ -8,8 +8,9 @@ import attrs
 import numpy as np
 
 from simstudy.interfaces import FitStatus, FloatArray
-from simstudy_plugins.numerics.design import Design, times
+from simstudy_plugins.numerics.design import Design
 from simstudy_plugins.numerics.families import Family, inverse_link, variance_function
+from simstudy_plugins.numerics.matrices import times
 from simstudy_plugins.numerics.newton import Iterate, Likelihood, Solution, maximise, nearer_start
 from simstudy_plugins.numerics.separation import describe_separation
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from simstudy.interfaces import Batch, FloatArray
 from simstudy_plugins.numerics.clusters import Clusters, clusters_of, satterthwaite_df
-from simstudy_plugins.numerics.design import Design, times
+from simstudy_plugins.numerics.design import Design
+from simstudy_plugins.numerics.matrices import times
 from simstudy_plugins.numerics.terms import design_of
 
 #: The end of a refusal by an estimator whose errors do not allow for clusters.

@@ -17,8 +17,9 @@ import attrs
 import numpy as np
 
 from simstudy.interfaces import FitStatus, FloatArray
-from simstudy_plugins.numerics.design import Design, inverted, times
+from simstudy_plugins.numerics.design import Design
 from simstudy_plugins.numerics.glm import NOT_CONVERGED, SEPARATION, SINGULAR
+from simstudy_plugins.numerics.matrices import inverted, times
 from simstudy_plugins.numerics.newton import Iterate, Likelihood, Solution, maximise
 from simstudy_plugins.numerics.separation import describe_separation
 

@@ -13,8 +13,9 @@ import attrs
 import numpy as np
 
 from simstudy.interfaces import BoolArray, FloatArray, IntArray
-from simstudy_plugins.numerics.design import Design, inverted, quadratic, single_precision, solved
+from simstudy_plugins.numerics.design import Design, single_precision
 from simstudy_plugins.numerics.families import Family, inverse_link, variance_function
+from simstudy_plugins.numerics.matrices import inverted, quadratic, solved
 
 _MOST_STEPS = 80
 # A step's length is the root mean square change that it makes in the linear predictor.

@@ -19,9 +19,10 @@ import numpy as np
 
 from simstudy.interfaces import BoolArray, FitStatus, FloatArray
 from simstudy_plugins.numerics.clusters import Clusters
-from simstudy_plugins.numerics.design import Design, inverted, quadratic, times
+from simstudy_plugins.numerics.design import Design
 from simstudy_plugins.numerics.glm import GlmFit, fit_glm
 from simstudy_plugins.numerics.influence import StandardError
+from simstudy_plugins.numerics.matrices import inverted, quadratic, times
 from simstudy_plugins.numerics.rounding import rounding_error
 
 #: The search is over t = log(1 + gamma mean(m)), in which D is convex for equal clusters. For

@@ -23,7 +23,7 @@ from simstudy.interfaces import (
 from simstudy_plugins.estimators.model_terms import on_its_scale
 from simstudy_plugins.numerics import StandardError, WorkingModel, columns_of, design_of
 from simstudy_plugins.numerics.coefficients import error_kind
-from simstudy_plugins.numerics.design import quadratic
+from simstudy_plugins.numerics.matrices import quadratic
 from simstudy_plugins.numerics.terms import Term, number_values, number_width, term_values
 from simstudy_plugins.survival.estimands import SurvivalEstimand
 from simstudy_plugins.survival.estimator import (

@@ -23,7 +23,7 @@ import numpy as np
 
 from simstudy.interfaces import BoolArray, FitStatus, FloatArray
 from simstudy_plugins.numerics import Design, inverse_link
-from simstudy_plugins.numerics.design import generalised_inverse, inverted, quadratic, times
+from simstudy_plugins.numerics.matrices import generalised_inverse, inverted, quadratic, times
 from simstudy_plugins.numerics.newton import Evaluation, Iterate, maximise
 from simstudy_plugins.survival.hazard_regression import MONOTONE
 from simstudy_plugins.survival.risk_sets import RiskSets, TieMethod

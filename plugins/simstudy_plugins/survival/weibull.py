@@ -33,7 +33,7 @@ from simstudy_plugins.causal.estimands import ModelRatio
 from simstudy_plugins.estimators.model_terms import on_its_scale
 from simstudy_plugins.numerics import Design, WorkingModel, design_of, inverse_link, row_mean
 from simstudy_plugins.numerics.coefficients import error_kind
-from simstudy_plugins.numerics.design import inverted, quadratic, times
+from simstudy_plugins.numerics.matrices import inverted, quadratic, times
 from simstudy_plugins.numerics.newton import Evaluation, Iterate, maximise
 from simstudy_plugins.numerics.terms import Term
 from simstudy_plugins.survival.estimator import robust_error
