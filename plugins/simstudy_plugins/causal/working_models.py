@@ -12,9 +12,9 @@ from simstudy_plugins.causal.estimands import Population
 from simstudy_plugins.causal.nuisance import NuisanceOptions, adjustment_set
 from simstudy_plugins.causal.target import Target
 from simstudy_plugins.learners.glm import Glm
-from simstudy_plugins.numerics.design import Design
+from simstudy_plugins.numerics.category_design import AnyDesign
 from simstudy_plugins.numerics.influence import WorkingModel
-from simstudy_plugins.numerics.terms import Term, design_of, term_values
+from simstudy_plugins.numerics.terms import Term, design_at, design_to_extrapolate
 
 
 def fitted_terms(models: NuisanceOptions | None, schema: Schema) -> tuple[Term, ...]:
@@ -35,9 +35,9 @@ def arm_models(target: Target, terms: Sequence[Term], arms: Sequence[int]) -> li
     """In each arm, a regression with the estimator's weights, averaged over the population."""
     models = []
     for arm in arms:
-        # The population's own arm is averaged as it stands.
-        design = design_of(() if target.is_arm(arm) else terms, target.batch)
         weights = target.weights_of(arm)
+        # The population's own arm is averaged as it stands.
+        design = design_to_extrapolate(() if target.is_arm(arm) else terms, target.batch, weights)
         models.append(WorkingModel(design, weights, _population_mean(target, design, weights)))
     return models
 
@@ -45,14 +45,14 @@ def arm_models(target: Target, terms: Sequence[Term], arms: Sequence[int]) -> li
 def pooled_model(target: Target, terms: Sequence[Term], arms: Sequence[int]) -> WorkingModel:
     """One regression for all arms, with the treatment as a term, and the contrast of `arms`."""
     batch = target.batch
-    design, treatment = design_of(terms, batch), batch.schema.role("treatment")
-    at_arms = [design.at(term_values(terms, batch.setting({treatment: arm})))[0] for arm in arms]
-    means = [at_arm.cross_product(target.population) / batch.n for at_arm in at_arms]
     weights = np.sum([target.weights_of(arm) for arm in range(arm_count(batch.schema))], axis=0)
+    design, treatment = design_to_extrapolate(terms, batch, weights), batch.schema.role("treatment")
+    at_arms = [design_at(design, terms, batch.setting({treatment: arm}))[0] for arm in arms]
+    means = [at_arm.cross_product(target.population) / batch.n for at_arm in at_arms]
     return WorkingModel(design, weights, means[0] - means[1] if len(arms) == 2 else means[0])
 
 
-def _population_mean(target: Target, design: Design, weights: FloatArray) -> FloatArray:
+def _population_mean(target: Target, design: AnyDesign, weights: FloatArray) -> FloatArray:
     """The mean of the design's columns, `(replicates, p)`. Only its weights define the overlap."""
     is_overlap = target.estimand.population is Population.OVERLAP
     h = weights if is_overlap else target.population

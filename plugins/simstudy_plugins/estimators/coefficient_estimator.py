@@ -295,8 +295,9 @@ def _extra(fit: GlmFit, terms: tuple[Term, ...], position: int) -> dict[str, Any
 
     def predict(data: Dataset) -> FloatArray:
         values = np.concatenate([np.ones((1, 1, len(data))), *term_values(terms, data.as_batch())])
-        centred = values[:, 0] - fit.design.centre[position][:, None]
-        linear = fit.coefficients[position] @ fit.design.transform[position] @ centred
+        design = fit.design.take(np.array([position]))
+        centred = values[:, 0] - design.centre.T
+        linear = design.term_coefficients(fit.coefficients[[position]])[0] @ centred
         return inverse_link(fit.family, linear)
 
     return {"predict": predict}

@@ -33,8 +33,8 @@ from simstudy_plugins.numerics import (
     Coefficient,
     Inference,
     StandardError,
+    coded_design_of,
     columns_of,
-    design_of,
     fit_glm,
     row_mean,
 )
@@ -151,13 +151,13 @@ class _Fit(NamedTuple):
         sizes = batch.sizes[:, None]
         shares = batch.without_padding(a).sum(axis=2, keepdims=True) / sizes
         shift = self.combination([at - share for at, share in zip(self.indicators(arm), shares)])
-        contrast = fit.design.matrix.sum(axis=2) / sizes + shift.contrast
+        contrast = fit.design.cross_product(np.ones(batch.shape)) / sizes + shift.contrast
         return Coefficient(np.vecdot(contrast, fit.coefficients), contrast)
 
 
 @cached_on_batch
 def _regress(batch: Batch, terms: tuple[Term, ...], kind: ErrorKind) -> _Fit:
-    design = design_of((batch.schema.role("treatment"), *terms), batch)
+    design = coded_design_of((batch.schema.role("treatment"), *terms), batch)
     # A resample of few clusters may lose the treatment's own variation, and must then fail.
     is_lenient = batch.weights is None or "cluster" not in batch.schema.roles
     fit = fit_glm(design, batch.outcome, "linear", batch.weights, is_lenient)

@@ -8,7 +8,7 @@ import numpy as np
 from simstudy.interfaces import Estimates
 from simstudy_plugins.causal import CausalEstimator, Contrast, NuisanceOptions, Population, Target
 from simstudy_plugins.causal.target import outcome_rounding
-from simstudy_plugins.numerics import WorkingModel, design_of, row_mean
+from simstudy_plugins.numerics import WorkingModel, coded_design_of, row_mean
 from simstudy_plugins.numerics.rounding import without_noise
 
 #: The treatment is determined if under this share of its variance is left in its residuals.
@@ -57,7 +57,7 @@ class PartiallyLinear(CausalEstimator):
         """The treatment's coefficient in one regression."""
         batch = target.batch
         terms = (batch.schema.role("treatment"), *self.working_terms(batch.schema))
-        design = design_of(terms, batch)
+        design = coded_design_of(terms, batch)
         weights = target.weighted(np.ones(batch.shape))
         return [WorkingModel(design, weights, design.coefficient(1)[0])]
 

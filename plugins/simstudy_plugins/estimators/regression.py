@@ -6,7 +6,7 @@ import attrs
 
 from simstudy.interfaces import Batch, Estimand, Schema
 from simstudy_plugins.estimators.coefficient_estimator import GlmEstimator
-from simstudy_plugins.numerics import Inference, design_of, fit_glm
+from simstudy_plugins.numerics import Inference, coded_design_of, fit_glm
 from simstudy_plugins.numerics.coefficients import ErrorKind, error_kind
 from simstudy_plugins.numerics.terms import Term
 
@@ -32,7 +32,7 @@ class Regression(GlmEstimator):
 
     def fit_model(self, batch: Batch, terms: tuple[Term, ...], response: str) -> Inference:
         y, family = batch[response], self.resolved_family(batch.schema)
-        fit = fit_glm(design_of(terms, batch), y, family, batch.weights)
+        fit = fit_glm(coded_design_of(terms, batch), y, family, batch.weights)
         return Inference(batch, fit, y, self._error_kind(batch.schema))
 
     def _error_kind(self, schema: Schema) -> ErrorKind:

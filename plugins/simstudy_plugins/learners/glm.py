@@ -22,17 +22,18 @@ from simstudy.interfaces import (
     Problem,
     Schema,
 )
-from simstudy_plugins.numerics.design import Design
+from simstudy_plugins.numerics.category_design import AnyDesign
 from simstudy_plugins.numerics.glm import SINGULAR, Family, GlmFit, fit_glm, variance_function
-from simstudy_plugins.numerics.matrices import times
 from simstudy_plugins.numerics.multinomial import fit_multinomial
 from simstudy_plugins.numerics.terms import (
     Interaction,
     Term,
+    coded_design_of,
     columns_of,
+    design_at,
     design_of,
+    design_to_extrapolate,
     term_names,
-    term_values,
 )
 
 _NOT_IDENTIFIED = "the other terms determine the treatment, so its effect is not identified"
@@ -102,7 +103,11 @@ class Glm(WithTerms):
 
         family = self.family or ("logistic" if problem.is_binary else "linear")
         response = batch[problem.response]
-        fit = fit_glm(design_of(terms, batch), response, family, problem.train, problem.lenient)
+        if problem.lenient:
+            design = design_to_extrapolate(terms, batch, problem.train)
+        else:
+            design = coded_design_of(terms, batch)
+        fit = fit_glm(design, response, family, problem.train, problem.lenient)
         fit.status.fail(has_too_few_rows, SINGULAR)
         designs = [_design_at(setting, fit, terms, batch) for setting in problem.settings]
         means = [fit.mean(design) for design in designs]
@@ -151,11 +156,11 @@ def _all_singular(batch: Batch, prediction_count: int) -> Prediction:
 
 def _design_at(
     setting: Mapping[str, float], fit: GlmFit, terms: Sequence[Term | Interaction], batch: Batch
-) -> Design:
+) -> AnyDesign:
     """The design with some columns set to constants. The fit fails where it cannot predict that."""
     if not setting:
         return fit.design
-    design, is_outside = fit.design.at(term_values(terms, batch.setting(setting)))
+    design, is_outside = design_at(fit.design, terms, batch.setting(setting))
     fit.status.fail(np.broadcast_to(is_outside, len(batch)), _NOT_IDENTIFIED)
     return design
 
@@ -174,13 +179,14 @@ class _Influence:
     fit: GlmFit
     response: FloatArray
     weights: FloatArray | None
-    designs: Sequence[Design]
+    designs: Sequence[AnyDesign]
     means: Sequence[FloatArray]
 
     def __call__(self, slopes: Sequence[FloatArray | None]) -> FloatArray:
         """`slopes` are the sum's derivatives in the means. They and it are `(replicates, n)`."""
         fit = self.fit
-        effect = fit.design.linear_predictor(times(fit.inverse_information, self._gradient(slopes)))
+        direction = fit.design.inverse_times(fit.inverse_information, self._gradient(slopes))
+        effect = fit.design.linear_predictor(direction)
         effect *= self._residuals
         return effect
 

@@ -2,6 +2,7 @@
 
 `design_of` turns terms into a `Design`, `fit_glm` fits it, and `Inference` gives its coefficients'
 errors. `standard_error` does the same for any estimate with an influence function.
+`coded_design_of` is quicker where a category has many levels.
 """
 
 from simstudy_plugins.numerics.clusters import cluster_sizes
@@ -16,7 +17,7 @@ from simstudy_plugins.numerics.influence import (
     row_mean,
     standard_error,
 )
-from simstudy_plugins.numerics.terms import columns_of, design_of
+from simstudy_plugins.numerics.terms import coded_design_of, columns_of, design_of
 
 __all__ = [
     "Coefficient",
@@ -28,6 +29,7 @@ __all__ = [
     "WorkingModel",
     "assign_folds",
     "cluster_sizes",
+    "coded_design_of",
     "columns_of",
     "cross_fit",
     "design_of",

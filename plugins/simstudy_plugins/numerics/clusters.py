@@ -116,7 +116,7 @@ def satterthwaite_df(diagonal: FloatArray, left: FloatArray, right: FloatArray) 
     """The degrees of freedom of a sum of squares of the clusters' totals, `(replicates,)`.
 
     With P the totals' covariance they are tr(P)^2 / tr(P^2) (Bell and McCaffrey, 2002), which is
-    at least 1. P = diag(diagonal) - left right' is never formed, since it is G by G.
+    at least 1. P = diag(diagonal) - left right' is not formed, since it is G by G.
 
     Args:
         diagonal: `(replicates, G)`.
@@ -132,7 +132,9 @@ def satterthwaite_df(diagonal: FloatArray, left: FloatArray, right: FloatArray) 
 
 
 def _trace_of_square(diagonal: FloatArray, left: FloatArray, right: FloatArray) -> FloatArray:
-    inner = right.mT @ left
+    clusters, k = left.shape[-2:]
+    # The squares of right' left and of left right' have the same trace, so the smaller will do.
+    inner = right.mT @ left if k <= clusters else left @ right.mT
     trace: FloatArray = np.vecdot(diagonal, diagonal - 2 * np.vecdot(left, right))
     trace += (inner * inner.mT).sum(axis=(-2, -1))
     return trace

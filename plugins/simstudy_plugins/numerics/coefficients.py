@@ -19,7 +19,6 @@ from simstudy_plugins.numerics.influence import (
     cr1_error,
     standard_error,
 )
-from simstudy_plugins.numerics.matrices import quadratic, times
 from simstudy_plugins.numerics.rounding import predictor_rounding
 
 ErrorKind = Literal["classical", "robust", "hc0", "hc1", "hc2", "hc3", "cluster", "cr2"]
@@ -79,7 +78,8 @@ class Coefficients(ABC):
     def rounding_error(self, coefficient: Coefficient) -> FloatArray:
         """A bound on what rounding can do to the coefficient, in its units, `(replicates,)`."""
         design = self.fit.design
-        per_unit = np.sqrt(design.sizes * quadratic(design.inverse, coefficient.contrast))
+        direction = design.inverse_times(design.inverse, coefficient.contrast)
+        per_unit = np.sqrt(design.sizes * np.vecdot(direction, coefficient.contrast))
         bound: FloatArray = per_unit * self._predictor_rounding
         return bound
 
@@ -106,7 +106,7 @@ class Inference(Coefficients):
         """Each row's influence on the coefficient, n c' B x e, `(replicates, n)`."""
         if self.kind == "cr2":
             return self.batch.n * self._cr2.weights(coefficient.contrast) * self._residuals
-        direction = self.batch.n * times(self.fit.inverse_information, coefficient.contrast)
+        direction = self.batch.n * self._direction(coefficient)
         return self.fit.design.linear_predictor(direction) * self._residuals
 
     def error(
@@ -120,7 +120,7 @@ class Inference(Coefficients):
         is_linear = self.fit.family == "linear"
         df = self._residual_df if is_linear else None
         if self.kind == "classical":
-            variance = quadratic(self.fit.inverse_information, coefficient.contrast)
+            variance = np.vecdot(self._direction(coefficient), coefficient.contrast)
             if is_linear:
                 variance = (
                     variance * np.vecdot(self._residuals, self._residuals) / self._residual_df
@@ -136,6 +136,10 @@ class Inference(Coefficients):
             se = np.linalg.norm(clusters.totals(influence), axis=1) / self.batch.n
             return StandardError(se, self._cr2.df(coefficient.contrast))
         return StandardError(standard_error(self.batch, influence).se, df)
+
+    def _direction(self, coefficient: Coefficient) -> FloatArray:
+        """B c, `(replicates, p)`."""
+        return self.fit.design.inverse_times(self.fit.inverse_information, coefficient.contrast)
 
     @cached_property
     def _cr2(self) -> Cr2:
@@ -161,7 +165,6 @@ class Inference(Coefficients):
             leverage = fit.design.leverage(fit.inverse_information) * variance_function(
                 fit.family, mean
             )
-            unexplained = 1 - leverage
-            divisor = np.sqrt(unexplained) if kind == "hc2" else unexplained
-            return np.where(unexplained > _FULL_LEVERAGE, residuals / divisor, 0)
+            unexplained = np.where(leverage < 1 - _FULL_LEVERAGE, 1 - leverage, np.inf)
+            return residuals / (np.sqrt(unexplained) if kind == "hc2" else unexplained)
         return residuals

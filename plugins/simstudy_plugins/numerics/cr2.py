@@ -17,10 +17,10 @@ import numpy as np
 
 from simstudy.expressions import special
 from simstudy.interfaces import Batch, FloatArray
+from simstudy_plugins.numerics.category_design import AnyDesign
 from simstudy_plugins.numerics.clusters import Clusters, clusters_of, satterthwaite_df
-from simstudy_plugins.numerics.design import Design
 from simstudy_plugins.numerics.glm import GlmFit, variance_function
-from simstudy_plugins.numerics.matrices import inverted, times
+from simstudy_plugins.numerics.whitened import Whitened
 
 #: A direction whose leverage is this near to 1 belongs to one cluster, as a fixed effect does.
 #: The residuals are 0 in it, and it is left out of the inverse.
@@ -38,14 +38,16 @@ class Cr2:
     Attributes:
         clusters: The block's clusters.
         design: X.
-        inverse: B, the inverse of X'VX, `(replicates, p, p)`.
+        inverse: B, the inverse of X'VX.
+        whitened: X R.
         variances: V, `(replicates, n)`.
-        adjusted: (A X B)', `(replicates, p, n)`.
+        adjusted: A X R, in the form of `whitened.columns`.
     """
 
     clusters: Clusters
-    design: Design
+    design: AnyDesign
     inverse: FloatArray
+    whitened: Whitened
     variances: FloatArray
     adjusted: FloatArray
 
@@ -57,10 +59,11 @@ class Cr2:
         variances = np.where(np.isfinite(variances), variances, 1)
         variances[list(fit.status.failures)] = 1
         # The solver's own inverse may be a step old, which would hide a leverage of exactly 1.
-        inverse = inverted(fit.design.weighted_gram(variances), fit.design.null)
-        root = _root(inverse)
+        design = fit.design
+        inverse = design.inverted(design.weighted_gram(variances), design.null)
+        whitened = design.whitened(inverse, clusters)
         sd = np.sqrt(variances)[:, :, None]
-        z = sd * (fit.design.matrix.mT @ root)
+        z = sd * whitened.columns
 
         # The last row, of zeros, is the one that pads a cluster.
         flat_z = np.pad(z.reshape(-1, z.shape[-1]), [(0, 1), (0, 0)])
@@ -69,26 +72,21 @@ class Cr2:
         for rows in clusters.stacks():
             v = None if fit.family == "linear" else flat_variances[rows]
             solved[rows] = _inverse_root_times(flat_z[rows], v)
-        adjusted = root @ (sd * solved[:-1].reshape(z.shape)).mT
-        return cls(clusters, fit.design, inverse, variances, adjusted)
+        return cls(
+            clusters, design, inverse, whitened, variances, sd * solved[:-1].reshape(z.shape)
+        )
 
     def weights(self, contrast: FloatArray) -> FloatArray:
         """u = A X B c, `(replicates, n)`. The variance is the sum over clusters of (u'e)^2."""
-        return times(self.adjusted.mT, contrast)
+        return self.whitened.combine(self.adjusted, contrast)
 
     def df(self, contrast: FloatArray) -> FloatArray:
         """Satterthwaite's degrees of freedom, `(replicates,)`. The residuals vary as V - VXBX'V."""
         u = self.weights(contrast)
-        fitted = self.clusters.column_totals(self.design.matrix * (u * self.variances)[:, None])
+        fitted = self.design.cluster_products(u * self.variances, self.clusters)
+        solved = self.design.inverse_times(self.inverse, fitted)
         diagonal = self.clusters.totals(u**2 * self.variances)
-        return satterthwaite_df(diagonal, fitted @ self.inverse, fitted)
-
-
-def _root(matrices: FloatArray) -> FloatArray:
-    """R with R R' = M, for positive semi-definite matrices M, `(replicates, p, p)`."""
-    eigenvalues, eigenvectors = np.linalg.eigh(matrices)
-    root: FloatArray = eigenvectors * np.sqrt(eigenvalues.clip(min=0))[:, None]
-    return root
+        return satterthwaite_df(diagonal, solved.swapaxes(0, 1), fitted.swapaxes(0, 1))
 
 
 def _inverse_root_times(z: FloatArray, v: FloatArray | None) -> FloatArray:

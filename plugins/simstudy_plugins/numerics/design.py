@@ -10,12 +10,16 @@ import attrs
 import numpy as np
 
 from simstudy.interfaces import BoolArray, FloatArray, IntArray
+from simstudy_plugins.numerics.clusters import Clusters
 from simstudy_plugins.numerics.matrices import (
     diagonal_of,
     generalised_inverse,
     inverted,
+    solved,
+    square_root,
     times,
 )
+from simstudy_plugins.numerics.whitened import WhitenedColumns
 
 #: A term whose standard deviation is this small beside its mean is constant but for rounding.
 _CONSTANT = 1e-13
@@ -84,6 +88,17 @@ class Design:
         present: FloatArray | None = None,
     ) -> Design:
         """An intercept and `terms`, each `(width, replicates, n)`. `shape` is `(replicates, n)`."""
+        return cls.standardised(terms, shape, names, present).conditioned()
+
+    @classmethod
+    def standardised(
+        cls,
+        terms: Sequence[FloatArray],
+        shape: tuple[int, ...],
+        names: Sequence[str] = (),
+        present: FloatArray | None = None,
+    ) -> Design:
+        """As `of_terms`, with the terms only centred and scaled. It is yet to be `conditioned`."""
         replicates, n = shape
         if present is None:
             sizes = np.full(replicates, float(n))
@@ -104,13 +119,19 @@ class Design:
         matrix *= scale[:, :, None]
         gram *= scale[:, :, None] * scale[:, None]
         transform = scale[:, :, None] * np.eye(scale.shape[1])
-        design = cls(
+        return cls(
             matrix, gram, transform, centre, np.asarray(is_finite), None, tuple(names), present
         )
 
-        inflation = sizes * np.abs(diagonal_of(design.inverse)).max(axis=1)
+    def with_matrix(self, matrix: FloatArray) -> Design:
+        """The design whose X' is `matrix`, `(replicates, p, n)`."""
+        return attrs.evolve(self, matrix=matrix, gram=_gram(matrix))
+
+    def conditioned(self) -> Design:
+        """The design with any nearly collinear terms rotated. It takes over this one's arrays."""
+        inflation = self.sizes * np.abs(diagonal_of(self.inverse)).max(axis=1)
         collinear = np.flatnonzero(~(inflation < _MOST_INFLATION))
-        return design._orthogonalised(collinear) if len(collinear) else design
+        return self._orthogonalised(collinear) if len(collinear) else self
 
     @classmethod
     def of_columns(cls, columns: Sequence[FloatArray], present: FloatArray | None = None) -> Design:
@@ -199,10 +220,22 @@ class Design:
             contrast = contrast - times(self.transform, self.centre)
         if self.redundant is None:
             return contrast, np.zeros(len(contrast), dtype=bool)
-        redundant_part = np.abs(contrast * self.redundant).max(axis=1)
-        is_aliased = redundant_part > _ALIASED * np.abs(contrast).max(axis=1)
-        return contrast * ~self.redundant, is_aliased
+        return estimable(contrast, self.redundant)
 
+    def term_coefficients(self, coefficients: FloatArray) -> FloatArray:
+        """A fit's coefficients as those of the terms less their `centre`, `(replicates, p)`."""
+        return times(self.transform.mT, coefficients)
+
+    def term(self, index: int) -> FloatArray:
+        """A term less its `centre`, in its own units, `(replicates, n)`. The first has index 1."""
+        return self.centred_terms[:, index - 1]
+
+    def term_extremes(self, rows: BoolArray) -> tuple[FloatArray, FloatArray]:
+        """The least and greatest of each `term` in some rows, `(n,)`: `(replicates, terms)`."""
+        terms = self.centred_terms[:, :, rows]
+        return terms.min(axis=2), terms.max(axis=2)
+
+    @cached_property
     def centred_terms(self) -> FloatArray:
         """The terms less their means, in their own units, `(replicates, p - 1, n)`."""
         terms = np.linalg.inv(self.transform[:, 1:, 1:]) @ self.matrix[:, 1:]
@@ -228,6 +261,22 @@ class Design:
     def inverse(self) -> FloatArray:
         """The inverse of X'X, `(replicates, p, p)`."""
         return inverted(self.gram, self.null)
+
+    def inverted(self, gram: FloatArray, null: FloatArray | None) -> FloatArray:
+        """The inverse of X'WX, where `null` projects on the directions in which that is 0."""
+        return inverted(gram, null)
+
+    def solved(self, gram: FloatArray, vector: FloatArray, null: FloatArray | None) -> FloatArray:
+        """The solution b of X'WXb = v, `(replicates, p)`, from X'WX itself."""
+        return solved(gram, vector, null)
+
+    def inverse_times(self, inverse: FloatArray, vector: FloatArray) -> FloatArray:
+        """The solution b of X'WXb = v, `(..., replicates, p)`, from the inverse of X'WX."""
+        return times(inverse, vector)
+
+    def gram_times(self, gram: FloatArray, vector: FloatArray) -> FloatArray:
+        """X'WXb, for b of shape `(..., replicates, p)`."""
+        return times(gram, vector)
 
     def inverse_under(
         self, weights: FloatArray | None
@@ -263,6 +312,10 @@ class Design:
             return product
         return times(self.matrix, values)
 
+    def cluster_products(self, values: FloatArray, clusters: Clusters) -> FloatArray:
+        """X'v in each cluster: from `(replicates, n)` to `(clusters, replicates, p)`."""
+        return clusters.column_totals(self.matrix * values[:, None]).swapaxes(0, 1)
+
     def weighted_gram(self, weights: FloatArray) -> FloatArray:
         """X'WX for each replicate: from weights, `(replicates, n)`, to `(replicates, p, p)`."""
         _, p, n = self.matrix.shape
@@ -286,6 +339,11 @@ class Design:
         leverage: FloatArray = np.einsum("rpn,rpn->rn", inverse @ self.matrix, self.matrix)
         return leverage
 
+    def whitened(self, inverse: FloatArray, clusters: Clusters) -> WhitenedColumns:
+        """X R, where R R' is the inverse of X'WX."""
+        root = square_root(inverse)
+        return WhitenedColumns(root, self.matrix.mT @ root)
+
     def take(self, which: BoolArray | IntArray) -> Design:
         """The designs of some replicates. One data set's design serves them all, and stays."""
         if len(self.matrix) == 1:
@@ -300,6 +358,13 @@ class Design:
             self.names,
             None if self.present is None else self.present[which],
         )
+
+
+def estimable(contrast: FloatArray, redundant: BoolArray) -> tuple[FloatArray, BoolArray]:
+    """A contrast, `(replicates, p)`, without its redundant columns, and whether it needs them."""
+    redundant_part = np.abs(contrast * redundant).max(axis=1)
+    is_aliased = redundant_part > _ALIASED * np.abs(contrast).max(axis=1)
+    return contrast * ~redundant, is_aliased
 
 
 def _gram(matrix: FloatArray, weights: FloatArray | None = None) -> FloatArray:

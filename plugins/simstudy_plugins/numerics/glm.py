@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 from simstudy.interfaces import FitStatus, FloatArray
+from simstudy_plugins.numerics.category_design import AnyDesign
 from simstudy_plugins.numerics.design import Design
 from simstudy_plugins.numerics.families import Family, inverse_link, variance_function
 from simstudy_plugins.numerics.matrices import times
@@ -48,7 +49,7 @@ class GlmFit:
         status: The replicates that failed or warned, and why. A failed one's numbers mean nothing.
     """
 
-    design: Design
+    design: AnyDesign
     family: Family
     coefficients: FloatArray
     _inverse: FloatArray | Solution
@@ -58,11 +59,12 @@ class GlmFit:
     def inverse_information(self) -> FloatArray:
         """That of X'WV(mu)X, `(replicates, p, p)`.
 
-        Times the dispersion, it is the coefficients' classical covariance.
+        Times the dispersion, it is the coefficients' classical covariance. A `CategoryDesign`
+        keeps it in blocks, and `design.inverse_times` multiplies by it in either form.
         """
         return self._inverse.inverse if isinstance(self._inverse, Solution) else self._inverse
 
-    def mean(self, design: Design | None = None) -> FloatArray:
+    def mean(self, design: AnyDesign | None = None) -> FloatArray:
         """The fitted means, `(replicates, n)`, or those at a `design` made by `Design.at`."""
         if design is None:
             design = self.design
@@ -70,7 +72,7 @@ class GlmFit:
 
 
 def fit_glm(
-    design: Design,
+    design: AnyDesign,
     response: FloatArray,
     family: Family,
     weights: FloatArray | None = None,
@@ -85,7 +87,7 @@ def fit_glm(
         status.include(fit.status)
 
     Args:
-        design: From `design_of` or `Design.of_terms`. It has an intercept.
+        design: From `design_of`, `coded_design_of` or `Design.of_terms`. It has an intercept.
         response: `(replicates, n)`. A logistic response may be anywhere in [0, 1].
         family: `linear`, `logistic` or `poisson`, each with its canonical link.
         weights: The rows' weights, `(replicates, n)`, where 0 leaves a row out. With the design
@@ -169,7 +171,11 @@ class _LeastSquares:
 
     @classmethod
     def fit(
-        cls, design: Design, response: FloatArray, weights: FloatArray | None, inverse: FloatArray
+        cls,
+        design: AnyDesign,
+        response: FloatArray,
+        weights: FloatArray | None,
+        inverse: FloatArray,
     ) -> _LeastSquares:
         if weights is None:
             total_weight = np.full(len(response), float(response.shape[-1]))
@@ -182,7 +188,7 @@ class _LeastSquares:
             deviations = response - mean[:, None]
             deviations *= weights
             cross_product = design.cross_product(deviations)
-        return cls(total_weight, mean, cross_product, times(inverse, cross_product))
+        return cls(total_weight, mean, cross_product, design.inverse_times(inverse, cross_product))
 
     @property
     def coefficients(self) -> FloatArray:

@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.interfaces import Batch, FloatArray
+from simstudy_plugins.numerics.category_design import AnyDesign
 from simstudy_plugins.numerics.clusters import Clusters, clusters_of, satterthwaite_df
-from simstudy_plugins.numerics.design import Design
-from simstudy_plugins.numerics.matrices import times
 from simstudy_plugins.numerics.terms import design_of
 
 #: The end of a refusal by an estimator whose errors do not allow for clusters.
@@ -38,7 +37,7 @@ class WorkingModel(NamedTuple):
         contrast: c, `(replicates, p)`. The estimate is c'(X'WX)^-1 X'W y.
     """
 
-    design: Design
+    design: AnyDesign
     weights: FloatArray
     contrast: FloatArray
 
@@ -109,12 +108,14 @@ def _covariance_of_totals(
     design, weights, contrast = model
     weights = np.nan_to_num(weights, posinf=0)  # A failed fit must not stop the whole block.
     inverse = design.inverse_under(weights)[0]
-    u = weights * design.linear_predictor(times(inverse, contrast))
-    a = clusters.column_totals(design.matrix * u[:, None]) @ inverse
-    shared = clusters.column_totals(design.matrix * (weights * u)[:, None])
+    u = weights * design.linear_predictor(design.inverse_times(inverse, contrast))
+    a = design.inverse_times(inverse, design.cluster_products(u, clusters))
+    shared = design.cluster_products(weights * u, clusters)
     left = np.concatenate([a, shared], axis=-1)
-    right = np.concatenate([shared - a @ design.weighted_gram(weights**2), a], axis=-1)
-    return clusters.totals(u**2), left, right
+    right = np.concatenate(
+        [shared - design.gram_times(design.weighted_gram(weights**2), a), a], axis=-1
+    )
+    return clusters.totals(u**2), left.swapaxes(0, 1), right.swapaxes(0, 1)
 
 
 def mean_weights(batch: Batch) -> FloatArray | None:

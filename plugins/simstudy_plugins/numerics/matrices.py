@@ -15,7 +15,9 @@ _RIDGE, _TINY = 1e-14, 1e-200
 
 
 def times(matrix: FloatArray, vector: FloatArray) -> FloatArray:
-    """Mv, `(replicates, p)`, for M of shape `(replicates, p, q)` and v `(replicates, q)`."""
+    """Mv, `(..., replicates, p)`, for M `(replicates, p, q)` and v `(..., replicates, q)`."""
+    if vector.ndim == 3:  # With many vectors for each matrix, a matrix product is quicker.
+        return (vector.swapaxes(0, 1) @ matrix.mT).swapaxes(0, 1)
     product: FloatArray = np.vecdot(matrix, vector[:, None])
     return product
 
@@ -77,6 +79,13 @@ def generalised_inverse(
         null[:] = known_null
     null[is_singular] = _null_projection(gram[is_singular])
     return inverted(gram, null), null, is_singular
+
+
+def square_root(matrices: FloatArray) -> FloatArray:
+    """R with R R' = M, for positive semi-definite matrices M, `(replicates, p, p)`."""
+    eigenvalues, eigenvectors = np.linalg.eigh(matrices)
+    root: FloatArray = eigenvectors * np.sqrt(eigenvalues.clip(min=0))[:, None]
+    return root
 
 
 def inverted_diagonal(entries: FloatArray) -> FloatArray:

@@ -1,6 +1,7 @@
 """Newton's method for a block of regressions: logistic, Poisson, or any other `Objective`.
 
-Each replicate's result is taken when its own fit ends, so none affects another's.
+Each replicate's result is taken when its own fit ends, so none affects another's. A matrix that is
+given here as `(replicates, p, p)` has whatever form its design keeps it in.
 """
 
 from __future__ import annotations
@@ -13,9 +14,9 @@ import attrs
 import numpy as np
 
 from simstudy.interfaces import BoolArray, FloatArray, IntArray
-from simstudy_plugins.numerics.design import Design, single_precision
+from simstudy_plugins.numerics.category_design import AnyDesign
+from simstudy_plugins.numerics.design import single_precision
 from simstudy_plugins.numerics.families import Family, inverse_link, variance_function
-from simstudy_plugins.numerics.matrices import inverted, quadratic, solved
 
 _MOST_STEPS = 80
 # A step's length is the root mean square change that it makes in the linear predictor.
@@ -54,7 +55,7 @@ class Objective(Protocol):
     """The log-likelihood of each replicate of a block, as `maximise` needs it."""
 
     @property
-    def design(self) -> Design:
+    def design(self) -> AnyDesign:
         """X."""
 
     @property
@@ -88,7 +89,7 @@ class Likelihood:
         null: The projection on the null space of X'WX, `(replicates, p, p)`, if it has one.
     """
 
-    design: Design
+    design: AnyDesign
     response: FloatArray
     family: Family
     weights: FloatArray | None = None
@@ -185,6 +186,7 @@ class Solution:
     """How each replicate's fit ended.
 
     Attributes:
+        design: X.
         coefficients: `(replicates, p)`.
         last_step: `(replicates, p)`. Under separation, it points to the maximum.
         information: Before the last step, `(replicates, p, p)`.
@@ -193,6 +195,7 @@ class Solution:
         is_separated: Whether the maximum lies at infinity, `(replicates,)`.
     """
 
+    design: AnyDesign
     coefficients: FloatArray
     last_step: FloatArray
     information: FloatArray
@@ -203,7 +206,7 @@ class Solution:
     @cached_property
     def inverse(self) -> FloatArray:
         """That of the information, `(replicates, p, p)`."""
-        return inverted(self.information, self.null)
+        return self.design.inverted(self.information, self.null)
 
 
 def nearer_start(likelihood: Likelihood, start: Iterate, gives_errors: bool) -> Iterate:
@@ -245,9 +248,10 @@ def maximise(
     """
     replicates, p = iterate.coefficients.shape
     solution = Solution(
+        design=likelihood.design,
         coefficients=np.empty((replicates, p)),
         last_step=np.empty((replicates, p)),
-        information=np.empty((replicates, p, p)),
+        information=np.empty((replicates, *likelihood.gram.shape[1:])),
         null=likelihood.null,
         is_converged=np.zeros(replicates, dtype=bool),
         is_separated=np.zeros(replicates, dtype=bool),
@@ -301,10 +305,10 @@ class _NewtonStep:
 
     @classmethod
     def at(cls, likelihood: Objective, evaluation: Evaluation) -> _NewtonStep:
-        n = likelihood.design.sizes
+        design, n = likelihood.design, likelihood.design.sizes
         score, information, _ = evaluation
-        step = solved(information, score, likelihood.null)
-        squared_length = quadratic(likelihood.gram, step) / n
+        step = design.solved(information, score, likelihood.null)
+        squared_length = np.vecdot(design.gram_times(likelihood.gram, step), step) / n
         decrement = np.vecdot(step, score)
         return cls(step, squared_length, decrement < _VANISHED * n * squared_length)
 

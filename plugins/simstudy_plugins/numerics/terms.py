@@ -5,17 +5,33 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from simstudy.expressions import Categories, Chain, Expression, Name, Node, batch_scope
-from simstudy.interfaces import Batch, FloatArray, InputError, Schema, cached_on_batch, under
+from simstudy.interfaces import (
+    Batch,
+    BoolArray,
+    FloatArray,
+    InputError,
+    Schema,
+    cached_on_batch,
+    under,
+)
+from simstudy_plugins.numerics.category_design import AnyDesign, CategoryDesign
 from simstudy_plugins.numerics.design import Design
+from simstudy_plugins.numerics.levels import Levels
 
 #: A column's name, or an expression of columns such as `Expression("W1 * W2")`.
 Term = str | Expression
 #: The product of two terms.
 Interaction = tuple[Term, Term]
+
+#: A category with this many levels is quicker as codes than as indicators.
+_MANY_LEVELS = 15
+#: Resamples share one data set's indicators, which are therefore quicker for longer.
+_MANY_LEVELS_IN_RESAMPLES = 30
 
 
 def design_of(terms: Sequence[Term | Interaction], batch: Batch) -> Design:
@@ -36,13 +52,107 @@ def design_of(terms: Sequence[Term | Interaction], batch: Batch) -> Design:
 @cached_on_batch
 def _design(batch: Batch, terms: tuple[Term | Interaction, ...]) -> Design:
     values = term_values(terms, batch)
+    return Design.of_terms(
+        values, batch.shape, _all_names(terms, values, batch.schema), batch.present
+    )
+
+
+def coded_design_of(terms: Sequence[Term | Interaction], batch: Batch) -> AnyDesign:
+    """As `design_of`, but the largest category among the terms is held as codes, if it is large.
+
+    The fit is the same, and takes far less time and memory. But such a design has no `matrix`.
+    """
+    category = _largest_category(terms, batch.schema)
+    many = _MANY_LEVELS if batch.weights is None else _MANY_LEVELS_IN_RESAMPLES
+    if category is None or len(batch.schema.columns[category.name].labels) < many:
+        return design_of(terms, batch)
+    return _category_design(batch, category)
+
+
+def design_to_extrapolate(
+    terms: Sequence[Term | Interaction], batch: Batch, weights: FloatArray | None
+) -> AnyDesign:
+    """`coded_design_of`, for a fit with these weights that predicts every row, come what may.
+
+    Where the weights leave predictions unidentified, they are those of the least standardised
+    coefficients. Only a design of indicators gives them.
+    """
+    design = coded_design_of(terms, batch)
+    if isinstance(design, Design) or weights is None:
+        return design
+    _, _, is_singular = design.inverse_under(np.nan_to_num(weights, posinf=0))
+    return design_of(terms, batch) if is_singular.any() else design
+
+
+def design_at(
+    design: AnyDesign, terms: Sequence[Term | Interaction], batch: Batch
+) -> tuple[AnyDesign, BoolArray]:
+    """`Design.at`, for a design of these terms, at their values in another batch."""
+    if isinstance(design, Design):
+        return design.at(term_values(terms, batch))
+    category = _largest_category(terms, batch.schema)
+    assert category is not None
+    others = term_values(category.before + category.after, batch)
+    return design.at(others, _levels(batch, category.name))
+
+
+class _CategoryAmongTerms(NamedTuple):
+    """A category that is a term by itself, and the terms on each side of it."""
+
+    before: tuple[Term | Interaction, ...]
+    name: str
+    after: tuple[Term | Interaction, ...]
+
+
+def _largest_category(
+    terms: Sequence[Term | Interaction], schema: Schema
+) -> _CategoryAmongTerms | None:
+    """The one with the most levels, other than the treatment, if there is any."""
+    largest, most_levels = None, 0
+    for index, term in enumerate(terms):
+        name = _bare_column(term)
+        if name is None or name not in schema.columns or name == schema.roles.get("treatment"):
+            continue
+        column = schema.columns[name]
+        if column.kind == "category" and column.width is None and len(column.labels) > most_levels:
+            largest = _CategoryAmongTerms(tuple(terms[:index]), name, tuple(terms[index + 1 :]))
+            most_levels = len(column.labels)
+    return largest
+
+
+def _bare_column(term: Term | Interaction) -> str | None:
+    """The name of which a term consists, if it is no more than that."""
+    if isinstance(term, Expression) and isinstance(term.tree, Name):
+        return term.tree.name
+    return term if isinstance(term, str) else None
+
+
+@cached_on_batch
+def _category_design(batch: Batch, category: _CategoryAmongTerms) -> CategoryDesign:
+    schema = batch.schema
+    before, after = term_values(category.before, batch), term_values(category.after, batch)
+    names = _all_names(category.before, before, schema)
+    position = 1 + len(names)
+    names += schema.terms([category.name]) + _all_names(category.after, after, schema)
+    levels = _levels(batch, category.name)
+    return CategoryDesign.of_terms(before + after, levels, position, names, batch.present)
+
+
+def _levels(batch: Batch, name: str) -> Levels:
+    return Levels.of_column(batch[name], len(batch.schema.columns[name].labels), batch.present)
+
+
+def _all_names(
+    terms: Sequence[Term | Interaction], values: Sequence[FloatArray], schema: Schema
+) -> list[str]:
+    """The name of each column that the terms give a design."""
     names: list[str] = []
     for term, term_value in zip(terms, values):
         if isinstance(term, tuple):
-            names += map("*".join, itertools.product(*term_names(term, batch.schema)))
+            names += map("*".join, itertools.product(*term_names(term, schema)))
         else:
-            names += _names(term, len(term_value), batch.schema)
-    return Design.of_terms(values, batch.shape, names, batch.present)
+            names += _names(term, len(term_value), schema)
+    return names
 
 
 def term_values(terms: Sequence[Term | Interaction], batch: Batch) -> list[FloatArray]:
