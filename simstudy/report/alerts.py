@@ -11,7 +11,7 @@ from simstudy.results.display import scenario_text
 from simstudy.results.failures import FailureGroup
 
 LOWER_BOUND = (
-    "Bias under a learned simulator is a lower bound: it keeps only the confounding that it "
+    "Take bias under a learned simulator as a lower bound: it keeps only the confounding that it "
     "could learn from the table."
 )
 _MOST_FAILURE_LINES = 8

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -103,18 +104,25 @@ def aligned(table: TextTable) -> str:
 
 def estimates_text(rows: Sequence[Row]) -> str:
     """Single fits, as `estimate` and `replay` show them."""
-    labels = ["estimator", "estimand"]
+    labels = [*_varying_keys(rows), "estimator", "estimand"]
     numbers = [name for name in _FIT_DIGITS if any(is_known(row.get(name)) for row in rows)]
     numbers += [name for name in _answers_without_estimate(rows) if name not in numbers]
     body = [
         [
-            *(row[name] for name in labels),
+            *(label_text(row[name]) for name in labels),
             *(significant(row.get(name), _FIT_DIGITS.get(name, _DIGITS)) for name in numbers),
             row["message"],
         ]
         for row in rows
     ]
     return aligned(TextTable([*labels, *numbers, ""], body, len(labels)))
+
+
+def _varying_keys(rows: Sequence[Row]) -> list[str]:
+    """The generator and the factors, where they tell these fits apart."""
+    columns = list(rows[0]) if rows else []
+    keys = itertools.takewhile(lambda name: name not in ("replicate", "estimator"), columns)
+    return [name for name in keys if len({row[name] for row in rows}) > 1]
 
 
 def _answers_without_estimate(rows: Sequence[Row]) -> list[str]:

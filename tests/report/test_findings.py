@@ -131,7 +131,7 @@ def test_identical_estimators_are_both_best_and_equally_powerful():
     assert results.ranking.standing.tolist() == ["best", "best"]
     assert answer(results)["Use"].startswith("difference_in_means or ols at n = 40.")
     assert "Avoid" not in answer(results)
-    assert "is within Monte Carlo error" in " ".join(said(results))
+    assert "No difference is shown between" in " ".join(said(results))
 
 
 def test_too_few_replicates_recommend_nothing():
@@ -261,3 +261,29 @@ def test_the_terminal_leads_with_the_answer(tmp_path):
     printed = " ".join(cli("report", tmp_path).stdout.split())
     assert printed.startswith(" ".join(results.findings()))
     assert printed.startswith("Use: ols at n = 100.")
+
+
+def test_the_worst_figure_is_given_even_where_its_errors_leave_it_in_doubt():
+    many, few = np.r_[[9.0] * 300, [0.0] * 700], np.r_[9.0, 0.0]
+    errors = pd.DataFrame({"runs": ["many"] * 1000 + ["few"] * 2, "error": np.r_[many, few]})
+    results = simstudy.summarize(
+        errors.assign(se=1.0), estimate="error", se="se", truth=0, by=["runs"]
+    )
+    assert "(0.700, and perhaps 0.500 elsewhere) where runs = many" in answer(results)["Intervals"]
+
+
+def test_with_no_short_rule_an_estimator_that_is_always_near_is_recommended():
+    rng = np.random.default_rng(4)
+    error = rng.normal(size=50)
+    frames = []
+    for a, b in itertools.product(range(6), range(6)):
+        scales = {"erratic": rng.choice([1, 3], p=[0.6, 0.4]), "steady": 1.1}
+        frames += [
+            pd.DataFrame({"a": a, "b": b, "method": method, "error": scale * error})
+            for method, scale in scales.items()
+        ]
+    results = summarized(pd.concat(frames))
+    best = results.ranking.query("standing == 'best'").estimator.value_counts()
+    use = answer(results)["Use"]
+    assert use.startswith("steady. Over all 36 scenarios, its RMSE was never over 1.1")
+    assert f"erratic is best most often: in {best['erratic']} of 36 scenarios" in use

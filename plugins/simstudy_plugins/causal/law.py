@@ -368,7 +368,7 @@ class LawSampler(KnownLaw):
         lines = list(self.notes)
         for name, (asked, achieved) in self.achieved().items():
             if asked is not None:
-                lines.append(f"{name}: asked {asked}, achieved {achieved:.4g}")
+                lines.append(f"{name}: asked {asked}, achieved {round(achieved, 12):z.4g}")
             elif name in self.solved:
                 lines.append(f"{name}: {achieved:.6g}")
             elif name in self._copula_correlations():

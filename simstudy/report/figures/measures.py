@@ -257,7 +257,7 @@ def reference_sentences(measures: Sequence[Measure]) -> str:
         has_power = any(measure.target is not None for measure in with_line)
         text += f", or for power the usual aim of {percent(USUAL_POWER)}." if has_power else "."
     if any(measure.is_proportion and measure.ideal is not None for measure in with_line):
-        text += " A method that keeps its nominal level falls in the grey band 19 times in 20."
+        text += " Monte Carlo error alone keeps a sound method in the grey band 19 times in 20."
     return text
 
 

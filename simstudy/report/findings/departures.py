@@ -56,13 +56,17 @@ class Ideal:
 
 
 class Miss(NamedTuple):
-    """The cases in which one estimator is shown to be on one side of the ideal, and the worst."""
+    """The cases in which one estimator is shown to be on one side of the ideal, and the worst.
+
+    `further` is a figure that is further out still, but within its own larger errors.
+    """
 
     estimator: str
     side: Side
     cases: list[Case]
     worst_case: Case
     worst: Performance
+    further: float | None
 
 
 class Departures:
@@ -112,24 +116,29 @@ class Departures:
                 by_side[side][case] = performance
         for side, missed in by_side.items():
             worst_case, worst = max(missed.items(), key=lambda item: self._distance(item[1]))
-            yield Miss(estimator, side, list(missed), worst_case, worst)
+            values = [x.value for x in self.figures[estimator].values()]
+            furthest = max(values) if side == "above" else min(values)
+            further = None if furthest == worst.value else furthest
+            yield Miss(estimator, side, list(missed), worst_case, worst, further)
 
     def on(self, side: Side) -> list[Miss]:
         """The misses on one side."""
         return [miss for miss in self.misses if miss.side == side]
 
     def briefly(self, opening: str, misses: Sequence[Miss]) -> str:
-        """`OPENING for a (down to 0.61) where n = 100, and less so for b.`"""
+        """`OPENING for a (down to 0.61) where n = 100; and in places for b.`"""
         text, count = leading(list(map(self._example, misses)), self._scope)
         named = [miss.estimator for miss in misses[:count]]
         if less_so := [x.estimator for x in misses[count:] if x.estimator not in named]:
-            text += f"; and less so for {few(less_so)}"
+            text += f"; and in places for {few(less_so)}"
         return sentence(opening, "for", text)
 
     def _example(self, miss: Miss) -> Example:
         extent = self.ideal.text(miss.worst.value)
         if len(miss.cases) > 1:
             extent = f"{'up' if miss.side == 'above' else 'down'} to {extent}"
+        if miss.further is not None:
+            extent += f", and perhaps {self.ideal.text(miss.further)} elsewhere"
         return Example(miss.estimator, extent, miss.cases)
 
     def the_others(self, misses: Sequence[Miss]) -> str:
@@ -159,6 +168,10 @@ class Departures:
             example = rounded(miss.worst.value, miss.worst.mcse)
             if len(miss.cases) > 1:
                 example = f"at worst {example}, {self._scope.at(miss.worst_case)}"
+            if miss.further is not None:
+                example += (
+                    f". Elsewhere it reaches {self.ideal.text(miss.further)}, within its errors"
+                )
             phrase = self.ideal.above if miss.side == "above" else self.ideal.below
             yield f"{joined(miss.estimator, phrase, self._scope.of(miss.cases))}: {example}."
         yield from self.unmissed()

@@ -75,7 +75,11 @@ def _section(name: str, figures: Figures, comparison: Callable[[float], str]) ->
     effects = sorted(_effects(figures), key=lambda effect: -effect.gap)
     shown = [effect for effect in effects if effect.is_shown]
     unshown = [effect.factor for effect in effects if not effect.is_shown]
-    none_shown = [f"No average effect on {name} is shown for {listed(unshown)}."] if unshown else []
+    none_shown = (
+        [f"On average, {name} is not shown to depend on {listed(unshown, 'or')}."]
+        if unshown
+        else []
+    )
 
     brief = []
     if shown:

@@ -33,7 +33,7 @@ def simulators(data: ReportData) -> Section:
     brief = [verdict.text() for verdict in verdicts[:_MOST_IN_BRIEF]]
     if others := [verdict.subject for verdict in verdicts[_MOST_IN_BRIEF:]]:
         brief[-1] += f" The report's findings also judge {listed(others)}."
-    full = [verdict.text(every_column=True) for verdict in verdicts]
+    full = [verdict.text(in_full=True) for verdict in verdicts]
     if any(case.scenario.is_learned and case.ranks for case in data.cases):
         brief[-1] += " Real biases may be larger than those shown here."
         full.append(LOWER_BOUND)
@@ -78,9 +78,9 @@ class _Verdict:
         is_spotted = self._auc is not None and self._auc.value - self._auc.genuine > _TELLING_AUC
         return bool(self._columns or self._jointly or is_spotted)
 
-    def text(self, every_column: bool = False) -> str:
-        """The verdict, and then its reasons."""
-        return " ".join([self._headline(), *self._on_advice(), *self._on_rows(every_column)])
+    def text(self, in_full: bool = False) -> str:
+        """The verdict and its faults. In full, also every column, and the checks that it passes."""
+        return " ".join([self._headline(), *self._on_advice(in_full), *self._on_rows(in_full)])
 
     def _headline(self) -> str:
         if self.gaps:
@@ -98,24 +98,26 @@ class _Verdict:
     def _has_fault(self, result: CriterionRecord) -> bool:
         return any(map(differs, result.findings))
 
-    def _on_advice(self) -> Iterator[str]:
+    def _on_advice(self, in_full: bool) -> Iterator[str]:
         if self.gaps:
             yield (
                 f"On the real table, estimators disagree in a way that they do not on simulated "
                 f"ones ({listed(_distinct(self.gaps))}), so it may hide a bias."
             )
-        elif any(result.judges_advice and result.findings for result in self._results):
+        elif in_full and any(result.judges_advice and result.findings for result in self._results):
             yield "Estimators are not seen to behave differently on its tables and the real one."
 
-    def _on_rows(self, every_column: bool) -> Iterator[str]:
+    def _on_rows(self, in_full: bool) -> Iterator[str]:
         on_rows = [x for x in self._results if not x.judges_advice and x.findings]
         if not on_rows:
             yield 'Its rows were not compared with real ones, which takes "holdout:".'
         if self._columns:
             columns = _distinct(self._columns)
-            names = ", ".join(columns) if every_column else listed(columns)
+            names = ", ".join(columns) if in_full else listed(columns)
             yield f"It gets these columns wrong: {names}."
-        elif any(x.column and x.p_value >= 0 for result in on_rows for x in result.findings):
+        elif in_full and any(
+            x.column and x.p_value >= 0 for result in on_rows for x in result.findings
+        ):
             yield "No single column is found to be wrong."
         if self._jointly:
             yield f"Its columns, taken together, fail {listed(_distinct(self._jointly))}."

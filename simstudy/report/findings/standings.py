@@ -19,6 +19,7 @@ from simstudy.report.findings.wording import (
     percent,
     proportion,
     sentence,
+    subject,
     times,
 )
 from simstudy.results.ranking import MARGIN, Rank, fails_often
@@ -27,8 +28,7 @@ from simstudy.results.ranking import MARGIN, Rank, fails_often
 _FAR_WORSE = 1.2
 #: A factor of RMSE that deserves a warning even where it is not shown.
 _WILD = 2
-#: The least factor that is given as a bound.
-_LEAST_BOUND = 1.01
+_ROUNDING = 1e-9
 _WITHIN_MARGIN = f"{MARGIN - 1:.0%}"
 
 
@@ -84,7 +84,11 @@ class Standings:
         return max(0, *(case.ranks[estimator].rmse_ratio for case in cases))  # NaN never wins.
 
     def _what_to_use(self) -> Claim:
-        choices = self._choices()
+        choices, safest = self._choices(), self._safest()
+        has_no_rule = bool(choices) and not self._scope.can_name(choices[0][1])
+        if has_no_rule and safest and self._highest_ratio(safest, self.cases) < _FAR_WORSE:
+            return Claim("Use", joined(*self._all_rounder(safest, *choices[0])))
+
         sentences = []
         if choices:
             clauses = [joined(listed(x, "or"), self._scope.briefly(cases)) for x, cases in choices]
@@ -100,9 +104,9 @@ class Standings:
         if left := len(self.cases) - len(named) - len(undecided):
             sentences.append(f"Others are best in {left:,} more.")
         if undecided:
-            sentences += self._undecided(undecided)
-        if not choices or len(choices[0][1]) < len(self.cases):
-            sentences += self._safest()
+            sentences += self._undecided(undecided, names_the_running=not choices)
+        if safest and (not choices or len(choices[0][1]) < len(self.cases)):
+            sentences.append(f"The safest is {safest}, whose RMSE was {self._bound(safest)}.")
         return Claim("Use" if choices else "No clear winner", joined(*sentences))
 
     def _choices(self) -> list[tuple[list[str], list[Case]]]:
@@ -140,7 +144,7 @@ class Standings:
             lowest = proportion(min(self._undercovering[x] for x in misleading))
             yield f"But the coverage of {listed(misleading)} falls as low as {lowest}."
 
-    def _undecided(self, cases: Sequence[Case]) -> Iterator[str]:
+    def _undecided(self, cases: Sequence[Case], names_the_running: bool) -> Iterator[str]:
         where = self._scope.briefly(cases, with_example=False)
         if len(cases) == len(self.cases) > 1:
             where = "in any scenario"
@@ -150,20 +154,31 @@ class Standings:
             for estimator, ranks in self._ranks.items()
             if any(_is_in_the_running(ranks[case]) for case in cases if case in ranks)
         ]
-        if 1 < len(running) <= 2 * MOST_EXAMPLES:
+        if names_the_running and 1 < len(running) <= 2 * MOST_EXAMPLES:
             yield f"More replicates may decide among {listed(running)}."
 
-    def _safest(self) -> Iterator[str]:
+    def _safest(self) -> str | None:
         """The estimator whose RMSE strays least from the lowest, if any serves every case."""
-        ratios = {
-            estimator: self._highest_ratio(estimator, self.cases)
+        serving = [
+            estimator
             for estimator, ranks in self._ranks.items()
             if len(ranks) == len(self.cases) > 1 and estimator not in self._failing
-        }
-        if ratios:
-            safest = min(ratios, key=lambda estimator: ratios[estimator])
-            bound = times(max(ratios[safest], _LEAST_BOUND), math.ceil)
-            yield f"The safest is {safest}, whose RMSE was never over {bound} the lowest."
+        ]
+        return min(serving, key=lambda x: self._highest_ratio(x, self.cases), default=None)
+
+    def _bound(self, estimator: str) -> str:
+        ratio = self._highest_ratio(estimator, self.cases)
+        if ratio < 1 + _ROUNDING:
+            return "always the lowest"
+        return f"never over {times(ratio, math.ceil)} the lowest"
+
+    def _all_rounder(self, safest: str, oftenest: list[str], cases: list[Case]) -> Iterator[str]:
+        """Where no short rule says when an estimator is best, one that is always near will do."""
+        yield f"{safest}. Over {self._scope.whole}, its RMSE was {self._bound(safest)}."
+        yield from self._warning_on_intervals([safest])
+        yield sentence(
+            subject(oftenest, "is", "are"), "best most often:", self._scope.briefly(cases)
+        )
 
     def _what_to_avoid(self) -> Iterator[Claim]:
         ratios = {x: self._highest_ratio(x, cases) for x, cases in self._worse.items()}
@@ -233,8 +248,8 @@ class Standings:
         cases = list(self._ranks[estimator])
         if not best and not worse:
             yield sentence(f"The standing of {estimator} is unclear", self._scope.of(cases))
-        elif unclear := len(cases) - len(best) - len(worse):
-            yield f"Its standing is unclear in {unclear:,} more."
+        elif len(cases) > len(best) + len(worse):
+            yield "Elsewhere its standing is unclear."
         if estimator in self._failing:
             _, rate, failing = self._failure_example(estimator)
             yield sentence("It", rate, self._scope.of(failing))

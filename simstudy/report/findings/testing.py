@@ -9,8 +9,8 @@ from simstudy.report.data import ReportData
 from simstudy.report.findings.averages import Averages, comparable
 from simstudy.report.findings.claim import Section
 from simstudy.report.findings.departures import Departures, Ideal
-from simstudy.report.findings.examples import MOST_EXAMPLES
-from simstudy.report.findings.wording import joined, proportion, sentence, subject
+from simstudy.report.findings.examples import MOST_EXAMPLES, few
+from simstudy.report.findings.wording import joined, proportion, sentence
 
 
 def size_departures(data: ReportData) -> Departures:
@@ -68,7 +68,8 @@ def _power_sentences(averages: Averages, too_liberal: Collection[str]) -> Iterat
     if len(fair) > 1:
         yield from _most_powerful(averages, fair)
     if unfair and fair:
-        yield f"{subject(unfair, 'is', 'are')} left out, for rejecting a true null too often."
+        verb = "is" if len(unfair) == 1 else "are"
+        yield f"{few(unfair)} {verb} left out, for rejecting a true null too often."
     elif unfair:
         yield "These figures flatter tests that reject a true null too often."
 
@@ -77,7 +78,7 @@ def _most_powerful(averages: Averages, estimators: Sequence[str]) -> Iterator[st
     first, *others = estimators
     near = [other for other in others if not averages.is_above(first, other)]
     if near:
-        yield f"The lead of {first} over {listed(near)} is within Monte Carlo error."
+        yield f"No difference is shown between {first} and {listed(near, 'or')}."
     else:
         yield f"The lead of {first} is beyond Monte Carlo error."
     for other in others:
