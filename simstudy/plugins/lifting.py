@@ -170,6 +170,8 @@ def bootstrap_mcse(metric: Callable[[Rows], float], rows: Rows) -> float:
     for _ in range(_METRIC_RESAMPLES):
         renew_time_limit()
         resampled.append(metric(rows.take(rng.integers(len(rows), size=len(rows)))))
+    if np.count_nonzero(~np.isnan(resampled)) < 2:
+        return math.nan
     return float(np.nanstd(resampled, ddof=1))
 
 
