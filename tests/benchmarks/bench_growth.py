@@ -1,8 +1,8 @@
 """How time and memory grow at ten times the usual size, and each command beside its Python call.
 
-Times are of the processor, in one process. The start is a study of two replicates, with its truths,
-and a replicate's time leaves that out. A larger study has a tenth of the replicates,
-so work that is linear takes 10 times as long a replicate, in the same memory.
+Times are of the processor, in one process. The start is a study of two replicates, and a
+replicate's time leaves that out, but not the refining of a truth for more replicates. A larger
+study has a tenth of the replicates, so linear work takes 10 times as long a replicate.
 `FEATURES="cox;gee"` keeps the rows whose titles start so.
 """
 
@@ -212,9 +212,9 @@ FEATURES = {
     ),
     "hmc": feature(counts, {"use": "hmc"}, replicates=10, n=60, covariates=2),
     "laplace": feature(counts, {"use": "laplace"}, replicates=100, n=150, covariates=3),
-    "arms": feature(doses, "aipw", replicates=150, n=1500, arms=3, covariates=3),
+    "arms": feature(doses, "aipw", replicates=100, n=1500, arms=3, covariates=3),
     "interventions": feature(regimes, replicates=3000, n=600, periods=2),
-    "keep": feature(screened, replicates=800, n=600, drawn_for_each_kept=4),
+    "keep": feature(screened, replicates=2000, n=600, drawn_for_each_kept=4),
     "solved constants": feature(calibrated, replicates=2000, n=600, covariates=3),
     "within clusters": feature(diaries, replicates=600, people=60, days=8),
     "scores": feature(risk_scores, replicates=100, test_size=2000, covariates=4),
@@ -272,9 +272,10 @@ def peak_megabytes(spec, replicates):
 
 
 def cost(spec, replicates):
-    run(spec, replicates=1)  # This pays for the imports.
+    with_imports = cpu_seconds(spec, FEW)
     gc.freeze()  # A collection of all that the earlier rows imported would swamp a short run.
-    start, whole = cpu_seconds(spec, FEW), cpu_seconds(spec, FEW + replicates)
+    start = min(cpu_seconds(spec, FEW), with_imports)
+    whole = cpu_seconds(spec, FEW + replicates)
     return Cost(start, (whole - start) / replicates, whole, peak_megabytes(spec, FEW + replicates))
 
 
