@@ -116,9 +116,8 @@ def _shorthands(data: ReportData, metrics: Sequence[str]) -> dict[str, FigureMak
 def _figures_of_several_metrics(data: ReportData) -> Iterator[FigureMaker]:
     tests = known_measures(data, [data.built_in("rejection_rate")])
     answer_has_tests = any(measure.is_of_tests for measure in leading_measures(data))
-    title = " and ".join(x.title.lower() if at else x.title for at, x in enumerate(tests))
     draw = partial(dot_plot, data, tests)
-    yield FigureMaker("tests", title, "tests", draw, is_in_report=not answer_has_tests)
+    yield FigureMaker("tests", "By estimator", "tests", draw, is_in_report=not answer_has_tests)
 
     sizes = [len(curve) for curve in curves(data.cases).values()]
     only_n_varies = len(sizes) == 1 and sizes[0] > 1

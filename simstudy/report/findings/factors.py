@@ -75,12 +75,6 @@ def _section(name: str, figures: Figures, comparison: Callable[[float], str]) ->
     effects = sorted(_effects(figures), key=lambda effect: -effect.gap)
     shown = [effect for effect in effects if effect.is_shown]
     unshown = [effect.factor for effect in effects if not effect.is_shown]
-    none_shown = (
-        [f"On average, {name} is not shown to depend on {listed(unshown, 'or')}."]
-        if unshown
-        else []
-    )
-
     brief = []
     if shown:
         brief.append(f"On average, {name} is {listed(list(map(phrase, shown[:MOST_EXAMPLES])))}.")
@@ -90,7 +84,12 @@ def _section(name: str, figures: Figures, comparison: Callable[[float], str]) ->
         f"On average over the estimators and the other factors, {name} is {phrase(x)}."
         for x in shown
     ]
-    return Section.of(_TOPIC, " ".join([*brief, *none_shown]), [*full, *none_shown])
+    if unshown:
+        full.append(f"On average, {name} is not shown to depend on {listed(unshown, 'or')}.")
+        brief.append(
+            f"It is not shown to depend on {listed(unshown, 'or')}." if shown else full[-1]
+        )
+    return Section.of(_TOPIC, " ".join(brief), full)
 
 
 def _effects(figures: Figures) -> Iterator[Effect]:
