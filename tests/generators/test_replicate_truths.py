@@ -55,3 +55,34 @@ def test_a_truth_does_not_depend_on_how_many_are_integrated_at_once(monkeypatch)
     monkeypatch.setattr(integration, "_MOST_LAWS_AT_ONCE", 1)
     for alone, expected in zip(truths(generator, "att", *declared, replicates=5), together):
         assert alone.to_numpy() == pytest.approx(expected.to_numpy(), rel=1e-12, abs=1e-15)
+
+
+@pytest.mark.parametrize(
+    "treatment, outcome",
+    [
+        ("bernoulli(expit(b * W))", "bernoulli(expit(A * (b + W) * 2 + W))"),
+        ("bernoulli(expit(W))", "bernoulli(expit((1 - A) * b + W))"),
+        ("bernoulli(expit(W))", "bernoulli(expit(A * W + b))"),
+        ("categorical([0.5, 0.5], values=[1, 3])", "bernoulli(expit(b * A + W))"),
+        ("normal(b, 1)", "bernoulli(expit(A + W))"),
+        ("normal(W, 1)", "bernoulli(expit(b * A + W))"),
+        ("bernoulli(expit(b + W))", "poisson(exp(b * A + W))"),
+        ("bernoulli(0.5)", "normal(log(9 + b * A + W) * exp(W), 1)"),
+    ],
+)
+def test_nothing_that_a_replicate_affects_is_taken_from_another(treatment, outcome, monkeypatch):
+    variables = {"W": "normal(0, 1)", "A": treatment, "Y": outcome}
+    declared = {"dose": "mean(A * Y)"}
+    generator = law(variables, per_replicate={"b": "uniform(0.5, 1)"}, estimands=declared)
+    monkeypatch.setattr(integration, "_MOST_LAWS_AT_ONCE", 2)
+    together = truths(generator, "ate", "dose", replicates=7)
+    monkeypatch.setattr(integration, "_MOST_LAWS_AT_ONCE", 1)
+    for alone, expected in zip(truths(generator, "ate", "dose", replicates=7), together):
+        assert alone.to_numpy() == pytest.approx(expected.to_numpy(), rel=1e-12, abs=1e-15)
+
+
+def test_a_long_tailed_effect_is_the_closed_form_within_its_error():
+    variables = LOGISTIC | {"Y": "poisson(exp(b * A + 1.5 * W))"}
+    value, se = truths(law(variables, per_replicate={"b": "normal(1, 0.2)"}), "b", "ate")
+    assert (np.abs(value.ate - np.expm1(value.b) * np.exp(1.5**2 / 2)) <= 5 * se.ate).all()
+    assert (se.ate < 0.01 * value.ate).all()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import attrs
 import numpy as np
@@ -13,7 +13,7 @@ from simstudy_plugins.causal.estimands import Population
 from simstudy_plugins.causal.known_law import KnownLaw
 from simstudy_plugins.causal.potential_outcomes import PotentialOutcomes
 from simstudy_plugins.numerics.averages import Averager
-from simstudy_plugins.numerics.integration import without_rounding_error
+from simstudy_plugins.numerics.integration import Integrator, without_rounding_error
 from simstudy_plugins.numerics.noise import PopulationNoise
 
 #: From the points of a law, and a way to average over them, to `(scramblings, 1)`.
@@ -22,7 +22,7 @@ Statistic = Callable[[PotentialOutcomes, Averager], FloatArray]
 Exact = Callable[[Mapping[str, FloatArray]], float | None]
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)
 class Expectation:
     """A `statistic` of a `law`, in a `population`. It is integrated, unless `exact` gives it."""
 
@@ -43,23 +43,32 @@ class Expectation:
     @np.errstate(all="ignore")
     def for_each_replicate(self, batch: Batch) -> Value:
         """Its value in each replicate, with its standard error: both `(replicates,)`."""
-        fixed, typical = self.law.fixed_values(batch.streams), self.law.fixed_values(Streams())
+        fixed = self.law.fixed_values(batch.streams)
         truths: dict[int, Value] = {}
         # A proof takes longer than an integral, so it comes first only if it is likely to succeed.
-        if self.exact(typical) is not None:
+        if self._is_typically_exact:
             for position in range(len(batch)):
                 if (value := self.exact(_of_replicates(fixed, [position]))) is not None:
                     truths[position] = without_rounding_error(value)
 
         unknown = [position for position in range(len(batch)) if position not in truths]
         if unknown:
-            integrated = self.law.integrator_for(self.population).integrate_each(
-                typical=partial(self._on_noise, typical),
-                laws=_ReplicateLaws(self, _of_replicates(fixed, unknown), len(unknown)),
-            )
+            laws = _ReplicateLaws(self, _of_replicates(fixed, unknown), len(unknown))
+            integrator = self.law.integrator_for(self.population)
+            integrated = integrator.integrate_each(laws, first_try=self._typical_integrator)
             truths |= dict(zip(unknown, integrated))
         values, standard_errors = np.array([truths[position] for position in sorted(truths)]).T
         return Value(values, standard_errors)
+
+    @cached_property
+    def _is_typically_exact(self) -> bool:
+        return self.exact(self.law.fixed_values(Streams())) is not None
+
+    @cached_property
+    def _typical_integrator(self) -> Integrator:
+        """The one that suits a typical replicate's law."""
+        typical = partial(self._on_noise, self.law.fixed_values(Streams()))
+        return self.law.integrator_for(self.population).suited_to(typical)
 
     def of_units(self, units: PotentialOutcomes, average: Averager) -> FloatArray:
         """The statistic, with each point weighted by the units that it stands for."""
@@ -78,7 +87,7 @@ class _ReplicateLaws:
     expectation: Expectation
     fixed: Mapping[str, FloatArray]
     count: int
-    _common: dict[PopulationNoise, Mapping[str, FloatArray]] = attrs.field(factory=dict)
+    _first_units: dict[PopulationNoise, PotentialOutcomes] = attrs.field(factory=dict)
 
     @property
     def may_stack(self) -> bool:
@@ -95,9 +104,10 @@ class _ReplicateLaws:
             units = law.potential_outcomes(noise, _of_replicates(self.fixed, positions))
         else:
             by_row = _of_replicates(self.fixed, np.repeat(positions, len(noise.seeds)).tolist())
-            units = law.potential_outcomes(noise, {**by_row, **self._common.get(noise, {})})
-            if noise not in self._common:
-                self._common[noise] = law.common_variables(units)
+            if noise in self._first_units:
+                units = law.under_other_values(self._first_units[noise], by_row)
+            else:
+                units = self._first_units[noise] = law.potential_outcomes(noise, by_row)
         return partial(self.expectation.of_units, units)
 
 

@@ -135,15 +135,14 @@ class KnownLaw(Sampler):
         return Integrator(max(noise.dimensions_used, 1), self.table_rows, self.cost)
 
     def stacks_replicates(self, population: Population) -> bool:
-        """Whether several replicates' laws may be integrated at once, on `RepeatedNoise`."""
+        """Whether several replicates' laws may be integrated at once, on repeated noise."""
         return False
 
-    def common_variables(self, units: PotentialOutcomes) -> Mapping[str, FloatArray]:
-        """Those of the units' variables that the same noise gives under any `fixed_values`.
-
-        `potential_outcomes` then takes them among the fixed values, and need not compute them.
-        """
-        return {}
+    def under_other_values(
+        self, units: PotentialOutcomes, fixed: Mapping[str, FloatArray]
+    ) -> PotentialOutcomes:
+        """What these units' noise gives with other `fixed_values`, if it `stacks_replicates`."""
+        return self.potential_outcomes(units.noise, fixed)
 
 
 def _in_every_row(values: FloatArray, shape: tuple[int, int]) -> FloatArray:

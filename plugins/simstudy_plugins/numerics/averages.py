@@ -71,12 +71,16 @@ class Integrand:
         if weights is None:
             weights = np.ones(noise.shape)
         is_defined = np.isfinite(values * weights)
-        is_negligible = (noise.weights * ~is_defined).mean() < _NEGLIGIBLE_CHANCE
-        if is_defined.all() or not is_negligible:
+        if is_defined.all():
             return cls(noise, values, weights)
-        if np.abs(values[is_defined]).max() > _OVERFLOWING:
+        chance_undefined = (noise.weights * ~is_defined).reshape(noise.laws, -1).mean(axis=1)
+        is_negligible = (chance_undefined < _NEGLIGIBLE_CHANCE)[:, None]
+        is_left_out = is_negligible & ~is_defined.reshape(noise.laws, -1)
+        sizes = np.where(is_defined, np.abs(values), 0).reshape(noise.laws, -1)
+        if (sizes[is_left_out.any(axis=1)] > _OVERFLOWING).any():
             raise InputError(_TOO_HEAVY)
-        return cls(noise, np.where(is_defined, values, 0), np.where(is_defined, weights, 0))
+        is_kept = ~is_left_out.reshape(noise.shape)
+        return cls(noise, np.where(is_kept, values, 0), np.where(is_kept, weights, 0))
 
     @cached_property
     def _all_weights(self) -> FloatArray | None:
@@ -100,6 +104,7 @@ class Integrand:
     def _by_law(self, values: FloatArray) -> FloatArray:
         return values.reshape(self.noise.laws, -1)
 
+    @cached_property
     def _influence(self) -> FloatArray:
         """h (f - mean) / E[h] at each point, or 0 where that is undefined: `(laws, points)`."""
         mean = self._by_law(self.means).mean(axis=1, keepdims=True)
@@ -116,11 +121,9 @@ class Integrand:
     @cached_property
     def _terms(self) -> FloatArray:
         """The influence times the points' weights, in order. The error is that of their mean."""
-        terms = self._influence()
         if isinstance(self.noise, TailNoise):
-            terms *= self._by_law(self.noise.weights)
-        terms.sort()
-        return terms
+            return np.sort(self._influence * self._by_law(self.noise.weights))
+        return np.sort(self._influence)
 
     @property
     def sd(self) -> float:
@@ -130,7 +133,7 @@ class Integrand:
     @property
     def largest_influence(self) -> FloatArray:
         """How far from its mean it was seen to go."""
-        extremes = self._influence() if self.noise.is_extreme else self._terms[:, [0, -1]]
+        extremes = self._influence if self.noise.is_extreme else self._terms[:, [0, -1]]
         largest: FloatArray = np.abs(extremes).max(axis=1)
         return largest
 
@@ -151,7 +154,7 @@ class Integrand:
     def tail_excess(self) -> FloatArray:
         """How far each point's influence exceeds what is usual under the law, or 0."""
         assert isinstance(self.noise, TailNoise)
-        sizes = np.abs(self._influence()).reshape(self.noise.shape)
+        sizes = np.abs(self._influence).reshape(self.noise.shape)
         usual = np.quantile(sizes[:, self.noise.from_law], _TAIL_QUANTILE)
         excess: FloatArray = np.maximum(sizes - usual, 0)
         return excess
@@ -190,15 +193,20 @@ class Integrand:
     def require_finite_mean(self) -> None:
         """Raise `InputError` if its integral does not settle as the points go further out."""
         mass = np.abs(self._terms).mean()
-        if self._outermost_mass > _MOST_OUTERMOST * mass or self._pareto_shape > _LARGEST_SHAPE:
+        is_far_out = self._outermost_mass[0] > _MOST_OUTERMOST * mass
+        if is_far_out or self._pareto_shape > _LARGEST_SHAPE:
             raise InputError(_TOO_HEAVY)
 
     @cached_property
-    def _outermost_mass(self) -> float:
+    def _outermost_mass(self) -> FloatArray:
         if not isinstance(self.noise, TailNoise):
-            return 0.0
-        sizes = np.abs(self._influence()).reshape(self.noise.shape) * self.noise.weights
-        return float((sizes * self.noise.is_outermost).mean())
+            return np.zeros(self.noise.laws)
+        # Every law has the same points.
+        outermost = np.flatnonzero(self._by_law(self.noise.is_outermost)[0])
+        weights = self._by_law(self.noise.weights)[0, outermost]
+        sizes = np.abs(self._influence.take(outermost, axis=1)) * weights
+        mass: FloatArray = sizes.sum(axis=1) / self._influence.shape[1]
+        return mass
 
     @cached_property
     def _sizes(self) -> FloatArray:
@@ -216,7 +224,8 @@ class Integrand:
     @cached_property
     def _pareto_shape(self) -> float:
         """That of its terms, unless it is only the points' weights that make them heavy."""
-        if not isinstance(self.noise, TailNoise) or self._terms.size < _LEAST_POINTS_FOR_SHAPE:
+        # Laws that are integrated together have too few points each.
+        if not isinstance(self.noise, TailNoise) or self._terms.shape[1] < _LEAST_POINTS_FOR_SHAPE:
             return 0.0
         descending_sizes = np.sort(self._sizes, axis=None)[::-1]
         return min(_pareto_shape(self._descending_terms), _pareto_shape(descending_sizes))

@@ -25,7 +25,7 @@ import numpy as np
 
 from simstudy.interfaces import BoolArray, FloatArray, InputError, Value
 from simstudy_plugins.numerics.averages import NO_FINITE_VALUE, Averager, Integrand
-from simstudy_plugins.numerics.noise import PopulationNoise, RepeatedNoise, SobolNoise
+from simstudy_plugins.numerics.noise import PopulationNoise, SobolNoise
 from simstudy_plugins.numerics.tails import Proposal, TailNoise, survey_noise
 
 #: From some noise to a statistic of the units that it gives. That takes a way to average over
@@ -208,24 +208,27 @@ class Integrator:
                 return estimate
             refinement += 1
 
-    def integrate_each(self, typical: Statistic, laws: Laws) -> list[Value]:
-        """Many laws' statistics, from 8192 points each, on the proposal that suits a `typical` one.
+    def suited_to(self, statistic: Statistic) -> Integrator:
+        """Itself, or one whose points go towards this statistic's tails if it has any."""
+        first = self._first_evaluation(statistic)
+        if first.noise.dimensions_used == 0 or not self._has_tails(statistic, first):
+            return self
+        in_tails = self._towards_tails(statistic, first)
+        # Only this many points show whether the tail is too heavy.
+        in_tails._estimate_in_tails(statistic, refinement=1)
+        return in_tails
+
+    def integrate_each(self, laws: Laws, first_try: Integrator) -> list[Value]:
+        """Many laws' statistics, each from 8192 points of `first_try`, which suits a typical one.
 
         One for which that leaves too few points where they matter gets a proposal of its own.
         Several may be computed as one block, which changes none of their values.
         """
-        integrator = self
-        first = self._first_evaluation(typical)
-        if first.noise.dimensions_used > 0 and self._has_tails(typical, first):
-            integrator = self._towards_tails(typical, first)
-            # Only this many points show whether the tail is too heavy.
-            integrator._estimate_in_tails(typical, refinement=1)
-
         # Noise gives a name the same numbers every time, so that all can share it.
-        pieces = list(integrator.noise(refinement=0))
+        pieces = list(first_try.noise(refinement=0))
         at_once = 1
-        if laws.may_stack and integrator.proposal is None:
-            room = _MOST_NUMBERS_HELD // (_FIRST_POINTS * self._work_per_point)
+        if laws.may_stack:
+            room = _MOST_NUMBERS_HELD // (_FIRST_POINTS * first_try._work_per_point)
             at_once = max(min(room, _MOST_LAWS_AT_ONCE), 1)
 
         stacked = {1: pieces}
@@ -233,7 +236,7 @@ class Integrator:
         for start in range(0, laws.count, at_once):
             block = range(laws.count)[start : start + at_once]
             if len(block) not in stacked:
-                stacked[len(block)] = [RepeatedNoise(noise, len(block)) for noise in pieces]
+                stacked[len(block)] = [noise.repeated(len(block)) for noise in pieces]
             estimates += self._integrate_block(laws, block, stacked[len(block)])
         return estimates
 

@@ -132,6 +132,10 @@ class PopulationNoise(Noise):
         points = self.shape[1]
         return np.broadcast_to(np.arange(points) * count // points, self.shape)
 
+    def repeated(self, laws: int) -> PopulationNoise:
+        """The same scramblings over again for each of several laws, which are then one block."""
+        return _RepeatedNoise(self, laws)
+
     def _next_dimensions(self, width: int) -> range:
         first = self.dimensions_used
         self.dimensions_used += width
@@ -176,9 +180,7 @@ class SobolNoise(PopulationNoise):
         return self._points.uniform(dimensions)
 
 
-class RepeatedNoise(PopulationNoise):
-    """The same scramblings over again for each of several laws, which are then one block."""
-
+class _RepeatedNoise(PopulationNoise):
     def __init__(self, inner: PopulationNoise, laws: int) -> None:
         scramblings, points = inner.shape
         super().__init__(laws * scramblings, points)

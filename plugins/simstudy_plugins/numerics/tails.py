@@ -8,6 +8,7 @@ integrand has its tails, by the cross-entropy method (Rubinstein, 1997).
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Sequence
 
@@ -142,6 +143,19 @@ class TailNoise(PopulationNoise):
     def rows(self, count: int) -> IntArray:
         """A systematic sample of a table's rows, for each part of the mixture."""
         return np.tile(_systematic(count, self.shape[1] // _PARTS, self._offsets[:, 1:]), _PARTS)
+
+    def repeated(self, laws: int) -> TailNoise:
+        """The same points and weights over again for each of several laws."""
+        noise = copy.copy(self)
+        noise.laws = laws
+        noise.shape = (laws * self.shape[0], self.shape[1])
+        noise.by_name = {name: np.tile(x, (laws, 1)) for name, x in self.by_name.items()}
+        noise._offsets = np.tile(self._offsets, (laws, 1))
+        noise.scores = np.tile(self.scores, (laws, 1))
+        noise.log_weights = np.tile(self.log_weights, (laws, 1))
+        noise.weights = np.tile(self.weights, (laws, 1))
+        noise.is_outermost = np.tile(self.is_outermost, (laws, 1))
+        return noise
 
     def _new(self, kind: Kind, width: int) -> FloatArray:
         dimensions = self._next_dimensions(width)

@@ -47,3 +47,31 @@ def apply(operation: str, arguments: Sequence[FloatArray]) -> FloatArray:
     with np.errstate(all="ignore"):
         value: FloatArray = Scope(by_name.__getitem__).number(node, {})
     return value
+
+
+def names_that_matter(
+    expression: Expression, node: Node, constants: Mapping[str, FloatArray]
+) -> set[str]:
+    """The names that a node reads, but for those that it multiplies by 0.
+
+    Where the `constants` have A = 0, only W matters to `b * A + W`.
+    """
+    if isinstance(node, Name):
+        return {node.name}.difference(expression.bound)
+    names: set[str] = set()
+    if not isinstance(node, Chain):
+        return names.union(*(names_that_matter(expression, x, constants) for x in node.children))
+
+    def is_zero(child: Node) -> bool:
+        value = constant_value(expression, child, constants)
+        return value is not None and not value.any()
+
+    is_zero_so_far = is_zero(node.children[0])
+    names = names_that_matter(expression, node.children[0], constants)
+    for operator, child in zip(node.operators, node.children[1:]):
+        is_zero_so_far = operator == "*" and (is_zero_so_far or is_zero(child))
+        if is_zero_so_far:
+            names.clear()
+        else:
+            names |= names_that_matter(expression, child, constants)
+    return names

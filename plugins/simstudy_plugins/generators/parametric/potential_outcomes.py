@@ -30,6 +30,8 @@ class DeclaredOutcomes(PotentialOutcomes):
             drawn, and arm 1 is one unit more.
         labels: Those of each variable whose values are stored as their positions among them.
         factual: The world in which nothing is set.
+        earlier: Units on the same noise under other `per_replicate` values, if there are any.
+            What those values do not affect is taken from them.
     """
 
     def __init__(
@@ -39,15 +41,22 @@ class DeclaredOutcomes(PotentialOutcomes):
         labels: Mapping[str, tuple[float, ...]],
         noise: Noise,
         fixed: Mapping[str, FloatArray],
+        earlier: DeclaredOutcomes | None = None,
     ) -> None:
         self.declaration = declaration
         self.arms = arms
         self.labels = labels
         self.factual = World(declaration, noise, fixed)
         self._worlds_by_arm: dict[int, World] = {}
+        self.earlier = earlier
+        if earlier is not None:
+            self.factual.inherit(earlier.factual)
 
         # What the treatment does not affect is drawn first, and once for all the arms.
         names = [name for name in declaration.variables if name not in declaration.affected]
+        if earlier is not None and self.arms is not None and declaration.affected:
+            # The noise has its order by now, so a treatment that nothing reads need not be drawn.
+            names.remove(self._treatment_name)
         if declaration.cluster:
             cluster_level = [name for name in names if declaration.is_cluster_level(name)]
             self.factual.draw_clusters(declaration.cluster, cluster_level)
@@ -97,6 +106,8 @@ class DeclaredOutcomes(PotentialOutcomes):
     def _world_of_arm(self, arm: int) -> World:
         if arm not in self._worlds_by_arm:
             self._worlds_by_arm[arm] = self.factual.intervened(self._assigning(arm))
+            if self.earlier is not None:
+                self._worlds_by_arm[arm].inherit(self.earlier._world_of_arm(arm))
         return self._worlds_by_arm[arm]
 
     # The treatment.

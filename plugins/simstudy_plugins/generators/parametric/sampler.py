@@ -286,14 +286,14 @@ class ParametricSampler(LawSampler):
             return False
         return declaration.cluster is None and declaration.keep is None
 
-    def common_variables(self, units: PotentialOutcomes) -> Mapping[str, FloatArray]:
-        """Those that neither the treatment nor a `per_replicate` value affects."""
+    def under_other_values(
+        self, units: PotentialOutcomes, fixed: Mapping[str, FloatArray]
+    ) -> PotentialOutcomes:
+        """What no `per_replicate` value affects is not computed again, in any arm."""
         assert isinstance(units, DeclaredOutcomes)
-        return {
-            name: units.factual[name]
-            for name in self.declaration.variables
-            if name not in self.declaration.affected and not self.varies_by_replicate([name])
-        }
+        return DeclaredOutcomes(
+            self.declaration, self.arms, self._labels, units.noise, fixed, earlier=units
+        )
 
     def outcome_mean(self) -> Truth:
         """As for any law, unless it depends on n."""

@@ -7,6 +7,7 @@ shares with the world in which nothing is set.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from simstudy_plugins.generators.parametric.draws import (
     draw_variable,
     has_mean,
 )
+from simstudy_plugins.generators.parametric.folding import names_that_matter
 from simstudy_plugins.generators.parametric.members import (
     ClusterRows,
     Members,
@@ -77,6 +79,30 @@ class World:
         if other_worlds is not None:
             world._other_worlds = other_worlds
         return world
+
+    def inherit(self, earlier: World) -> None:
+        """Take what no `per_replicate` value affects from the same world of other replicates.
+
+        It must have the same noise, no clusters, and no setting but the treatment's.
+        """
+        for name in earlier._common_variables:
+            if name in earlier.by_row:
+                self.by_row[name] = earlier.by_row[name]
+            if name in earlier._means:
+                self._means[name] = earlier._means[name]
+
+    @cached_property
+    def _common_variables(self) -> list[str]:
+        """Those that it does not set, and that are the same for all `per_replicate` values."""
+        declaration = self.declaration
+        known = {name: self.by_row[name] for name in declaration.constants}
+        known |= {name: x for name, x in self._settings.items() if not isinstance(x, Expression)}
+        varying = set(declaration.per_replicate)
+        for name, expression in declaration.variables.items():
+            causes = names_that_matter(expression, expression.tree, known)
+            if name not in known and not varying.isdisjoint(causes):
+                varying.add(name)
+        return [x for x in declaration.variables if x not in varying and x not in self._settings]
 
     # Reading it. Values are for the units of a data set, or for the points of a law.
 
