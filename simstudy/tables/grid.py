@@ -45,7 +45,7 @@ class Grid:
     """
 
     names: list[str]
-    columns: list[Any]
+    columns: Sequence[Any]
     lines: IntArray | None = None
     skipped: Mapping[str, Sequence[int]] = attrs.field(factory=dict)
     empty_rows: int = 0

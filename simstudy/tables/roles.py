@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -96,12 +97,15 @@ class Roles:
         if not used:
             raise InputError("no column is left to use", place=first.name)
 
-        read = [self._read(table, used, roles) for table in tables]
-        for table, columns in zip(tables, read):
-            notes += reading_notes(table, columns)
+        read = []
+        for table in tables:
+            read.append(self._read(table, used, roles))
+            notes += reading_notes(table, read[-1])
             if self.keep:
                 is_kept = self.kept_rows(table)
                 notes.append(f"kept {is_kept.sum()} of the {len(is_kept)} rows of {table.name}")
+            if table is not first:
+                table.release_cells()
         joined = {name: _join(name, [x[name] for x in read], name == cluster) for name in used}
         joined |= self._coded(first, joined, roles)
         if "event" in roles:
@@ -110,16 +114,19 @@ class Roles:
             joined[roles["event"]] = Column("binary", incomplete=event.incomplete), seen
 
         types = {name: column for name, (column, _) in joined.items()}
-        values = {name: stored[None] for name, (_, stored) in joined.items()}
+        values = {name: stored for name, (_, stored) in joined.items()}
         ends = np.cumsum([len(columns[used[0]][1]) for columns in read])
-        rows_by_table = np.split(np.arange(ends[-1]), ends[:-1])
         if self.missing == "drop":
-            is_incomplete = np.any([np.isnan(stored[0]) for stored in values.values()], axis=0)
+            is_incomplete = np.any([np.isnan(stored) for stored in values.values()], axis=0)
             notes.append(f"dropped {is_incomplete.sum()} incomplete rows")
-            rows_by_table = [rows[~is_incomplete[rows]] for rows in rows_by_table]
+            values = {name: stored[~is_incomplete] for name, stored in values.items()}
+            ends = np.cumsum(~is_incomplete)[ends - 1]
             types = {name: attrs.evolve(column, incomplete=False) for name, column in types.items()}
-        whole = Batch(Schema(types, {**roles, "covariates": covariates}), values)
-        batches = [whole.rows(rows[None]) for rows in rows_by_table]
+        schema = Schema(types, {**roles, "covariates": covariates})
+        batches = [
+            Batch(schema, {name: stored[None, start:end] for name, stored in values.items()})
+            for start, end in itertools.pairwise([0, *ends])
+        ]
         if not all(batch.n for batch in batches):
             raise InputError("no row is complete", "missing")
         return batches, notes

@@ -56,11 +56,13 @@ def refuse_totals(table: Table, numbers: Mapping[str, FloatArray]) -> None:
         return
     count = len(table.grid.lines)
     by_column = np.array(list(numbers.values()))
-    for row in range(max(count - _MOST_SUMMARY_ROWS, 2), count):
-        columns = by_column[:, : row + 1]
-        is_summary = _are_summaries(columns)
-        if is_summary.sum() <= (~np.isnan(columns[:, -1])).sum() / 2:
-            continue
+    first = max(count - _MOST_SUMMARY_ROWS, 2)
+    if first >= count:
+        return
+    are_summaries = _are_summaries(by_column[:, first:], above=by_column[:, :first])
+    is_mostly_so = are_summaries.sum(axis=0) > (~np.isnan(by_column[:, first:])).sum(axis=0) / 2
+    for row in (first + np.flatnonzero(is_mostly_so)).tolist():
+        columns, is_summary = by_column[:, : row + 1], are_summaries[:, row - first]
         summaries = [(x[-1], x[:-1][np.isfinite(x[:-1])]) for x in columns[is_summary]]
         is_called_so = any(_is_called_total(cells, row) for cells in table.grid.columns)
         if is_called_so or any(_is_unlike(value, above) for value, above in summaries):
@@ -82,11 +84,15 @@ def _decimals(values: FloatArray) -> IntArray:
 
 
 @np.errstate(all="ignore")
-def _are_summaries(columns: FloatArray) -> BoolArray:
-    """Whether each of `(columns, rows)` ends in the rounded sum or mean of its other numbers."""
-    last, above = columns[:, -1], columns[:, :-1]
-    is_number = np.isfinite(above)
-    counts, sums = is_number.sum(axis=1), above.sum(axis=1, where=is_number)
+def _are_summaries(last: FloatArray, above: FloatArray) -> BoolArray:
+    """Whether each of the `last` numbers is the rounded sum or mean of all before it in its column.
+
+    Each array is `(columns, rows)`.
+    """
+    is_number, is_number_above = np.isfinite(last[:, :-1]), np.isfinite(above)
+    counts = np.column_stack([np.count_nonzero(is_number_above, axis=1), is_number]).cumsum(axis=1)
+    sum_above = above.sum(axis=1, where=is_number_above)
+    sums = np.column_stack([sum_above, np.where(is_number, last[:, :-1], 0)]).cumsum(axis=1)
     summaries = np.array([sums, sums / counts])
     rounding = 0.5 * 10.0 ** -_decimals(last) + _SUM_ROUNDING * np.abs(summaries)
     is_close: BoolArray = (np.abs(last - summaries) <= rounding).any(axis=0) & (counts >= 2)
@@ -109,9 +115,9 @@ def reading_notes(table: Table, columns: Mapping[str, tuple[Column, FloatArray]]
     for reason, lines in grid.skipped.items():
         if len(lines):
             notes.append(f"skipped in {table.name} ({reason}): {_line_ranges(sorted(lines))}")
-    for number, (name, cells) in enumerate(zip(grid.names, grid.columns), start=1):
-        if not name.strip() and any(str(cell) for cell in cells[:_FEW_ROWS]):
-            notes.append(f"column {number} of {table.name} has no name, and is left out")
+    for position, name in enumerate(grid.names):
+        if not name.strip() and any(str(cell) for cell in grid.columns[position][:_FEW_ROWS]):
+            notes.append(f"column {position + 1} of {table.name} has no name, and is left out")
     for name, (column, values) in columns.items():
         for code in _likely_missing_codes(column, values, grid.value_labels.get(name, {})):
             notes.append(

@@ -64,6 +64,23 @@ class TableFile:
         return Table(located.name, digest, load, self.decimal, self.na)
 
 
+class _CellsOnDemand(Sequence[Any]):
+    """A grid's columns, which are loaded when one is first asked for."""
+
+    def __init__(self, load: Callable[[], Grid]) -> None:
+        self._load = load
+
+    @cached_property
+    def _columns(self) -> Sequence[Any]:
+        return self._load().columns
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __getitem__(self, position: int | slice) -> Any:
+        return self._columns[position]
+
+
 @attrs.define(slots=False, eq=False, repr=False)
 class Table:
     """Named columns, from a file, a data frame or a generator's sample.
@@ -116,6 +133,10 @@ class Table:
     def grid(self) -> Grid:
         """The cells as the file has them, and what was skipped."""
         return self._load()
+
+    def release_cells(self) -> None:
+        """Free the cells' memory, but keep the typed columns. Another column reads them again."""
+        self.grid = attrs.evolve(self.grid, columns=_CellsOnDemand(self._load))
 
     @cached_property
     def _header(self) -> list[str]:

@@ -139,3 +139,16 @@ def test_a_data_set_refuses(roles, message):
     columns = {"A": ["b", "c", "a"], "T": np.arange(3.0), "D": [1, 0, 1], "X": [-1, 2, 2]}
     with pytest.raises(InputError, match=message):
         len(Dataset(columns, **roles))
+
+
+def test_several_tables_keep_their_own_rows_and_serve_again_for_other_columns(tmp_path):
+    texts = ["x,z,Y\n1.5,a,7\n,b,8\n2.5,a,9\n", "x,z,Y\n,b,1\n3.5,b,2\n", "x,z,Y\n4.5,a,3\n,a,4\n"]
+    tables = []
+    for number, text in enumerate(texts):
+        (tmp_path / f"{number}.csv").write_text(text)
+        tables.append(Table.read(tmp_path / f"{number}.csv"))
+
+    complete, _ = Roles(outcome="Y", covariates=("x",), missing="drop").load(tables)
+    assert [batch["Y"][0].tolist() for batch in complete] == [[7, 9], [2], [3]]
+    by_label, _ = Roles(outcome="Y", covariates=("z",)).load(tables)
+    assert [batch["z"][0].tolist() for batch in by_label] == [[0, 1, 0], [1, 1], [0, 0]]
