@@ -111,11 +111,15 @@ class WorkerProcess:
         return result
 
     def _run_once(self, payload: bytes, job: Runnable[Result]) -> Result | WorkerExit:
-        message = pickle.dumps(job if self._has_payload else (payload, job))
+        message = pickle.dumps(job)
         process = self._process or self._start(modules=(), captures_output=bool(self._log))
+        had_payload = self._has_payload
         self._has_payload = True
         assert process.stdin and process.stdout
         try:
+            if not had_payload:
+                # It may hold all of a study's data, which this does not copy.
+                pickle.dump(payload, process.stdin)
             process.stdin.write(message)
             process.stdin.flush()
             reply: tuple[Result | BaseException, bool] = pickle.load(process.stdout)

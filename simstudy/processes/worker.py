@@ -30,11 +30,13 @@ def main(folder: Path, modules: Sequence[str]) -> None:
     for module in modules:
         importlib.import_module(module)
     while jobs.peek(1):
+        payload = pickle.load(jobs) if state is None else None
         job = pickle.load(jobs)
         try:
-            if state is None:
-                payload, job = job
-                state = pickle.loads(payload).load(folder, watchdog)
+            if payload is not None:
+                # Rebinding frees the bytes, whose memory the plan can then use.
+                payload = pickle.loads(payload)
+                state = payload.load(folder, watchdog)
                 gc.set_threshold(*usual_thresholds)
             result = job.run(state)
         except InputError as error:
