@@ -104,6 +104,8 @@ def ranking(by_estimator: Mapping[str, Errors], simulators: int = 1) -> list[Ran
         return []
     labels = [label for label, x in by_estimator.items() if used[label] or _only_failed(x)]
     entrants = [by_estimator[label] for label in labels]
+    if len(entrants) == 1:
+        return [_without_rival(labels[0], entrants[0], int(used[labels[0]]))]
     counts = np.array([used[label] for label in labels])
     failed = np.array([x.failed for x in entrants])
     is_reliable = np.logical_not(list(map(fails_often, counts, failed)))
@@ -119,6 +121,12 @@ def ranking(by_estimator: Mapping[str, Errors], simulators: int = 1) -> list[Ran
     ratios = np.exp(plain.value[:, leader] / 2)
     numbers = (column.tolist() for column in (rmse, mcse, ratios, counts, failed))
     return list(map(Rank._make, zip(labels, standings, *numbers)))
+
+
+def _without_rival(label: str, errors: Errors, used: int) -> Rank:
+    standing: Standing = "unclear" if fails_often(used, errors.failed) else "best"
+    rmse, mcse = _rmse(errors.error)
+    return Rank(label, standing, rmse, float(mcse), 1.0, used, errors.failed)
 
 
 def _only_failed(errors: Errors) -> bool:
