@@ -28,9 +28,10 @@ def draws():
 
 
 def truths():
-    variables = {"W": "normal(0, 1)", "A": "bernoulli(expit(W))", "Y": "bernoulli(expit(b*A + W))"}
-    generator = law(variables, per_replicate={"b": "normal(1, 0.2)"})
-    print_milliseconds("a truth for each replicate", study(generator, ["g_computation"], 100), 2000)
+    for outcome in ("bernoulli(expit(b*A + W))", "poisson(exp(b*A + W))"):
+        variables = {"W": "normal(0, 1)", "A": "bernoulli(expit(W))", "Y": outcome}
+        spec = study(law(variables, per_replicate={"b": "normal(1, 0.2)"}), ["g_computation"], 100)
+        print_milliseconds(f"a truth for each replicate, {outcome}", spec, 2000)
 
 
 def files(rows, covariates):
@@ -53,3 +54,4 @@ def main():
     truths()
     files(747, 25)  # The shape of the IHDP benchmark.
     files(100, 3)
+    files(5000, 10)
