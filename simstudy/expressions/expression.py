@@ -13,15 +13,14 @@ from simstudy.errors import InputError, suggest
 from simstudy.expressions.backend import ArrayOrTensor
 from simstudy.expressions.parser import parse, summands
 from simstudy.expressions.scope import Scope
-from simstudy.expressions.tree import Name, Node
+from simstudy.expressions.tree import Node
 from simstudy.expressions.vocabulary import CONSTANTS
 
 
 @lru_cache(maxsize=4096)
 def free_names(text: str) -> tuple[str, ...]:
     """Each name in an expression once, in order of appearance, other than those of functions."""
-    names = (node.name for node in parse(text).walk() if isinstance(node, Name))
-    return tuple(dict.fromkeys(names))
+    return parse(text).names
 
 
 @attrs.frozen

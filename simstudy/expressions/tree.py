@@ -27,6 +27,11 @@ class Node:
             yield from child.walk()
 
     @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Each `Name` in it once, in order of appearance."""
+        return tuple(dict.fromkeys(node.name for node in self.walk() if isinstance(node, Name)))
+
+    @cached_property
     def is_random(self) -> bool:
         """Whether it is or holds a `Draw`."""
         return any(isinstance(node, Draw) for node in self.walk())

@@ -202,7 +202,7 @@ class Integrand:
         if not isinstance(self.noise, TailNoise):
             return np.zeros(self.noise.laws)
         # Every law has the same points.
-        outermost = np.flatnonzero(self._by_law(self.noise.is_outermost)[0])
+        outermost = np.flatnonzero(self.noise.is_outermost[: len(self.noise.seeds)])
         weights = self._by_law(self.noise.weights)[0, outermost]
         sizes = np.abs(self._influence.take(outermost, axis=1)) * weights
         mass: FloatArray = sizes.sum(axis=1) / self._influence.shape[1]

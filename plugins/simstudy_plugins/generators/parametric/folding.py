@@ -22,17 +22,16 @@ def constant_value(
         return None
     if isinstance(node, Constant):
         return None if isinstance(node.value, str) else np.asarray(node.value, dtype=float)
-    for part in node.walk():
-        if isinstance(part, Name) and not _is_known(part.name, expression, constants):
-            return None
-    if isinstance(node, Name) and isinstance(expression.bound.get(node.name), str):
+    if not all(name in expression.bound or name in constants for name in node.names):
         return None
+    if isinstance(node, Name):
+        level = expression.bound.get(node.name, constants.get(node.name))
+        if isinstance(level, str):
+            return None
+        if isinstance(level, int | float | np.ndarray):
+            return np.asarray(level, dtype=float)
     value: FloatArray = expression.evaluate(Scope(constants.__getitem__, has_matrices=True), node)
     return np.asarray(value)
-
-
-def _is_known(name: str, expression: Expression, constants: Mapping[str, FloatArray]) -> bool:
-    return name in expression.bound or name in constants
 
 
 def apply(operation: str, arguments: Sequence[FloatArray]) -> FloatArray:

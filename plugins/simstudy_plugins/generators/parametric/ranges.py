@@ -322,7 +322,8 @@ def _cached_operation(operation: str, arguments: tuple[Range, ...]) -> Range:
 
 def _on_grid(operation: str, axes: Sequence[Sequence[float]]) -> list[float]:
     """The operation's value at every combination of its arguments' values."""
-    grids = [grid.ravel() for grid in np.meshgrid(*(np.array(axis, dtype=float) for axis in axes))]
+    positions = np.indices([len(axis) for axis in axes]).reshape(len(axes), -1)
+    grids = [np.array(axis, dtype=float)[at] for axis, at in zip(axes, positions)]
     values: list[float] = apply(operation, grids).tolist()
     return values
 
