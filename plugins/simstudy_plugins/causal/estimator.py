@@ -145,16 +145,21 @@ class CausalEstimator(Estimator):
         """For an estimator that weights: the share of clipped propensities, and each arm's size."""
         if not target.arm_weights:
             return {}
-        schema, diagnostics = target.batch.schema, {}
+        arms = {"control": 0}
+        if target.estimand.arm is not None or not target.batch.schema.arms:
+            arms = {"treated": target.treated, **arms}
+        diagnostics = {}
         if self.models:
             fits = self.fits(target)
-            for arm in set(range(arm_count(schema))) - target.arm_weights.keys():
+            weighted = set(arms.values())
+            if "cluster" in target.batch.schema.roles:  # A pooled working model weights them all.
+                weighted = set(range(arm_count(target.batch.schema)))
+            for arm in weighted - target.arm_weights.keys():
                 unused = attrs.evolve(target, status=target.status.copy())
                 fitted_weights(unused, fits, arm)
             diagnostics["clipped_share"] = fits.clipped_share
-        if target.estimand.arm is not None or not schema.arms:
-            diagnostics["effective_size_treated"] = target.effective_size(target.treated)
-        diagnostics["effective_size_control"] = target.effective_size(0)
+        for name, arm in arms.items():
+            diagnostics[f"effective_size_{name}"] = target.effective_size(arm)
         return diagnostics
 
     def check_arms(self, target: Target, arms: tuple[int, ...]) -> None:
