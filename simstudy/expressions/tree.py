@@ -32,6 +32,11 @@ class Node:
         return tuple(dict.fromkeys(node.name for node in self.walk() if isinstance(node, Name)))
 
     @cached_property
+    def holds_text(self) -> bool:
+        """Whether it is or holds a text in quotes."""
+        return any(isinstance(x, Constant) and isinstance(x.value, str) for x in self.walk())
+
+    @cached_property
     def is_random(self) -> bool:
         """Whether it is or holds a `Draw`."""
         return any(isinstance(node, Draw) for node in self.walk())

@@ -41,7 +41,11 @@ class TextCoder:
 
     def coded(self, labels: Labels = ()) -> Expression:
         """The expression in numbers. If its value is one of `labels`, it gives that one's code."""
-        return self.expression.with_tree(self._coded(self.expression.tree, labels))
+        expression = self.expression
+        are_numbers = all(isinstance(level, int | float) for level in expression.bound.values())
+        if are_numbers and not (labels or self.labels or expression.tree.holds_text):
+            return expression
+        return expression.with_tree(self._coded(expression.tree, labels))
 
     def _labels_of(self, node: Node) -> Labels:
         match node:
