@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -25,6 +24,8 @@ from simstudy.tables.screening import is_identifier, reading_notes, refuse_total
 from simstudy.tables.table import Table
 
 _MOST_ARMS_LISTED = 10
+#: Each holds the values of those before it.
+_NUMERIC_KINDS = ("binary", "integer", "real")
 
 
 @attrs.frozen
@@ -106,26 +107,22 @@ class Roles:
                 notes.append(f"kept {is_kept.sum()} of the {len(is_kept)} rows of {table.name}")
             if table is not first:
                 table.release_cells()
-        joined = {name: _join(name, [x[name] for x in read], name == cluster) for name in used}
-        joined |= self._coded(first, joined, roles)
+        types, by_table = self._under_one_type(first, read, roles)
         if "event" in roles:
-            event, seen = joined[roles["event"]]
+            event = types[roles["event"]]
             notes.append(f"event: {roles['event']} is {event.labels[1] if event.labels else 1}")
-            joined[roles["event"]] = Column("binary", incomplete=event.incomplete), seen
-
-        types = {name: column for name, (column, _) in joined.items()}
-        values = {name: stored for name, (_, stored) in joined.items()}
-        ends = np.cumsum([len(columns[used[0]][1]) for columns in read])
+            types[roles["event"]] = Column("binary", incomplete=event.incomplete)
         if self.missing == "drop":
-            is_incomplete = np.any([np.isnan(stored) for stored in values.values()], axis=0)
-            notes.append(f"dropped {is_incomplete.sum()} incomplete rows")
-            values = {name: stored[~is_incomplete] for name, stored in values.items()}
-            ends = np.cumsum(~is_incomplete)[ends - 1]
+            are_incomplete = [np.isnan(list(values.values())).any(axis=0) for values in by_table]
+            notes.append(f"dropped {sum(map(np.sum, are_incomplete))} incomplete rows")
+            by_table = [
+                {name: stored[~is_incomplete] for name, stored in values.items()}
+                for values, is_incomplete in zip(by_table, are_incomplete)
+            ]
             types = {name: attrs.evolve(column, incomplete=False) for name, column in types.items()}
         schema = Schema(types, {**roles, "covariates": covariates})
         batches = [
-            Batch(schema, {name: stored[None, start:end] for name, stored in values.items()})
-            for start, end in itertools.pairwise([0, *ends])
+            Batch(schema, {name: x[None] for name, x in values.items()}) for values in by_table
         ]
         if not all(batch.n for batch in batches):
             raise InputError("no row is complete", "missing")
@@ -226,6 +223,31 @@ class Roles:
             return columns
         return {name: _retyped(column, x[is_kept]) for name, (column, x) in columns.items()}
 
+    def _under_one_type(
+        self,
+        first: Table,
+        read: Sequence[Mapping[str, tuple[Column, FloatArray]]],
+        roles: dict[str, str],
+    ) -> tuple[dict[str, Column], list[dict[str, FloatArray]]]:
+        """Each column's type over all the tables that were `read`, and each table's values."""
+        types, joined = {}, {}
+        for name in read[0]:
+            parts = [columns[name] for columns in read]
+            if name in roles.values() or any(column.kind == "category" for column, _ in parts):
+                joined[name] = _join(name, parts, name == roles.get("cluster"))
+                types[name] = joined[name][0]
+            else:
+                types[name] = _widest([column for column, _ in parts])
+        joined |= self._coded(first, joined, roles)
+
+        by_table = [{name: values for name, (_, values) in columns.items()} for columns in read]
+        ends = np.cumsum([len(next(iter(values.values()))) for values in by_table])
+        for name, (column, whole) in joined.items():
+            types[name] = column
+            for values, part in zip(by_table, np.split(whole, ends[:-1])):
+                values[name] = part
+        return types, by_table
+
     def _coded(
         self, table: Table, columns: Mapping[str, tuple[Column, FloatArray]], roles: dict[str, str]
     ) -> dict[str, tuple[Column, FloatArray]]:
@@ -297,6 +319,12 @@ def _indicator(
     if positive is None and column.labels == (stored.get(0), stored.get(1)):
         positive = stored[1]  # A stored 0 and 1 beat their labels.
     return as_indicator(name, column, values, option, positive)
+
+
+def _widest(columns: Sequence[Column]) -> Column:
+    """The type that holds the numbers of all these columns."""
+    widest = max(columns, key=lambda column: _NUMERIC_KINDS.index(column.kind))
+    return attrs.evolve(widest, incomplete=any(column.incomplete for column in columns))
 
 
 def _join(
