@@ -120,10 +120,10 @@ class Integrand:
 
     @cached_property
     def _terms(self) -> FloatArray:
-        """The influence times the points' weights, in order. The error is that of their mean."""
+        """The influence times the points' weights. The error is that of their mean."""
         if isinstance(self.noise, TailNoise):
-            return np.sort(self._influence * self._by_law(self.noise.weights))
-        return np.sort(self._influence)
+            return self._influence * self._by_law(self.noise.weights)
+        return self._influence
 
     @property
     def sd(self) -> float:
@@ -133,8 +133,7 @@ class Integrand:
     @property
     def largest_influence(self) -> FloatArray:
         """How far from its mean it was seen to go."""
-        extremes = self._influence if self.noise.is_extreme else self._terms[:, [0, -1]]
-        largest: FloatArray = np.abs(extremes).max(axis=1)
+        largest: FloatArray = np.maximum(self._influence.max(axis=1), -self._influence.min(axis=1))
         return largest
 
     @property
@@ -174,20 +173,17 @@ class Integrand:
             error += largest_expected * shape / (1 - shape) / self._terms.size
         return error
 
+    @np.errstate(over="ignore", invalid="ignore")
     def _largest_step(self) -> FloatArray:
-        """The widest gap among its sorted terms, unless a step could hide among them.
-
-        Where it is flat in part and varies elsewhere, as it is among the rows that are kept, it may
-        jump from the flat part to any of its other values.
-        """
-        gaps = np.diff(self._terms)
-        steps: FloatArray = gaps.max(axis=1)
-        for law in np.flatnonzero(gaps.min(axis=1) == 0):
-            terms, is_tied = self._terms[law], gaps[law] == 0
-            is_untied = ~(is_tied[:-1] | is_tied[1:])
-            if is_tied.mean() > _LEAST_PART and is_untied.mean() > _LEAST_PART:
-                flat_values = terms[1:][is_tied]
-                steps[law] = max(terms[-1] - flat_values[0], flat_values[-1] - terms[0])
+        """The widest gap among its sorted terms, unless a step could hide among them."""
+        # Single precision sorts twice as quickly, and serves unless it merges terms or overflows.
+        terms = self._terms.astype(np.float32)
+        terms.sort()
+        gaps = np.diff(terms)
+        steps: FloatArray = gaps.max(axis=1).astype(float)
+        ties = np.array([np.count_nonzero(is_tied) for is_tied in gaps == 0])
+        for law in np.flatnonzero((ties > _LEAST_PART * gaps.shape[1]) | ~np.isfinite(steps)):
+            steps[law] = _largest_step_among_ties(np.sort(self._terms[law]))
         return steps
 
     def require_finite_mean(self) -> None:
@@ -229,6 +225,21 @@ class Integrand:
             return 0.0
         descending_sizes = np.sort(self._sizes, axis=None)[::-1]
         return min(_pareto_shape(self._descending_terms), _pareto_shape(descending_sizes))
+
+
+def _largest_step_among_ties(terms: FloatArray) -> float:
+    """The largest step that an integrand with these sorted terms may take.
+
+    Where it is flat in part and varies elsewhere, as it is among the rows that are kept, it may
+    jump from the flat part to any of its other values.
+    """
+    gaps = np.diff(terms)
+    is_tied = gaps == 0
+    is_untied = ~(is_tied[:-1] | is_tied[1:])
+    if is_tied.mean() > _LEAST_PART and is_untied.mean() > _LEAST_PART:
+        flat_values = terms[1:][is_tied]
+        return float(max(terms[-1] - flat_values[0], flat_values[-1] - terms[0]))
+    return float(gaps.max())
 
 
 def _pareto_shape(descending: FloatArray) -> float:

@@ -69,6 +69,7 @@ class ParametricSampler(LawSampler):
     def __init__(self, declaration: Declaration) -> None:
         self.declaration = declaration
         self.constants = declaration.constant_values()
+        self._last_fixed: tuple[Streams, Mapping[str, FloatArray]] | None = None
 
         trial = self._trial()
         self._widths = {name: len(values) for name, values in trial.items() if np.ndim(values) == 3}
@@ -155,11 +156,16 @@ class ParametricSampler(LawSampler):
 
     def fixed_values(self, streams: Streams) -> Mapping[str, FloatArray]:
         """The constants, and each replicate's `per_replicate` values, `(replicates, 1)`."""
+        if not self.declaration.per_replicate:
+            return dict(self.constants)
+        # Each truth asks again for those of the block that was just drawn.
+        if self._last_fixed is not None and self._last_fixed[0] is streams:
+            return self._last_fixed[1]
         values = dict(self.constants)
-        if self.declaration.per_replicate:
-            noise = Noise(streams.child("per_replicate").generators(), 1)
-            for name, expression in self.declaration.per_replicate.items():
-                values[name] = draw_variable("per_replicate", name, expression, values, noise)
+        noise = Noise(streams.child("per_replicate").generators(), 1)
+        for name, expression in self.declaration.per_replicate.items():
+            values[name] = draw_variable("per_replicate", name, expression, values, noise)
+        self._last_fixed = streams, values
         return values
 
     def varies_by_replicate(self, names: Sequence[str]) -> bool:
