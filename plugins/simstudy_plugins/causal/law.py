@@ -18,6 +18,7 @@ from simstudy.interfaces import (
     LawTruth,
     ReplicateTruth,
     Truth,
+    Value,
 )
 from simstudy_plugins.causal.copula import Achieved, measure_correlations
 from simstudy_plugins.causal.estimands import (
@@ -117,17 +118,13 @@ class LawSampler(KnownLaw):
     # Truths.
 
     def expectation(
-        self,
-        statistic: Statistic,
-        names: Sequence[str],
-        exact: Exact = lambda _: None,
-        population: Population = Population.EVERYONE,
+        self, statistic: Statistic, names: Sequence[str], exact: Exact = lambda _: None
     ) -> Truth:
         """The value of `statistic` under the law, which is integrated unless `exact` gives it.
 
-        It reads the variables in `names`, and the weights of `population`.
+        It reads the variables in `names`.
         """
-        expectation = Expectation(self, statistic, exact, population)
+        expectation = Expectation(self, statistic, exact, Population.EVERYONE)
         if self.varies_by_replicate(names):
             return ReplicateTruth(expectation.for_each_replicate)
         return LawTruth(expectation.for_the_law)
@@ -208,9 +205,18 @@ class LawSampler(KnownLaw):
             names.append(self.schema.role("treatment"))
         if estimand.population is Population.OVERLAP:
             names += self.schema.covariates
+        if self.varies_by_replicate(names):
+            return ReplicateTruth(self._causal_expectation(estimand, arm).for_each_replicate)
+        # A large grid holds thousands of truths that nobody asks for, so each is kept small.
+        return LawTruth(partial(self._causal_value, estimand, arm))
+
+    def _causal_value(self, estimand: CausalEstimand, arm: int, tolerance: float) -> Value:
+        return self._causal_expectation(estimand, arm).for_the_law(tolerance)
+
+    def _causal_expectation(self, estimand: CausalEstimand, arm: int) -> Expectation:
         statistic = partial(self._causal_statistic, estimand, arm)
         exact = partial(self._exact_causal_value, estimand, arm)
-        return self.expectation(statistic, names, exact, estimand.population)
+        return Expectation(self, statistic, exact, estimand.population)
 
     def _exact_causal_value(
         self, estimand: CausalEstimand, arm: int, fixed: Mapping[str, FloatArray]
