@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+import gc
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import attrs
@@ -35,8 +37,22 @@ DEFAULT_REPLICATES = 1000
 MAX_FITS = 2_000_000_000
 #: A label's facts stop growing here, so that a large grid prints a short list.
 _MOST_FACTS = 16
+#: How many new objects set off a search for garbage while a plan is made.
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Nearly all that a plan allocates is kept, so searching it again and again is wasted."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_collecting_seldom()
 def make_plan(resolver: Resolver) -> Plan:
     """Validate every option first, and only then prepare the generators, which may be slow."""
     context, study = resolver.context, resolver.context.study
