@@ -83,3 +83,36 @@ def test_single_precision_leaves_no_trace_in_a_fit(family, monkeypatch):
     np.testing.assert_allclose(
         ours.inverse_information, in_double.inverse_information, rtol=0, atol=1e-10
     )
+
+
+POOR_OVERLAP = law(
+    {
+        "W": "normal()",
+        "V": "normal()",
+        "A": "bernoulli(expit(2 * W + V))",
+        "Y": "normal(A + W + V * V, 1)",
+    }
+)
+
+
+def test_one_arms_trouble_does_not_reach_the_others_fluctuation():
+    estimands = ["ate", "mean_treated", "mean_control"]
+    entry = {"use": "tmle", "folds": 2, "on_separation": "warn", "estimand": estimands}
+    rows = run(study(POOR_OVERLAP, {"tmle": entry}, 40, 400)).estimates
+    ate, treated, control = (rows[rows.estimand == name].reset_index() for name in estimands)
+    has_trouble = [x.warning.str.contains("fluctuation", na=False) for x in (ate, treated, control)]
+    assert has_trouble[0].any()
+    np.testing.assert_array_equal(has_trouble[0], has_trouble[1] | has_trouble[2])
+    is_sound = ate.warning.fillna("") == ""
+    of_arms = treated.estimate - control.estimate
+    checked = is_sound | has_trouble[0]
+    np.testing.assert_allclose(ate.estimate[checked], of_arms[checked], atol=1e-6)
+
+
+def test_a_row_that_was_not_drawn_has_no_say_in_a_resamples_fluctuation(monkeypatch):
+    spec = study(POOR_OVERLAP, {"tmle": {"use": "tmle", "resamples": 20}}, 40, 12)
+    as_weights = run(spec).estimates
+    monkeypatch.setattr(CausalEstimator, "takes_weights", False)
+    as_rows = run(spec).estimates
+    columns = [*NUMBERS, "failed_resamples"]
+    pd.testing.assert_frame_equal(as_weights[columns], as_rows[columns], rtol=1e-6)

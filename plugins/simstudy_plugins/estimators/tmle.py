@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 
 from simstudy.expressions import logit
-from simstudy.interfaces import Batch, FitStatus, FloatArray, cached_on_batch
+from simstudy.interfaces import Batch, FitStatus, FloatArray, IntArray, cached_on_batch
 from simstudy_plugins.causal import (
     ArmMean,
     CausalEstimator,
@@ -73,16 +73,28 @@ class Tmle(CausalEstimator):
         if self.fluctuation == "covariate":
             columns = [arm.weights.clever_covariate for arm in arms]
             row_weights = target.row_weights
+            if target.batch.weights is not None:
+                # A row that was not drawn can have a huge 1 / g, and would set its column's scale.
+                is_drawn = target.batch.weights > 0
+                columns = [column * is_drawn for column in columns]
         else:
             columns = in_arms
             row_weights = reduce(add, (arm.weights.observed for arm in arms))
         # Resamples that come as weights share one row of data, but each has its own epsilon.
         columns = [np.broadcast_to(column, offset.shape) for column in columns]
 
-        status, is_lenient = FitStatus(), self.models.on_separation == "warn"
         unit_y, present = _on_unit_interval(target.batch).values, target.batch.present
-        epsilons = fluctuate(columns, unit_y, row_weights, offset, status, is_lenient, present)
-        target.status.include(status, "fluctuation: ")
+        fluctuation = _Fluctuation(columns, unit_y, row_weights, offset, present)
+        together = FitStatus()
+        epsilons = fluctuation.fit(together, is_lenient=False)
+
+        # The arms take their steps together, so one that is in trouble can hold the others back.
+        unsolved = np.array(sorted(together.failures.keys() - target.status.failures.keys()))
+        if len(unsolved):
+            alone, is_lenient = FitStatus(), self.models.on_separation == "warn"
+            for k in range(len(arms)):
+                epsilons[unsolved, k] = fluctuation.part(unsolved, k).fit(alone, is_lenient)[:, 0]
+            target.status.include(alone.at(unsolved), "fluctuation: ")
         return list(epsilons.T)
 
     def _targeted_mean(self, target: Target, arm: _Arm, epsilon: FloatArray) -> ArmMean:
@@ -108,6 +120,35 @@ class _Arm(NamedTuple):
 
     weights: Weights
     logit_q: FloatArray
+
+
+class _Fluctuation(NamedTuple):
+    """The regression that gives the epsilons. An array of one row serves every replicate."""
+
+    columns: Sequence[FloatArray]
+    response: FloatArray
+    weights: FloatArray | None
+    offset: FloatArray
+    present: FloatArray | None
+
+    def fit(self, status: FitStatus, is_lenient: bool) -> FloatArray:
+        """The epsilons, `(replicates, columns)`."""
+        columns, response, weights, offset, present = self
+        return fluctuate(columns, response, weights, offset, status, is_lenient, present)
+
+    def part(self, replicates: IntArray, column: int) -> _Fluctuation:
+        """That of some replicates, on one column alone."""
+
+        def take(values: FloatArray) -> FloatArray:
+            return np.broadcast_to(values, self.offset.shape)[replicates]
+
+        return _Fluctuation(
+            [take(self.columns[column])],
+            take(self.response),
+            None if self.weights is None else take(self.weights),
+            take(self.offset),
+            None if self.present is None else take(self.present),
+        )
 
 
 class _UnitOutcome(NamedTuple):
