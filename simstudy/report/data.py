@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from statistics import mean
@@ -19,7 +19,7 @@ from simstudy.results.display import Row, is_known, scenario_text
 from simstudy.results.expression_metric import is_expression
 from simstudy.results.index import DerivedIndex
 from simstudy.results.manifest import Manifest, ScenarioRecord
-from simstudy.results.ranking import Rank, Standing
+from simstudy.results.ranking import Rank, Standing, fails_often
 from simstudy.results.recovery import stored_or_recovered
 from simstudy.results.stored_tables import StoredTables
 
@@ -33,20 +33,25 @@ _HEADLINE_METRICS = ("bias", "empirical_se", "rmse", "model_se", "coverage", "re
 _FEW_METRICS = 8
 #: A computed truth is taken for the null value if it lies within so many of its standard errors.
 _NULL_WITHIN_ERRORS = 4
-_ROUNDING = 1e-12
-#: Enough replicates to see whether their own truths are all the null value.
+#: Numbers that are this close are equal but for rounding.
+ROUNDING = 1e-12
+#: A study that has one of these metrics asks how near its estimates come to the truth.
+_ACCURACY_METRICS = ("bias", "rmse", "mse", "relative_mse", "empirical_se")
+#: Enough replicates to see that their own truths are seldom the null value, if ever.
 _REPLICATES_TO_SEE_NULLS = 200
 
 
 class Performance(NamedTuple):
     """A metric's value and Monte Carlo error, each NaN if unknown, from `used` fits.
 
-    `refit_sd` is its spread over the refits, or 0 if there are none.
+    `failed` counts the fits that failed. `refit_sd` is the value's spread over the refits, or 0 if
+    there are none.
     """
 
     value: float = math.nan
     mcse: float = math.nan
     used: int = 0
+    failed: int = 0
     refit_sd: float = 0.0
 
 
@@ -86,6 +91,34 @@ class Case:
     def estimators(self) -> list[str]:
         """The estimators that have rows for the estimand."""
         return list(next(iter(self.performance.values())))
+
+    @property
+    def errs_like_rounding(self) -> bool:
+        """Whether there are errors, and all are too small to tell from rounding."""
+        rmses = [rank.rmse for rank in self.ranks.values() if rank.used]
+        return 0 < max(rmses, default=0) < ROUNDING
+
+    def frequent_failures(self) -> dict[str, float]:
+        """The share of replicates that fail, for each estimator that often fails."""
+        failures = {
+            estimator: performance.failed
+            for by_estimator in self.performance.values()
+            for estimator, performance in by_estimator.items()
+            if performance.failed
+        }
+        rates = {}
+        for estimator, failed in failures.items():
+            used = self._successes(estimator, failed)
+            if fails_often(used, failed):
+                rates[estimator] = failed / (failed + used)
+        return rates
+
+    def _successes(self, estimator: str, failed: int) -> int:
+        if estimator in self.ranks:
+            return self.ranks[estimator].used
+        used = max(x[estimator].used for x in self.performance.values() if estimator in x)
+        # No metric may have had a use for its fits, as when they all need a truth.
+        return used or self.scenario.replicates - failed
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -159,6 +192,20 @@ class ReportData:
         return list(dict.fromkeys([*labels, *study_defined, *self.index.answers[:_FEW_METRICS]]))
 
     @cached_property
+    def own_measures(self) -> list[str]:
+        """The scores, the study's own metrics, and the diagnostics that are answers, if known."""
+        manifest = self.manifest
+        expressions = [label for label, entry in manifest.metrics.items() if is_expression(entry)]
+        labels = [*manifest.scores, *manifest.own_metrics, *expressions, *self.index.answers]
+        return [label for label in dict.fromkeys(labels) if self.cases_with(label)]
+
+    @cached_property
+    def is_about_estimates(self) -> bool:
+        """Whether some estimates have truths, and the study asks how near they come."""
+        asks = any(map(self.built_in, _ACCURACY_METRICS))
+        return asks and any(case.ranks for case in self.cases)
+
+    @cached_property
     def cases(self) -> list[Case]:
         """The cases that `where` selects, in the order of the summary."""
         cases = [
@@ -207,29 +254,51 @@ class ReportData:
         """The cases whose rejection rate is a power, since the null is known to be false."""
         return [case for case, is_null in self._is_null.items() if is_null is False]
 
+    @property
+    def unexplained_cases(self) -> list[Case]:
+        """The cases whose rejection rate is neither: the truth is unknown, or at times null."""
+        return [case for case, is_null in self._is_null.items() if is_null is None]
+
     @cached_property
     def _is_null(self) -> dict[Case, bool | None]:
-        """Of each case with a rejection rate. None if its truth is unknown, or at times null."""
+        """Of each case with a rejection rate."""
         is_null: dict[Case, bool | None] = {}
         for case in self.cases_with(self.built_in("rejection_rate")):
-            null_value = self.manifest.null_value(case.scenario, case.estimand)
-            answers = {
-                abs(truth - null_value) <= _NULL_WITHIN_ERRORS * truth_se + _ROUNDING
-                for truth, truth_se in self._truths(case)
-            }
+            of_laws = self.manifest.law_truths(case.scenario, case.estimand)
+            truths = of_laws or self._replicate_truths(case, _REPLICATES_TO_SEE_NULLS)
+            answers = self._null_holds(case, truths)
+            if answers == {True} and not of_laws:
+                # A few replicates with an effect are enough to pass for a high type I error.
+                truths = self._replicate_truths(case, case.scenario.replicates)
+                answers = self._null_holds(case, truths)
             is_null[case] = answers.pop() if len(answers) == 1 else None
         return is_null
 
-    def _truths(self, case: Case) -> Sequence[Sequence[float]]:
-        """`(truth, standard error)` of each of the case's laws, or else of its first replicates."""
-        if of_laws := self.manifest.law_truths(case.scenario, case.estimand):
-            return of_laws
-        return [
+    def _null_holds(self, case: Case, truths: Iterable[Sequence[float]]) -> set[bool | None]:
+        """Whether it does at each `(truth, standard error)`, with None where rounding hides it.
+
+        The null of a one-sided test holds on the whole of one side.
+        """
+        null_value = self.manifest.null_value(case.scenario, case.estimand)
+        alternative = (self.manifest.study.get("test") or {}).get("alternative")
+        errs_like_rounding = case.errs_like_rounding
+        answers: set[bool | None] = set()
+        for truth, truth_se in truths:
+            effect = truth - null_value
+            distance = {"greater": effect, "less": -effect}.get(str(alternative), abs(effect))
+            excess = distance - _NULL_WITHIN_ERRORS * truth_se
+            is_hidden = errs_like_rounding and 0 < excess <= ROUNDING
+            answers.add(None if is_hidden else excess <= ROUNDING)
+        return answers
+
+    def _replicate_truths(self, case: Case, most: int) -> set[tuple[float, float]]:
+        """The distinct `(truth, standard error)` of the first replicates."""
+        return {
             (truth, 0.0 if math.isnan(truth_se) else truth_se)
-            for rows in self.fits(case, _REPLICATES_TO_SEE_NULLS).values()
+            for rows in self.fits(case, most).values()
             for truth, truth_se in zip(rows.truth.tolist(), rows.truth_se.tolist())
             if not math.isnan(truth)
-        ]
+        }
 
     def built_in(self, metric: str) -> str:
         """The label under which the study has a built-in metric, or "" if it has none."""
@@ -281,11 +350,12 @@ def _tuples(table: pa.Table, columns: Sequence[str]) -> Iterator[tuple[Any, ...]
 def _performances(summary: pa.Table) -> Iterator[Performance]:
     """One for each row."""
     columns = [name for name in Performance._fields if name in summary.column_names]
-    for value, mcse, used, *refit_sd in _tuples(summary, columns):
+    for value, mcse, used, failed, *refit_sd in _tuples(summary, columns):
         yield Performance(
             math.nan if value is None else value,
             math.nan if mcse is None else mcse,
             used,
+            failed,
             *filter(is_known, refit_sd),
         )
 

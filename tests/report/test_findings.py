@@ -189,7 +189,8 @@ def test_a_study_of_tests_has_size_and_power_and_no_rmse():
     rate = results.summary.query("metric == 'rejection_rate'").set_index(["effect", "estimator"])
     claims = answer(results)
     assert list(claims) == ["Type I error", "Power"]
-    assert f"over 0.05 for liberal ({rate.value[0, 'liberal']:.3f})." in claims["Type I error"]
+    size = claims["Type I error"]
+    assert f"over 0.05 for liberal ({rate.value[0, 'liberal']:.3f}) at effect = 0." in size
     assert claims["Power"].startswith(f"It is {rate.value[0.5, 'exact']:.3f} for exact and")
     assert "The lead of exact is beyond Monte Carlo error. liberal is left out" in claims["Power"]
 

@@ -35,7 +35,6 @@ from simstudy.report.figures.measures import (
 from simstudy.report.figures.scales import use_log_scale
 from simstudy.report.figures.selection import Selection, case_noun, short_titles
 from simstudy.report.figures.styles import BLUE, GREY, GUIDE_LINE, VERMILION, LineStyle
-from simstudy.results.expression_metric import is_expression
 from simstudy.results.ranking import MARGIN, Rank, Standing
 
 _STANDING_STYLES: dict[Standing, LineStyle] = {
@@ -55,7 +54,6 @@ _LARGEST_RATIO_SHOWN = 1000
 _MOST_PANELS = 3
 _TIMES = "\N{MULTIPLICATION SIGN}"
 
-_ACCURACY_METRICS = ("bias", "rmse", "mse", "empirical_se")
 _LONE_ESTIMATOR_METRICS = ("bias", "rmse", "coverage")
 _POSTERIOR_METRICS = ("coverage", "mean_error", "spread_error", "calibration_spread")
 
@@ -80,11 +78,9 @@ def leading_measures(data: ReportData) -> list[Measure]:
     """The main measures of a study of tests, of scores or of posteriors. Otherwise none."""
     if data.cases_with(data.built_in("calibration_spread")):
         return known_measures(data, list(map(data.built_in, _POSTERIOR_METRICS)))[:_MOST_PANELS]
-    if any(data.cases_with(data.built_in(metric)) for metric in _ACCURACY_METRICS):
+    if data.is_about_estimates:
         return []
-    expressions = [label for label, entry in data.manifest.metrics.items() if is_expression(entry)]
-    tests = data.built_in("rejection_rate")
-    return known_measures(data, [tests, *data.manifest.scores, *expressions, *data.index.answers])
+    return known_measures(data, [data.built_in("rejection_rate"), *data.own_measures])
 
 
 def _accuracy_and_coverage(data: ReportData, sheet: Sheet) -> Drawing:

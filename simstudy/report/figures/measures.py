@@ -111,7 +111,7 @@ class Measure:
         columns = [case.performance[self.metric] if case in its_cases else {} for case in cases]
         table = np.array([[column.get(name, unknown) for column in columns] for name in estimators])
         table[~np.isfinite(table)] = np.nan
-        values, mcses, used, refit_sds = np.moveaxis(table, -1, 0)
+        values, mcses, used, _, refit_sds = np.moveaxis(table, -1, 0)
         return Cells(values, np.hypot(mcses, refit_sds), used)
 
     def limits(self, cells: Cells) -> tuple[FloatArray, FloatArray]:
@@ -174,11 +174,10 @@ def measures_of(data: ReportData, metric: str) -> list[Measure]:
     title = _title(metric) if metric == built_in else metric
     if built_in != "rejection_rate":
         return [measure(metric, title, data.cases, ideal_value(data, metric))]
-    known = {*data.null_cases, *data.alternative_cases}
     return [
         measure("type_i_error", "Type I error", data.null_cases, ideal=data.manifest.alpha),
         measure("power", "Power", data.alternative_cases, target=USUAL_POWER),
-        measure(metric, title, [case for case in data.cases if case not in known]),
+        measure(metric, title, data.unexplained_cases),
     ]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from simstudy.report.data import ReportData
-from simstudy.report.findings import factors, scores, testing, validity
+from simstudy.report.findings import cautions, factors, scores, testing, validity
 from simstudy.report.findings.claim import Claim, Findings, Section
 from simstudy.report.findings.simulators import simulators
 from simstudy.report.findings.standings import Standings
@@ -15,35 +15,35 @@ _MOST_IN_THE_ANSWER = 6
 def findings(data: ReportData) -> Findings:
     """What a study found: the answer to what its metrics ask, and then the details."""
     coverage, size = validity.coverage_departures(data), testing.size_departures(data)
-    ranking = Standings(data, coverage).section()
+    standings = Standings(data, coverage)
+    ranking = standings.section()
     bias, intervals = validity.bias(data), validity.intervals(coverage)
-    type_one_error, power = testing.type_one_error(size), testing.power(data, size)
+    tests = [testing.type_one_error(size), testing.power(data, size)]
     rejections = scores.unexplained_rejections(data)
     posteriors = [validity.posteriors(data), validity.against_the_reference(data)]
     own = scores.scores(data)
-    simulator = simulators(data)
-    what_matters = _what_matters(data)
 
-    if _is_about_estimates(data):
-        first = [ranking] if ranking.brief else [bias]
+    if data.is_about_estimates:
+        leading = [ranking if ranking.brief else bias, intervals]
         # By default a study has every metric, but only one that lists these asks about them.
         if data.manifest.study.get("metrics"):
-            first = [*posteriors, *first]
-        on_tests = [type_one_error, power] if type_one_error.brief else []
-        leading = [*first, intervals, *on_tests, *own]
+            leading = [*posteriors, *leading]
+        if size.figures:
+            leading += tests
+        leading += own
     else:
-        leading = [type_one_error, power, rejections, *posteriors, *own, intervals]
-        if not any(section.brief for section in leading):
+        leading = [*tests, rejections, *posteriors, *own, intervals]
+        if not _brief(*leading):
             leading = [ranking]
 
-    answer = _brief(*leading)[: _MOST_IN_THE_ANSWER - len(what_matters.brief)]
-    if not answer and _lacks_a_truth(data):
-        answer = [_no_truth(data)]
-    answer += what_matters.brief
-    is_discredited = any(result.discredits_advice for result in data.criteria)
-    answer = [*simulator.brief, *answer] if is_discredited else [*answer, *simulator.brief]
+    # Where the ranking is in the answer, it says what fails in the cases that it covers.
+    covered = set(standings.cases if ranking in leading else ())
+    failures = cautions.frequent_failures(data, [x for x in data.cases if x not in covered])
+    what_matters, simulator = _what_matters(data), simulators(data)
+    closing = _brief(failures, cautions.rounding(data), what_matters)
+    answer = _with_verdict(data, _first_screen(data, _brief(*leading), closing), simulator)
 
-    sections = [ranking, bias, intervals, type_one_error, power, rejections, *posteriors, *own]
+    sections = [ranking, bias, intervals, *tests, rejections, *posteriors, *own, failures]
     details = [claim for section in (*sections, what_matters, simulator) for claim in section.full]
     return Findings(answer, [claim for claim in details if claim not in answer], _method(data))
 
@@ -52,33 +52,30 @@ def _brief(*sections: Section) -> list[Claim]:
     return [claim for section in sections for claim in section.brief]
 
 
-def _no_truth(data: ReportData) -> Claim:
-    mend = 'Declare one under "estimands:"' if data.manifest.study else "Give one with --truth"
-    return Claim("No truth", f"Without a truth, nothing is known of bias or coverage. {mend}.")
+def _first_screen(data: ReportData, leading: list[Claim], closing: list[Claim]) -> list[Claim]:
+    """As many of the leading claims as leave room for the closing ones."""
+    if not leading:
+        return [*cautions.no_truth(data), *closing]
+    return [*leading[: _MOST_IN_THE_ANSWER - len(closing)], *closing]
 
 
-def _lacks_a_truth(data: ReportData) -> bool:
-    """Whether there are figures but no truth. Where every fit failed, the alerts say why."""
-    has_figures = any(data.cases_with(metric) for metric in data.metrics)
-    return has_figures and not any(case.ranks or data.truth(case) for case in data.cases)
-
-
-def _is_about_estimates(data: ReportData) -> bool:
-    """Whether some estimates have truths, and the study asks how near they come."""
-    asks = any(map(data.built_in, ("rmse", "mse", "bias", "relative_mse")))
-    return asks and any(case.ranks for case in data.cases)
+def _with_verdict(data: ReportData, claims: list[Claim], simulator: Section) -> list[Claim]:
+    """The verdict on a simulator comes last, unless it discredits the other claims."""
+    if any(result.discredits_advice for result in data.criteria):
+        return [*simulator.brief, *claims]
+    return [*claims, *simulator.brief]
 
 
 def _what_matters(data: ReportData) -> Section:
     """The factors' effects on the study's main measure."""
-    if _is_about_estimates(data):
+    if data.is_about_estimates:
         return factors.on_rmse(data)
     rejection_rate = data.built_in("rejection_rate")
     if data.alternative_cases:
         return factors.on_measure("power", rejection_rate, data.alternative_cases)
     if data.null_cases:
         return factors.on_measure("the type I error", rejection_rate, data.null_cases)
-    label = next(iter(scores.own_measures(data)), rejection_rate)
+    label = next(iter(data.own_measures), rejection_rate)
     return factors.on_measure(label, label, data.cases)
 
 

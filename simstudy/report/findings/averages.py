@@ -22,6 +22,13 @@ def comparable(cases: Sequence[Case], metric: str) -> list[list[Case]]:
     return list(groups.values())
 
 
+def first_of(texts: Sequence[str]) -> str:
+    """The text on the first group of comparable cases, which says if there are others."""
+    if len(texts) > 1:
+        return f"{texts[0]} The report's findings have {len(texts) - 1:,} more like this."
+    return next(iter(texts), "")
+
+
 class Averages:
     """The estimators' means of one metric, over one group of `comparable` cases.
 

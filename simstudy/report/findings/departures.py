@@ -46,12 +46,12 @@ class Ideal:
 
     def is_missed(self, performance: Performance, z: float) -> bool:
         """Whether a figure is further from it than z errors."""
+        observed, ideal = Uncertain.of(performance), Uncertain(self.value, 0)
         if self.is_proportion:
             if proportion_z(performance.value, self.value, performance.used) <= z:
                 return False
             null_mcse = math.sqrt(self.value * (1 - self.value) / performance.used)
-            performance = performance._replace(mcse=null_mcse)
-        observed, ideal = Uncertain.of(performance), Uncertain(self.value, 0)
+            observed = Uncertain(performance.value, math.hypot(null_mcse, performance.refit_sd))
         return observed.exceeds(ideal, z) or ideal.exceeds(observed, z)
 
 
@@ -160,6 +160,8 @@ class Departures:
         estimators = list(self.figures)
         names = listed(estimators) if len(estimators) <= MOST_EXAMPLES else "every estimator"
         where = self._scope.of(self._scope.cases)
+        if any(len(figures) < len(self._scope.cases) for figures in self.figures.values()):
+            where = f"across the {self._scope.count}"
         return sentence(opening, "is", self.range_of(estimators), "for", names, where)
 
     def in_full(self) -> Iterator[str]:

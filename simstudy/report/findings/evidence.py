@@ -8,16 +8,14 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
-from statistics import NormalDist, fmean
+from collections.abc import Iterable, Mapping
+from statistics import NormalDist
 from typing import NamedTuple
 
-from simstudy.report.data import Case, Performance
+from simstudy.report.data import ROUNDING, Case, Performance
 
 #: The chance of calling any difference in a family of comparisons where there is none.
 _FAMILYWISE_ALPHA = 0.05
-#: Numbers that are this close, absolutely or in proportion, are equal but for rounding.
-_ROUNDING = 1e-12
 
 
 def critical_value(comparisons: int) -> float:
@@ -26,29 +24,52 @@ def critical_value(comparisons: int) -> float:
 
 
 class Uncertain(NamedTuple):
-    """A figure, and its standard error from every source."""
+    """A figure, its standard error from every source, and that error's degrees of freedom."""
 
     value: float
     se: float
+    df: float = math.inf
 
     @classmethod
     def of(cls, performance: Performance) -> Uncertain:
         """From a row of the summary."""
-        return cls(performance.value, math.hypot(performance.mcse, performance.refit_sd))
+        se = math.hypot(performance.mcse, performance.refit_sd)
+        return cls(performance.value, se, max(performance.used - 1, 1))
 
     def exceeds(self, other: Uncertain, z: float) -> bool:
         """Whether it is shown to be the higher. Pairing would only add to the evidence."""
-        rounding = _ROUNDING * max(1, abs(self.value))
-        return self.value - other.value > z * math.hypot(self.se, other.se) + rounding
+        difference = self.value - other.value - ROUNDING * max(1, abs(self.value))
+        se, df = _error_of_sum([(self.se, self.df), (other.se, other.df)])
+        return difference > 0 and (se == 0 or student_z(difference / se, df) > z)
 
 
 def average(by_case: Mapping[Case, Uncertain]) -> Uncertain:
     """The mean over cases. Errors add up among those that share data, and else are independent."""
-    se_by_data: dict[tuple[str, int | None], float] = defaultdict(float)
+    by_data: dict[tuple[str, int | None], list[Uncertain]] = defaultdict(list)
     for case, figure in by_case.items():
-        se_by_data[case.scenario.law, case.scenario.n] += figure.se
-    mean = fmean(figure.value for figure in by_case.values())
-    return Uncertain(mean, math.hypot(*se_by_data.values()) / len(by_case))
+        by_data[case.scenario.law, case.scenario.n].append(figure)
+    se, df = _error_of_sum(
+        (sum(x.se for x in figures), min(x.df for x in figures)) for figures in by_data.values()
+    )
+    mean = sum(figure.value for figure in by_case.values()) / len(by_case)
+    return Uncertain(mean, se / len(by_case), df)
+
+
+def _error_of_sum(terms: Iterable[tuple[float, float]]) -> tuple[float, float]:
+    """From each independent term's `(se, df)` to their sum's, by Welch and Satterthwaite."""
+    errors, dfs = zip(*terms)
+    se = math.hypot(*errors)
+    if not 0 < se < math.inf:
+        return se, math.inf
+    inverse_df = sum((error / se) ** 4 / df for error, df in zip(errors, dfs))
+    return se, 1 / inverse_df if inverse_df else math.inf
+
+
+def student_z(t: float, df: float) -> float:
+    """The normal deviate that is as rare as a positive t, by Wallace's (1959) approximation."""
+    if df == math.inf:
+        return t
+    return (8 * df + 1) / (8 * df + 3) * math.sqrt(df * math.log1p(t * t / df))
 
 
 def proportion_z(observed: float, expected: float, count: int) -> float:

@@ -38,7 +38,7 @@ def _clauses(examples: Sequence[Example], scope: Scope) -> list[str]:
         by_cases.setdefault(frozenset(cases), []).append(f"{estimator} ({extent})")
     clauses = []
     for position, (its_cases, names) in enumerate(by_cases.items()):
-        where = scope.briefly(its_cases, with_example=position == 0) if scope.cases[1:] else ""
+        where = scope.if_needed(its_cases, with_example=position == 0)
         clauses.append(f"{listed(names)} {where}".strip())
     return clauses
 

@@ -45,7 +45,7 @@ def on_rmse(data: ReportData) -> Section:
     """The factors' effects on log RMSE, which are ratios of geometric means."""
     figures = {
         case: {
-            estimator: Uncertain(math.log(rank.rmse), rank.mcse / rank.rmse)
+            estimator: Uncertain(math.log(rank.rmse), rank.mcse / rank.rmse, max(rank.used - 1, 1))
             for estimator, rank in case.ranks.items()
             if 0 < rank.rmse < math.inf and not fails_often(rank.used, rank.failed)
         }
@@ -123,6 +123,8 @@ def _level_means(figures: Figures, factor: str) -> dict[Any, Uncertain]:
         if estimators and levels == {case.labels[factor] for case in cases}:
             for case in cases:
                 # Estimators share their data, so their errors are taken to move together.
-                values, errors = zip(*(figures[case][estimator] for estimator in estimators))
-                by_level[case.labels[factor]][case] = Uncertain(fmean(values), fmean(errors))
+                values, errors, dfs = zip(*(figures[case][estimator] for estimator in estimators))
+                by_level[case.labels[factor]][case] = Uncertain(
+                    sum(values) / len(values), fmean(errors), min(dfs)
+                )
     return {level: average(by_case) for level, by_case in by_level.items()}

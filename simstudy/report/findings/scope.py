@@ -31,6 +31,14 @@ def _level_text(level: Any) -> str:
     return "none" if level is None else label_text(level)
 
 
+def _what_sets_apart(some: Sequence[Case], cases: Sequence[Case]) -> str:
+    """`with estimand = ate`, if one level holds just these of the cases."""
+    for factor, level in some[0].labels.items():
+        if [case for case in cases if case.labels[factor] == level] == list(some):
+            return f"with {level_phrase(factor, level)}"
+    return "with such figures"
+
+
 class Scope:
     """The cases that a kind of claim is about.
 
@@ -42,15 +50,18 @@ class Scope:
 
     def __init__(self, data: ReportData, cases: Sequence[Case], kind: str = "") -> None:
         self.cases = cases
+        self._is_the_only_case = len(data.cases) == 1
         self._has_one_n = len({scenario.n for scenario in data.manifest.scenarios}) == 1
         has_estimands = len({case.estimand for case in cases}) > 1
-        if not kind and len(cases) < len(data.cases):
-            kind = "with such figures"
+        # A reader takes "where n = 50" to cover the whole study, unless the claim is of one kind.
+        self._among = cases if kind else data.cases
+        if 0 < len(cases) < len(self._among):
+            kind = _what_sets_apart(cases, self._among)
         self._noun = " ".join(filter(None, ["cases" if has_estimands else "scenarios", kind]))
-        self._positions = {case: position for position, case in enumerate(cases)}
-        self._all = (1 << len(cases)) - 1
+        self._positions = {case: position for position, case in enumerate(self._among)}
+        self._all = (1 << len(self._among)) - 1
         by_factor: dict[str, dict[Any, CaseBits]] = defaultdict(lambda: defaultdict(int))
-        for position, case in enumerate(cases):
+        for position, case in enumerate(self._among):
             for factor, level in case.labels.items():
                 by_factor[factor][level] |= 1 << position
         self._by_factor = {name: levels for name, levels in by_factor.items() if len(levels) > 1}
@@ -65,6 +76,13 @@ class Scope:
         if len(some) == len(self.cases) > 1:
             return f"in {'either' if len(some) == 2 else 'any'} of the {self.count}"
         return self.of(some)
+
+    @property
+    def anywhere(self) -> str:
+        """`in any scenario`, or with their count if the study has others."""
+        if len(self.cases) == len(self._among) > 1:
+            return "in any scenario"
+        return self.in_any_of(self.cases)
 
     @property
     def count(self) -> str:
@@ -86,6 +104,10 @@ class Scope:
     def briefly(self, some: Collection[Case], with_example: bool = True) -> str:
         """The same, but sooner content with a count."""
         return self._phrase(some, _LONGEST_IN_BRIEF, with_example)
+
+    def if_needed(self, some: Collection[Case], with_example: bool) -> str:
+        """As `briefly`, or nothing if the study has no other case."""
+        return "" if self._is_the_only_case else self.briefly(some, with_example)
 
     def can_name(self, some: Collection[Case]) -> bool:
         """Whether `briefly` says exactly which these cases are."""
@@ -129,7 +151,7 @@ class Scope:
         positions = [i for i, bit in enumerate(reversed(f"{unnamed:b}")) if bit == "1"]
         factors = list(self._by_factor)
         grown = [
-            self._grown(self.cases[position], order, wanted)
+            self._grown(self._among[position], order, wanted)
             for position in evenly(positions, _STARTS)
             for order in (factors, factors[::-1])
         ]

@@ -8,39 +8,40 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from simstudy.report.data import Case, ReportData
-from simstudy.report.findings.averages import Averages, comparable
+from simstudy.report.findings.averages import Averages, comparable, first_of
 from simstudy.report.findings.claim import Section
 from simstudy.report.findings.examples import MOST_EXAMPLES
 from simstudy.report.findings.wording import figure, joined, sentence
-from simstudy.results.expression_metric import is_expression
-
-
-def own_measures(data: ReportData) -> list[str]:
-    """The labels of the scores, of the study's own metrics, and of diagnostics that are answers."""
-    manifest = data.manifest
-    expressions = [label for label, entry in manifest.metrics.items() if is_expression(entry)]
-    labels = [*manifest.scores, *manifest.own_metrics, *expressions, *data.index.answers]
-    return [label for label in dict.fromkeys(labels) if data.cases_with(label)]
 
 
 def scores(data: ReportData) -> list[Section]:
-    """A section for each of those measures."""
-    return [Section.of(label, *_in_order(data, label, data.cases)) for label in own_measures(data)]
+    """A section for each of the study's own measures."""
+    return [Section.of(label, *_in_order(data, label, data.cases)) for label in data.own_measures]
 
 
 def unexplained_rejections(data: ReportData) -> Section:
     """The rejection rates of the cases in which it is not known whether the null is true."""
-    label = data.built_in("rejection_rate")
-    known = {*data.null_cases, *data.alternative_cases}
-    cases = [case for case in data.cases_with(label) if case not in known]
+    cases = data.unexplained_cases
     if not cases:
         return Section.of("Rejection rate")
-    advice = (
-        "Whether the null is true there is not known, so this is not called a type I error or a "
-        f'power. A truth for {cases[0].estimand} under "estimands:" would settle it.'
-    )
-    return Section.of("Rejection rate", *_in_order(data, label, cases, advice))
+    label = data.built_in("rejection_rate")
+    return Section.of("Rejection rate", *_in_order(data, label, cases, _why_unexplained(data)))
+
+
+def _why_unexplained(data: ReportData) -> str:
+    consequence = "so this is not called a type I error or a power"
+    for case in data.unexplained_cases:
+        has_truths = any(np.isfinite(rows.truth).any() for rows in data.fits(case).values())
+        if not (has_truths or data.truth(case)):
+            mend = "A truth, given with --truth,"
+            if data.manifest.study:
+                mend = f'A truth for {case.estimand} under "estimands:"'
+            unknown = "Whether the null is true there is not known"
+            return f"{unknown}, {consequence}. {mend} would settle it."
+    return f"The null is not shown to be always true there, or always false, {consequence}."
 
 
 def _in_order(
@@ -49,7 +50,7 @@ def _in_order(
     """The text on the first group of comparable cases, and on every group."""
     groups = (Averages(data, group, label) for group in comparable(cases, label))
     texts = [joined(*_sentences(averages), remark) for averages in groups]
-    return next(iter(texts), ""), texts
+    return first_of(texts), texts
 
 
 def _sentences(averages: Averages) -> Iterator[str]:

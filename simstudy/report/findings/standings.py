@@ -5,18 +5,18 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 
 from simstudy.report.alerts import listed
 from simstudy.report.data import Case, ReportData
+from simstudy.report.findings.cautions import Failures
 from simstudy.report.findings.claim import Claim, Section
 from simstudy.report.findings.departures import Departures
 from simstudy.report.findings.examples import MOST_EXAMPLES, Example, few, leading
 from simstudy.report.findings.scope import Scope
 from simstudy.report.findings.validity import is_serious
 from simstudy.report.findings.wording import (
+    BILLIONS,
     joined,
-    percent,
     proportion,
     sentence,
     subject,
@@ -28,6 +28,8 @@ from simstudy.results.ranking import MARGIN, Rank, fails_often
 _FAR_WORSE = 1.2
 #: A factor of RMSE that deserves a warning even where it is not shown.
 _WILD = 2
+#: With fewer replicates, an RMSE that was near the lowest is no sign of safety.
+_FEWEST_TO_BE_SAFE = 10
 _ROUNDING = 1e-9
 _WITHIN_MARGIN = f"{MARGIN - 1:.0%}"
 
@@ -50,11 +52,8 @@ class Standings:
                 self._ranks[estimator][case] = rank
         self._best = self._cases_by_estimator("best")
         self._worse = self._cases_by_estimator("worse")
-        self._failing = {
-            estimator: cases
-            for estimator, ranks in self._ranks.items()
-            if (cases := [case for case, rank in ranks.items() if _fails_often(rank)])
-        }
+        self._failures = Failures(self.cases)
+        self._failing = self._failures.rates
 
     def _cases_by_estimator(self, standing: str) -> dict[str, list[Case]]:
         """Of the estimators that have this standing anywhere."""
@@ -89,16 +88,7 @@ class Standings:
         if has_no_rule and safest and self._highest_ratio(safest, self.cases) < _FAR_WORSE:
             return Claim("Use", joined(*self._all_rounder(safest, *choices[0])))
 
-        sentences = []
-        if choices:
-            clauses = [joined(listed(x, "or"), self._scope.briefly(cases)) for x, cases in choices]
-            whose = "Its" if len(choices) == len(choices[0][0]) == 1 else "Their"
-            reason = f"{whose} RMSE there is the lowest, or within {_WITHIN_MARGIN} of it"
-            if self._failing:
-                reason += ", of those that seldom fail"
-            sentences += [sentence("; ".join(clauses)), sentence(reason)]
-            sentences += self._warning_on_intervals([x for group, _ in choices for x in group])
-
+        sentences = list(self._recommendation(choices))
         named = {case for _, cases in choices for case in cases}
         undecided = [case for case in self.cases if not _has_best(case)]
         if left := len(self.cases) - len(named) - len(undecided):
@@ -107,7 +97,25 @@ class Standings:
             sentences += self._undecided(undecided, names_the_running=not choices)
         if safest and (not choices or len(choices[0][1]) < len(self.cases)):
             sentences.append(f"The safest is {safest}, whose RMSE was {self._bound(safest)}.")
+            is_warned_of = any(safest in x and self._misleads(safest, its) for x, its in choices)
+            if not is_warned_of:
+                sentences += self._warning_on_intervals({safest: self.cases})
         return Claim("Use" if choices else "No clear winner", joined(*sentences))
+
+    def _recommendation(self, choices: Sequence[tuple[list[str], list[Case]]]) -> Iterator[str]:
+        if not choices:
+            return
+        places = [self._scope.briefly(cases) for _, cases in choices]
+        clauses = [joined(listed(group, "or"), where) for (group, _), where in zip(choices, places)]
+        yield sentence("; ".join(clauses))
+
+        chosen = {estimator: cases for group, cases in choices for estimator in group}
+        whose = "Its RMSE" if len(chosen) == 1 else "Their RMSE"
+        reason = f"is the lowest, or within {_WITHIN_MARGIN} of it"
+        if self._failing:
+            reason += ", of those that seldom fail"
+        yield sentence(whose, "there" if any(places) else "", reason)
+        yield from self._warning_on_intervals(chosen)
 
     def _choices(self) -> list[tuple[list[str], list[Case]]]:
         """A few groups of estimators that are best in the same cases, and between them in most.
@@ -122,32 +130,30 @@ class Standings:
             if choices and not self._scope.can_name(cases):
                 break
             group = [x for x in self._ranks if self._best.get(x) == cases]
-            covering = [x for x in group if x not in self._undercovering]
+            covering = [x for x in group if not self._misleads(x, cases)]
             choices.append((covering or group, cases))
             unnamed -= set(cases)
         return choices
 
-    @cached_property
-    def _undercovering(self) -> dict[str, float]:
-        """The lowest coverage of each estimator whose intervals mislead where it is best."""
-        lowest = {}
-        for miss in self._coverage.on("below"):
-            figures = self._coverage.figures[miss.estimator]
-            cases = set(miss.cases).intersection(self._best.get(miss.estimator, []))
-            coverage = min((figures[case].value for case in cases), default=1)
-            if is_serious(coverage, self._coverage.ideal.value):
-                lowest[miss.estimator] = coverage
-        return lowest
+    def _lowest_coverage(self, estimator: str, cases: Sequence[Case]) -> float:
+        """Of these cases in which it is shown to be too low, or 1 if there are none."""
+        misses = [miss for miss in self._coverage.on("below") if miss.estimator == estimator]
+        missed = {case for miss in misses for case in miss.cases}.intersection(cases)
+        return min((self._coverage.figures[estimator][case].value for case in missed), default=1)
 
-    def _warning_on_intervals(self, chosen: Sequence[str]) -> Iterator[str]:
-        if misleading := [x for x in chosen if x in self._undercovering]:
-            lowest = proportion(min(self._undercovering[x] for x in misleading))
+    def _misleads(self, estimator: str, cases: Sequence[Case]) -> bool:
+        return is_serious(self._lowest_coverage(estimator, cases), self._coverage.ideal.value)
+
+    def _warning_on_intervals(self, chosen: Mapping[str, Sequence[Case]]) -> Iterator[str]:
+        """On the estimators whose intervals mislead in the cases for which they are chosen."""
+        if misleading := [x for x, cases in chosen.items() if self._misleads(x, cases)]:
+            lowest = proportion(min(self._lowest_coverage(x, chosen[x]) for x in misleading))
             yield f"But the coverage of {listed(misleading)} falls as low as {lowest}."
 
     def _undecided(self, cases: Sequence[Case], names_the_running: bool) -> Iterator[str]:
         where = self._scope.briefly(cases, with_example=False)
-        if len(cases) == len(self.cases) > 1:
-            where = "in any scenario"
+        if len(cases) == len(self.cases):
+            where = self._scope.anywhere
         yield sentence("No estimator is shown to be best", where)
         running = [
             estimator
@@ -162,7 +168,10 @@ class Standings:
         serving = [
             estimator
             for estimator, ranks in self._ranks.items()
-            if len(ranks) == len(self.cases) > 1 and estimator not in self._failing
+            if len(ranks) == len(self.cases) > 1
+            and estimator not in self._failing
+            and all(rank.used >= _FEWEST_TO_BE_SAFE for rank in ranks.values())
+            and self._highest_ratio(estimator, self.cases) < BILLIONS
         ]
         return min(serving, key=lambda x: self._highest_ratio(x, self.cases), default=None)
 
@@ -175,7 +184,7 @@ class Standings:
     def _all_rounder(self, safest: str, oftenest: list[str], cases: list[Case]) -> Iterator[str]:
         """Where no short rule says when an estimator is best, one that is always near will do."""
         yield f"{safest}. Over {self._scope.whole}, its RMSE was {self._bound(safest)}."
-        yield from self._warning_on_intervals([safest])
+        yield from self._warning_on_intervals({safest: self.cases})
         yield sentence(
             subject(oftenest, "is", "are"), "best most often:", self._scope.briefly(cases)
         )
@@ -196,11 +205,9 @@ class Standings:
         if far_worse:
             sentences.append(self._worse_briefly(far_worse, ratios, by_ratio))
         if self._failing:
-            by_rate = sorted(self._failing, key=self._highest_failure_rate, reverse=True)
-            text, count = leading(list(map(self._failure_example, by_rate)), self._scope, "; ")
-            sentences.append(sentence("Also" if far_worse else "", text))
-            if by_rate[count:]:
-                sentences.append(f"Fits often fail for {few(by_rate[count:])} too.")
+            sentences.append(
+                joined("Also" if far_worse else "", self._failures.briefly(self._scope))
+            )
         if wild:
             sentences.append(_too_few_errors(wild))
         yield Claim("Avoid", joined(*sentences))
@@ -225,15 +232,6 @@ class Standings:
             if estimator not in self._worse and self._highest_ratio(estimator, list(ranks)) > _WILD
         ]
 
-    def _highest_failure_rate(self, estimator: str) -> float:
-        ranks = (case.ranks[estimator] for case in self._failing[estimator])
-        return max(rank.failed / (rank.failed + rank.used) for rank in ranks)
-
-    def _failure_example(self, estimator: str) -> Example:
-        rate = percent(self._highest_failure_rate(estimator))
-        example = _example(estimator, rate, self._failing[estimator])
-        return example._replace(extent=f"fails in {example.extent} of replicates")
-
     def _in_full(self, estimator: str) -> Iterator[str]:
         best, worse = self._best.get(estimator, []), self._worse.get(estimator, [])
         if best:
@@ -251,8 +249,7 @@ class Standings:
         elif len(cases) > len(best) + len(worse):
             yield "Elsewhere its standing is unclear."
         if estimator in self._failing:
-            _, rate, failing = self._failure_example(estimator)
-            yield sentence("It", rate, self._scope.of(failing))
+            yield joined("It", self._failures.in_full(estimator, self._scope))
 
 
 def _example(estimator: str, highest: str, cases: Sequence[Case]) -> Example:
@@ -266,12 +263,8 @@ def _too_few_errors(estimators: Sequence[str]) -> str:
     )
 
 
-def _fails_often(rank: Rank) -> bool:
-    return fails_often(rank.used, rank.failed)
-
-
 def _is_in_the_running(rank: Rank) -> bool:
-    return rank.standing == "unclear" and not _fails_often(rank)
+    return rank.standing == "unclear" and not fails_often(rank.used, rank.failed)
 
 
 def _has_best(case: Case) -> bool:

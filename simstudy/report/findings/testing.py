@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from simstudy.report.alerts import listed
-from simstudy.report.data import ReportData
-from simstudy.report.findings.averages import Averages, comparable
+from simstudy.report.data import Case, ReportData
+from simstudy.report.findings.averages import Averages, comparable, first_of
+from simstudy.report.findings.cautions import Failures
 from simstudy.report.findings.claim import Section
 from simstudy.report.findings.departures import Departures, Ideal
 from simstudy.report.findings.examples import MOST_EXAMPLES, few
-from simstudy.report.findings.wording import joined, proportion, sentence
+from simstudy.report.findings.wording import joined, proportion, sentence, subject
 
 
 def size_departures(data: ReportData) -> Departures:
@@ -42,36 +43,45 @@ def type_one_error(size: Departures) -> Section:
 
 
 def power(data: ReportData, size: Departures) -> Section:
-    """Which test has the most power, of those not shown to reject a true null too often."""
+    """Which test has the most power, of those that hold their size and seldom fail."""
     label = data.built_in("rejection_rate")
     texts = []
     for cases in comparable(data.alternative_cases, label):
-        too_liberal = {
-            miss.estimator
-            for miss in size.on("above")
-            if any(case.estimand == cases[0].estimand for case in miss.cases)
-        }
+        faults = dict.fromkeys(Failures(cases).rates, "failing often")
+        faults |= dict.fromkeys(_too_liberal(size, cases), "rejecting a true null too often")
         averages = Averages(data, cases, label, kind="with an effect")
-        texts.append(joined(*_power_sentences(averages, too_liberal)))
+        texts.append(joined(*_power_sentences(averages, faults)))
     if texts and not size.figures:
         texts[0] += " No scenario has a true null, so the type I error is not checked."
-    return Section.of("Power", next(iter(texts), ""), texts)
+    return Section.of("Power", first_of(texts), texts)
 
 
-def _power_sentences(averages: Averages, too_liberal: Collection[str]) -> Iterator[str]:
-    fair = [estimator for estimator in averages.means if estimator not in too_liberal]
-    unfair = [estimator for estimator in averages.means if estimator in too_liberal]
-    shown = (fair or unfair)[: 2 * MOST_EXAMPLES]
+def _too_liberal(size: Departures, cases: Sequence[Case]) -> Iterator[str]:
+    """The tests that exceed alpha for the cases' estimand, or for any if its null is never true."""
+    estimand = cases[0].estimand
+    for miss in size.on("above"):
+        is_checked = any(case.estimand == estimand for case in size.figures[miss.estimator])
+        if not is_checked or any(case.estimand == estimand for case in miss.cases):
+            yield miss.estimator
+
+
+def _power_sentences(averages: Averages, faults: Mapping[str, str]) -> Iterator[str]:
+    """`faults` says what keeps each of some tests from a fair comparison."""
+    fair = [estimator for estimator in averages.means if estimator not in faults]
+    compared = fair or list(averages.means)
+    shown = compared[: 2 * MOST_EXAMPLES]
     yield sentence("It is", averages.listing(shown, proportion) + averages.where)
-    if unshown := len(fair or unfair) - len(shown):
-        yield f"It is lower for {unshown} more."
+    if unshown := len(compared) - len(shown):
+        yield f"It is no higher for {unshown} more."
     if len(fair) > 1:
         yield from _most_powerful(averages, fair)
-    if unfair and fair:
-        verb = "is" if len(unfair) == 1 else "are"
-        yield f"{few(unfair)} {verb} left out, for rejecting a true null too often."
-    elif unfair:
-        yield "These figures flatter tests that reject a true null too often."
+    for fault in dict.fromkeys(faults.values()):
+        unfair = [estimator for estimator in averages.means if faults.get(estimator) == fault]
+        if unfair and fair:
+            verb = "is" if len(unfair) == 1 else "are"
+            yield f"{few(unfair)} {verb} left out, for {fault}."
+        elif unfair:
+            yield f"{subject(unfair, 'is', 'are')} flattered by {fault}."
 
 
 def _most_powerful(averages: Averages, estimators: Sequence[str]) -> Iterator[str]:

@@ -6,7 +6,7 @@ from simstudy.report.alerts import listed
 from simstudy.report.data import ReportData
 from simstudy.report.findings.claim import Section
 from simstudy.report.findings.departures import Departures, Ideal
-from simstudy.report.findings.wording import joined, proportion
+from simstudy.report.findings.wording import joined, proportion, signed
 
 #: A gap from the reference is worth the first screen beyond this share of its standard error.
 _NOTABLE_GAP = 0.1
@@ -42,7 +42,7 @@ _REFERENCE_MEAN = Ideal(
     below="lies below the reference, in its standard errors,",
     met="No gap from the reference's estimate can be seen",
     withdrawn="A gap from the reference's estimate cannot be ruled out",
-    text="{:+z.2f} SE".format,
+    text=lambda gap: f"{signed(gap, 2)} SE",
 )
 _REFERENCE_SPREAD = Ideal(
     "spread_error",
@@ -51,7 +51,7 @@ _REFERENCE_SPREAD = Ideal(
     below="has a smaller standard error than the reference, as a fraction of it,",
     met="No gap from the reference's standard error can be seen",
     withdrawn="A gap from the reference's standard error cannot be ruled out",
-    text="{:+z.0%}".format,
+    text=lambda gap: f"{signed(100 * gap, 0)}%",
 )
 
 

@@ -7,6 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 
 from simstudy.report.alerts import listed
 
+#: A ratio beyond this may come from the floor under an RMSE of 0, or the cap on a wild error.
+BILLIONS = 2e9
+
 
 def figure(value: float) -> str:
     """Three significant digits, with an exponent only for the very small or large."""
@@ -20,10 +23,17 @@ def proportion(value: float) -> str:
 
 def times(ratio: float, rounding: Callable[[float], int] = round) -> str:
     """`1.07 times`, `2.4 times` or `280 times`. A bound is rounded by `math.ceil`."""
-    if not 0 < ratio < math.inf:
+    if ratio >= BILLIONS:
+        return "billions of times"
+    if not ratio > 0:
         return f"{ratio:g} times"
     unit = 0.01 if ratio < 1.2 else 10.0 ** (math.floor(math.log10(ratio)) - 1)
-    return f"{rounding(ratio / unit) * unit:,g} times"
+    return f"{rounding(ratio / unit) * unit:,.10g} times"
+
+
+def signed(value: float, decimals: int) -> str:
+    """`+0.25`, or `+5e+147` for a wild value."""
+    return f"{value:+z.{decimals}f}" if abs(value) < BILLIONS else f"{value:+.3g}"
 
 
 def percent(share: float) -> str:
