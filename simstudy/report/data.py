@@ -199,6 +199,11 @@ class ReportData:
         labels = [*manifest.scores, *manifest.own_metrics, *expressions, *self.index.answers]
         return [label for label in dict.fromkeys(labels) if self.cases_with(label)]
 
+    @property
+    def lists_its_metrics(self) -> bool:
+        """By default a study has every metric, but only one that lists some asks about those."""
+        return bool(self.manifest.study.get("metrics"))
+
     @cached_property
     def is_about_estimates(self) -> bool:
         """Whether some estimates have truths, and the study asks how near they come."""

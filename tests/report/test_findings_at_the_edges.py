@@ -151,3 +151,13 @@ def test_a_condition_does_not_take_in_scenarios_that_are_not_ranked():
         frame({"b": error}, x=1, y=2),
     ]
     assert answer(summarized(pd.concat(fits)))["Use"].startswith("a where x = 1 and y = 1;")
+
+
+def test_posteriors_under_the_default_metrics_have_the_figure_of_their_sentences():
+    prior, mean = {"mu": "normal(0, 1)"}, {"mu": "mu"}
+    model = {"priors": prior, "likelihood": {"Y": "normal(mu, 1)"}, "expectations": mean}
+    generator = law({"Y": "normal(mu, 1)"}, per_replicate=prior, estimands=mean)
+    results = run(study(generator, {"laplace": {"use": "laplace", **model}}, 10))
+    assert measure(results, "calibration_spread").used == 20
+    assert next(iter(answer(results))) == "Bias"
+    assert leading_measures(results._report_data) == []

@@ -76,7 +76,7 @@ def answer(data: ReportData, sheet: Sheet) -> Drawing | None:
 
 def leading_measures(data: ReportData) -> list[Measure]:
     """The main measures of a study of tests, of scores or of posteriors. Otherwise none."""
-    if data.cases_with(data.built_in("calibration_spread")):
+    if data.lists_its_metrics and data.cases_with(data.built_in("calibration_spread")):
         return known_measures(data, list(map(data.built_in, _POSTERIOR_METRICS)))[:_MOST_PANELS]
     if data.is_about_estimates:
         return []

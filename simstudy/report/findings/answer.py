@@ -25,8 +25,7 @@ def findings(data: ReportData) -> Findings:
 
     if data.is_about_estimates:
         leading = [ranking if ranking.brief else bias, intervals]
-        # By default a study has every metric, but only one that lists these asks about them.
-        if data.manifest.study.get("metrics"):
+        if data.lists_its_metrics:
             leading = [*posteriors, *leading]
         if size.figures:
             leading += tests
