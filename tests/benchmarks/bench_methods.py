@@ -5,6 +5,7 @@ import sys
 import time
 
 import simstudy
+from tests.benchmarks.cpu import print_milliseconds
 from tests.benchmarks.timing import PEERS, compare, study_seconds
 from tests.studies import RUNNING, measure, study
 
@@ -19,7 +20,13 @@ def loop(method, replicates):
     return time.perf_counter() - start, float(rmse)
 
 
+def cross_fitted_resamples():
+    aipw = {"use": "aipw", "folds": 5, "resamples": 200}
+    print_milliseconds("cross-fitted AIPW, 200 resamples", study(RUNNING, {"aipw": aipw}, 500), 40)
+
+
 def main():
+    cross_fitted_resamples()
     crossed = study(RUNNING, {"aipw": {"use": "aipw", "folds": 5, "clip": 0.01}}, 500, 1000)
     compare(
         "cross-fitted GLM AIPW, 1000 replicates",
