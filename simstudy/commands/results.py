@@ -14,7 +14,7 @@ from simstudy.errors import InputError
 from simstudy.monitor import Monitor
 from simstudy.paths import TemporaryFolder, user_path
 from simstudy.random_state import keeping_random_state
-from simstudy.report.alerts import terminal_warnings
+from simstudy.report.alerts import partial_warning, terminal_warnings
 from simstudy.report.data import ReportData
 from simstudy.report.findings import findings
 from simstudy.report.text_tables import main_tables
@@ -155,7 +155,9 @@ class Results:
         """The report's first few sentences: what to use, what to avoid, and what matters."""
         if not self._has_manifest:  # The tables alone do not state the level or the null values.
             return []
-        return [f"{topic}: {text}" for topic, text in findings(self._report_data).answer]
+        data = self._report_data
+        claims = [f"{topic}: {text}" for topic, text in findings(data).answer]
+        return [partial_warning(data), *claims] if claims and data.index.partial else claims
 
     def warnings(self) -> list[str]:
         """What a reader of the summary must know: what it lacks, and the fits that failed."""
