@@ -52,8 +52,12 @@ class InProcess:
 
     def submit(self, job: Job[Result]) -> Future[Result | WorkerExit]:
         """Run the job now, and give a future that is already done."""
+        from threadpoolctl import threadpool_limits
+
         future: Future[Result | WorkerExit] = Future()
-        future.set_result(job.run(self._state))
+        # As in a worker. NumPy and SciPy each have a pool of threads, which hold each other up.
+        with threadpool_limits(1, user_api="blas"):
+            future.set_result(job.run(self._state))
         return future
 
     def close(self) -> None:

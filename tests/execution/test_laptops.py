@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import simstudy
 from simstudy import cores
@@ -171,3 +172,16 @@ def test_pytorch_is_seeded_on_the_call_that_imports_it():
 
 def test_the_version_is_shown():
     assert cli("--version").stdout.startswith("simstudy 0.")
+
+
+def test_fits_in_this_process_take_one_blas_thread_and_give_the_others_back():
+    def blas_threads():
+        return max(x["num_threads"] for x in threadpool_info() if x["user_api"] == "blas")
+
+    def counting(data):
+        return blas_threads()
+
+    with threadpool_limits(2, user_api="blas"):
+        results = run(study(estimators={"counting": counting}, replicates=2))
+        assert blas_threads() == 2
+    assert results.estimates.estimate.tolist() == [1, 1]
