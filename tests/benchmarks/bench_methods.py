@@ -30,7 +30,7 @@ def main():
     crossed = study(RUNNING, {"aipw": {"use": "aipw", "folds": 5, "clip": 0.01}}, 500, 1000)
     compare(
         "cross-fitted GLM AIPW, 1000 replicates",
-        study_seconds(crossed),
+        study_seconds(crossed, repeats=9),
         DoubleML=loop("glm", 1000)[0],
     )
     resampled = study(RUNNING, {"ipw": {"use": "ipw", "resamples": 200}}, 500, 1000)
