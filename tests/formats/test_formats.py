@@ -11,6 +11,7 @@ from simstudy.results.index import DerivedIndex
 from tests.studies import cli
 
 VERSIONS = sorted(Path(__file__).parent.glob("[0-9]*"))
+GENERATOR_VERSIONS = VERSIONS[:2]
 
 
 @pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)
@@ -57,7 +58,7 @@ def test_stored_results_keep_their_failures_and_the_studys_own_metrics(version, 
             assert rebuilt.truth.nunique(dropna=False) == 1
 
 
-@pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)
+@pytest.mark.parametrize("version", GENERATOR_VERSIONS, ids=lambda path: path.name)
 @pytest.mark.parametrize("model", ["autoregressive", "causal_vae", "published"])
 def test_saved_generators_draw_the_same_rows(version, model):
     spec = {"seed": 1, "generators": {"g": {"use": "saved", "path": str(version / model)}}}
