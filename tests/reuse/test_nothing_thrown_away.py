@@ -167,7 +167,12 @@ def test_edits_to_simstudy_itself(project):
         return python("-m", "simstudy", *arguments, path=[copy])
 
     after_adding("")
-    shown = ["report/page/render.py", "report/text_tables.py", "results/display.py", "commands/run.py"]
+    shown = [
+        "report/page/render.py",
+        "report/text_tables.py",
+        "results/display.py",
+        "commands/run.py",
+    ]
     project.edit("copy/simstudy/fit/fitter.py", '"""One cell', '# Why.\n\n"""A cell')
     files = [f"simstudy/{file}" for file in shown] + ["simstudy_plugins/estimators/ols.py"]
     said = after_adding("\nEDITED = True\n", *files)
