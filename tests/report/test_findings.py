@@ -287,4 +287,4 @@ def test_with_no_short_rule_an_estimator_that_is_always_near_is_recommended():
     best = results.ranking.query("standing == 'best'").estimator.value_counts()
     use = answer(results)["Use"]
     assert use.startswith("steady. Over all 36 scenarios, its RMSE was never over 1.1")
-    assert f"erratic is best most often: in {best['erratic']} of 36 scenarios" in use
+    assert f"erratic is best in {best['erratic']} of 36 scenarios" in use

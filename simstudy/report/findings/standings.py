@@ -185,9 +185,7 @@ class Standings:
         """Where no short rule says when an estimator is best, one that is always near will do."""
         yield f"{safest}. Over {self._scope.whole}, its RMSE was {self._bound(safest)}."
         yield from self._warning_on_intervals({safest: self.cases})
-        yield sentence(
-            subject(oftenest, "is", "are"), "best most often:", self._scope.briefly(cases)
-        )
+        yield sentence(subject(oftenest, "is", "are"), "best", self._scope.briefly(cases))
 
     def _what_to_avoid(self) -> Iterator[Claim]:
         ratios = {x: self._highest_ratio(x, cases) for x, cases in self._worse.items()}
