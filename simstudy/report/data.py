@@ -289,8 +289,7 @@ class ReportData:
         errs_like_rounding = case.errs_like_rounding
         answers: set[bool | None] = set()
         for truth, truth_se in truths:
-            effect = truth - null_value
-            distance = {"greater": effect, "less": -effect}.get(str(alternative), abs(effect))
+            distance = _distance_from_null(truth - null_value, alternative)
             excess = distance - _NULL_WITHIN_ERRORS * truth_se
             is_hidden = errs_like_rounding and 0 < excess <= ROUNDING
             answers.add(None if is_hidden else excess <= ROUNDING)
@@ -341,6 +340,15 @@ class ReportData:
         return fits
 
 
+def _distance_from_null(effect: float, alternative: str | None) -> float:
+    """How far an effect lies towards the alternative. It is negative on a one-sided null's side."""
+    if alternative == "greater":
+        return effect
+    if alternative == "less":
+        return -effect
+    return abs(effect)
+
+
 def _plugin_name(label: str, entry: object) -> str:
     """From `name`, `{use: name}`, or nothing but a label."""
     name = entry.get("use") if isinstance(entry, dict) else entry
@@ -354,14 +362,17 @@ def _tuples(table: pa.Table, columns: Sequence[str]) -> Iterator[tuple[Any, ...]
 
 def _performances(summary: pa.Table) -> Iterator[Performance]:
     """One for each row."""
-    columns = [name for name in Performance._fields if name in summary.column_names]
-    for value, mcse, used, failed, *refit_sd in _tuples(summary, columns):
+    refit_sds = [0.0] * len(summary)
+    if "refit_sd" in summary.column_names:
+        refit_sds = summary["refit_sd"].to_pylist()
+    rows = _tuples(summary, ["value", "mcse", "used", "failed"])
+    for (value, mcse, used, failed), refit_sd in zip(rows, refit_sds):
         yield Performance(
             math.nan if value is None else value,
             math.nan if mcse is None else mcse,
             used,
             failed,
-            *filter(is_known, refit_sd),
+            refit_sd if is_known(refit_sd) else 0.0,
         )
 
 

@@ -6,8 +6,9 @@ from simstudy.report.data import ReportData
 from simstudy.report.findings import cautions, factors, scores, testing, validity
 from simstudy.report.findings.claim import Claim, Findings, Section
 from simstudy.report.findings.simulators import simulators
-from simstudy.report.findings.standings import Standings
-from simstudy.results.ranking import MARGIN, MOST_FAILURE_RATE
+from simstudy.report.findings.standings import MARGIN_TEXT, Standings
+from simstudy.results.criteria import CRITERION_ALPHA
+from simstudy.results.ranking import MOST_FAILURE_RATE
 
 _MOST_IN_THE_ANSWER = 6
 
@@ -80,15 +81,14 @@ def _what_matters(data: ReportData) -> Section:
 
 def _method(data: ReportData) -> str:
     if not data.cases:
-        return "A criterion finds a fault where its adjusted p-value is under 0.05."
+        return f"A criterion finds a fault where its adjusted p-value is under {CRITERION_ALPHA}."
     sentences = []
     if any(len(case.ranks) > 1 for case in data.cases):
-        margin = f"{MARGIN - 1:.0%}"
         sentences.append(
-            f"Estimators are ranked by RMSE in each scenario, on the same replicates. One is best "
-            f"if it is shown to be the lowest or within {margin} of it, worse if it is shown to be "
-            f"over {margin} above another, and otherwise unclear, which is not a tie. One that "
-            f"fails in over {MOST_FAILURE_RATE:.0%} of replicates is never best."
+            "Estimators are ranked by RMSE in each scenario, on the same replicates. One is best "
+            f"if it is shown to be the lowest or within {MARGIN_TEXT} of it, worse if it is shown "
+            f"to be over {MARGIN_TEXT} above another, and otherwise unclear, which is not a tie. "
+            f"One that fails in over {MOST_FAILURE_RATE:.0%} of replicates is never best."
         )
     refits = ", combined with its SD over the refits," if data.manifest.has_refits else ""
     which = "Any other" if sentences else "A"

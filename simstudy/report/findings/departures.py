@@ -129,8 +129,8 @@ class Departures:
         """`OPENING for a (down to 0.61) where n = 100; and in places for b.`"""
         text, count = leading(list(map(self._example, misses)), self._scope)
         named = [miss.estimator for miss in misses[:count]]
-        if less_so := [x.estimator for x in misses[count:] if x.estimator not in named]:
-            text += f"; and in places for {few(less_so)}"
+        if unnamed := [x.estimator for x in misses[count:] if x.estimator not in named]:
+            text += f"; and in places for {few(unnamed)}"
         return sentence(opening, "for", text)
 
     def _example(self, miss: Miss) -> Example:

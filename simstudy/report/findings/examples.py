@@ -47,3 +47,8 @@ def few(estimators: Sequence[str]) -> str:
     """Their names, or `5 others`."""
     distinct = list(dict.fromkeys(estimators))
     return listed(distinct) if len(distinct) <= MOST_EXAMPLES else f"{len(distinct)} others"
+
+
+def few_are(estimators: Sequence[str]) -> str:
+    """`a is`, `a and b are`, or `5 others are`."""
+    return f"{few(estimators)} {'is' if len(estimators) == 1 else 'are'}"

@@ -40,6 +40,11 @@ class Effect(NamedTuple):
     gap: float
     is_shown: bool
 
+    @property
+    def level_phrases(self) -> tuple[str, str]:
+        """`n = 100` for the high level, and likewise for the low one."""
+        return level_phrase(self.factor, self.high), level_phrase(self.factor, self.low)
+
 
 def on_rmse(data: ReportData) -> Section:
     """The factors' effects on log RMSE, which are ratios of geometric means."""
@@ -51,9 +56,7 @@ def on_rmse(data: ReportData) -> Section:
         }
         for case in data.cases
     }
-    return _section(
-        "RMSE", figures, lambda gap: f"{times(math.exp(gap))} as high at {{}} as at {{}}"
-    )
+    return _section("RMSE", figures, _as_a_ratio)
 
 
 def on_measure(name: str, label: str, cases: Sequence[Case]) -> Section:
@@ -62,16 +65,20 @@ def on_measure(name: str, label: str, cases: Sequence[Case]) -> Section:
         case: {estimator: Uncertain.of(x) for estimator, x in case.known(label).items()}
         for case in cases
     }
-    return _section(name, figures, lambda gap: f"{figure(gap)} higher at {{}} than at {{}}")
+    return _section(name, figures, _as_a_difference)
 
 
-def _section(name: str, figures: Figures, comparison: Callable[[float], str]) -> Section:
-    """`comparison` words a gap, with a place for each of the two levels."""
+def _as_a_ratio(effect: Effect) -> str:
+    high, low = effect.level_phrases
+    return f"{times(math.exp(effect.gap))} as high at {high} as at {low}"
 
-    def phrase(effect: Effect) -> str:
-        levels = (level_phrase(effect.factor, level) for level in (effect.high, effect.low))
-        return comparison(effect.gap).format(*levels)
 
+def _as_a_difference(effect: Effect) -> str:
+    high, low = effect.level_phrases
+    return f"{figure(effect.gap)} higher at {high} than at {low}"
+
+
+def _section(name: str, figures: Figures, phrase: Callable[[Effect], str]) -> Section:
     effects = sorted(_effects(figures), key=lambda effect: -effect.gap)
     shown = [effect for effect in effects if effect.is_shown]
     unshown = [effect.factor for effect in effects if not effect.is_shown]

@@ -9,6 +9,7 @@ from operator import and_, or_
 from typing import Any
 
 from simstudy.report.data import Case, ReportData
+from simstudy.report.findings.wording import joined
 from simstudy.results.display import evenly, label_text
 
 #: Some cases, as the bits of an integer.
@@ -57,7 +58,7 @@ class Scope:
         self._among = cases if kind else data.cases
         if 0 < len(cases) < len(self._among):
             kind = _what_sets_apart(cases, self._among)
-        self._noun = " ".join(filter(None, ["cases" if has_estimands else "scenarios", kind]))
+        self._noun = joined("cases" if has_estimands else "scenarios", kind)
         self._positions = {case: position for position, case in enumerate(self._among)}
         self._all = (1 << len(self._among)) - 1
         by_factor: dict[str, dict[Any, CaseBits]] = defaultdict(lambda: defaultdict(int))

@@ -10,6 +10,7 @@ from simstudy.report.alerts import LOWER_BOUND, listed
 from simstudy.report.data import ReportData
 from simstudy.report.findings.claim import Claim, Section
 from simstudy.results.criteria import CriterionRecord, differs
+from simstudy.results.display import is_known
 
 _TOPIC = "The simulator"
 #: The built-in criteria that ask whether synthetic rows are too near the training rows.
@@ -115,9 +116,7 @@ class _Verdict:
             columns = _distinct(self._columns)
             names = ", ".join(columns) if in_full else listed(columns)
             yield f"It gets these columns wrong: {names}."
-        elif in_full and any(
-            x.column and x.p_value >= 0 for result in on_rows for x in result.findings
-        ):
+        elif in_full and any(map(_tests_columns, on_rows)):
             yield "No single column is found to be wrong."
         if self._jointly:
             yield f"Its columns, taken together, fail {listed(_distinct(self._jointly))}."
@@ -128,6 +127,10 @@ class _Verdict:
             )
         if self._copies:
             yield "It copies real rows, or stays close to them, so take care in sharing its data."
+
+
+def _tests_columns(result: CriterionRecord) -> bool:
+    return any(finding.column and is_known(finding.p_value) for finding in result.findings)
 
 
 def _is_too_near(finding: Finding, criterion: str) -> bool:

@@ -11,7 +11,7 @@ from simstudy.report.data import Case, ReportData
 from simstudy.report.findings.cautions import Failures
 from simstudy.report.findings.claim import Claim, Section
 from simstudy.report.findings.departures import Departures
-from simstudy.report.findings.examples import MOST_EXAMPLES, Example, few, leading
+from simstudy.report.findings.examples import MOST_EXAMPLES, Example, few_are, leading
 from simstudy.report.findings.scope import Scope
 from simstudy.report.findings.validity import is_serious
 from simstudy.report.findings.wording import (
@@ -30,8 +30,10 @@ _FAR_WORSE = 1.2
 _WILD = 2
 #: With fewer replicates, an RMSE that was near the lowest is no sign of safety.
 _FEWEST_TO_BE_SAFE = 10
+#: A ratio of RMSEs this near to 1 is 1 but for rounding.
 _ROUNDING = 1e-9
-_WITHIN_MARGIN = f"{MARGIN - 1:.0%}"
+#: The ranking's margin, as a sentence has it.
+MARGIN_TEXT = f"{MARGIN - 1:.0%}"
 
 
 class Standings:
@@ -111,7 +113,7 @@ class Standings:
 
         chosen = {estimator: cases for group, cases in choices for estimator in group}
         whose = "Its RMSE" if len(chosen) == 1 else "Their RMSE"
-        reason = f"is the lowest, or within {_WITHIN_MARGIN} of it"
+        reason = f"is the lowest, or within {MARGIN_TEXT} of it"
         if self._failing:
             reason += ", of those that seldom fail"
         yield sentence(whose, "there" if any(places) else "", reason)
@@ -181,11 +183,11 @@ class Standings:
             return "always the lowest"
         return f"never over {times(ratio, math.ceil)} the lowest"
 
-    def _all_rounder(self, safest: str, oftenest: list[str], cases: list[Case]) -> Iterator[str]:
+    def _all_rounder(self, safest: str, group: list[str], cases: list[Case]) -> Iterator[str]:
         """Where no short rule says when an estimator is best, one that is always near will do."""
         yield f"{safest}. Over {self._scope.whole}, its RMSE was {self._bound(safest)}."
         yield from self._warning_on_intervals({safest: self.cases})
-        yield sentence(subject(oftenest, "is", "are"), "best", self._scope.briefly(cases))
+        yield sentence(subject(group, "is", "are"), "best", self._scope.briefly(cases))
 
     def _what_to_avoid(self) -> Iterator[Claim]:
         ratios = {x: self._highest_ratio(x, cases) for x, cases in self._worse.items()}
@@ -218,8 +220,7 @@ class Standings:
         examples[0] = examples[0]._replace(extent=f"{examples[0].extent} the lowest RMSE")
         text, count = leading(examples, self._scope, "; ")
         if rest := by_ratio[count:]:
-            verb = "is" if len(rest) == 1 else "are"
-            text += f". In places, {few(rest)} {verb} worse too (up to {times(ratios[rest[0]])})"
+            text += f". In places, {few_are(rest)} worse too (up to {times(ratios[rest[0]])})"
         return sentence(text)
 
     def _wild(self) -> list[str]:

@@ -10,7 +10,7 @@ from simstudy.report.findings.averages import Averages, comparable, first_of
 from simstudy.report.findings.cautions import Failures
 from simstudy.report.findings.claim import Section
 from simstudy.report.findings.departures import Departures, Ideal
-from simstudy.report.findings.examples import MOST_EXAMPLES, few
+from simstudy.report.findings.examples import MOST_EXAMPLES, few_are
 from simstudy.report.findings.wording import joined, proportion, sentence, subject
 
 
@@ -78,8 +78,7 @@ def _power_sentences(averages: Averages, faults: Mapping[str, str]) -> Iterator[
     for fault in dict.fromkeys(faults.values()):
         unfair = [estimator for estimator in averages.means if faults.get(estimator) == fault]
         if unfair and fair:
-            verb = "is" if len(unfair) == 1 else "are"
-            yield f"{few(unfair)} {verb} left out, for {fault}."
+            yield f"{few_are(unfair)} left out, for {fault}."
         elif unfair:
             yield f"{subject(unfair, 'is', 'are')} flattered by {fault}."
 
