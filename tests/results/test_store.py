@@ -1,57 +1,64 @@
-"""Reading a store that is larger than its cache."""
+"""The store against a plain dictionary, in which the last write of a replicate wins."""
+
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from simstudy.results import parts, store
-from simstudy.results.parts import DecodedPart
+from simstudy.data.columns import ERROR, OK, TIMEOUT
 from simstudy.results.segment import Segment
-from simstudy.results.store import Store
+from simstudy.results.store import MISSING, Store
 
-SHARDS, CELLS, EACH = 8, 60, 5
+STATUS_BY_REPLICATE = st.dictionaries(st.integers(1, 12), st.sampled_from([OK, ERROR]), min_size=1)
 
 
-def rows(cell, replicates):
+def segment_of(statuses, estimate):
+    replicates = sorted(statuses)
     numbers = {
-        "replicate": replicates,
-        "status": np.zeros(len(replicates), dtype=np.int8),
-        "estimate": cell + replicates / 1000,
+        "replicate": np.array(replicates),
+        "status": np.array([statuses[r] for r in replicates], dtype=np.int8),
+        "estimate": np.full(len(replicates), float(estimate)),
     }
-    warnings = {int(r): f"cell {cell}, replicate {r}" for r in replicates if (r + cell) % 7 == 0}
-    return Segment(str(cell), "mean", numbers, {"warning": warnings} if warnings else {})
+    messages = {r: f"failure {estimate}" for r in replicates if statuses[r] != OK}
+    return Segment("cell", "mean", numbers, {"message": messages})
 
 
-@pytest.fixture
-def sharded(tmp_path, monkeypatch):
-    """Each shard's part has a few rows of every cell, and the cache holds a quarter of them all."""
-    monkeypatch.setattr(store, "_CACHED_ROWS", SHARDS * CELLS * EACH // 4)
-    monkeypatch.setattr(parts, "_ROW_GROUP_SIZE", 13)
-    writer = Store(tmp_path)
-    for shard in range(SHARDS):
-        replicates = shard * EACH + np.arange(1, EACH + 1)
-        writer.add([rows(cell, replicates) for cell in range(CELLS)])
-        writer.flush()
-    return writer
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(parts=st.lists(STATUS_BY_REPLICATE, min_size=1, max_size=4), count=st.integers(1, 14))
+def test_the_last_part_that_holds_a_replicate_counts(parts, count):
+    status, last_part = {}, {}
+    with tempfile.TemporaryDirectory() as folder:
+        writer = Store(Path(folder))
+        for number, statuses in enumerate(parts):
+            writer.add([segment_of(statuses, estimate=number)])
+            writer.flush()
+            status |= statuses
+            last_part |= dict.fromkeys(statuses, number)
+        reader = Store(Path(folder))
+        outcomes, segments = reader.outcomes("cell", count), reader.read("cell", count)
+
+    wanted = range(1, count + 1)
+    assert outcomes.tolist() == [status.get(r, MISSING) for r in wanted]
+    rows = [
+        (replicate, estimate, segment.texts["message"].get(replicate))
+        for segment in segments
+        for replicate, estimate in zip(segment.replicate, segment.numbers["estimate"])
+    ]
+    assert rows == [
+        (r, last_part[r], None if status[r] == OK else f"failure {last_part[r]}")
+        for r in wanted
+        if r in status
+    ]
 
 
-def test_rows_come_back_in_any_order_of_reading(sharded):
-    for reader in (sharded, Store(sharded.folder)):
-        for cell in np.random.default_rng(1).permutation(CELLS).tolist():
-            (segment,) = reader.read(str(cell), SHARDS * EACH)
-            written = rows(cell, np.arange(1, SHARDS * EACH + 1))
-            np.testing.assert_equal(segment.numbers, written.numbers)
-            assert segment.texts == written.texts
-
-
-def test_gathering_shards_decodes_each_row_about_once(sharded, monkeypatch):
-    decoded, read = [], DecodedPart.read
-
-    def counted(*arguments):
-        decoded.append(read(*arguments))
-        return decoded[-1]
-
-    monkeypatch.setattr(DecodedPart, "read", counted)
-    reader = Store(sharded.folder)
-    for cell in range(CELLS):
-        reader.read(str(cell), SHARDS * EACH)
-    assert sum(map(len, decoded)) < 1.5 * SHARDS * CELLS * EACH
+@pytest.mark.parametrize(
+    ("timeout", "outcome"), [(1, ERROR), (2, ERROR), (3, MISSING), (None, MISSING)]
+)
+def test_a_fit_that_timed_out_is_tried_again_only_with_more_time(tmp_path, timeout, outcome):
+    store = Store(tmp_path, timeout=2)
+    store.add([Segment.failure("cell", [1], TIMEOUT, {"message": "too slow"})])
+    store.flush()
+    assert Store(tmp_path, timeout).outcomes("cell", 1).tolist() == [outcome]
