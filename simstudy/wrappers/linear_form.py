@@ -8,7 +8,7 @@ import numpy as np
 
 from simstudy.data import Batch, FloatArray
 from simstudy.data.padding import unpadded
-from simstudy.data.resample import cluster_weights
+from simstudy.data.resample import cluster_weights, count_copies
 from simstudy.interfaces import Estimator, Request
 from simstudy.streams import Streams
 
@@ -32,4 +32,4 @@ def _copies(data: Batch, streams: Streams) -> FloatArray:
     if "cluster" in data.schema.roles:
         return cluster_weights(data, streams)
     rows = [rng.integers(data.n, size=data.n) for rng in streams.generators()]
-    return np.array([np.bincount(drawn, minlength=data.n) for drawn in rows], dtype=float)
+    return count_copies(np.array(rows))
