@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from simstudy.expressions import logit
 from simstudy.interfaces import FloatArray, IntArray
 from simstudy_plugins.learners.elastic_net import Lasso
 from simstudy_plugins.learners.rowwise import Predictor
@@ -28,7 +29,7 @@ _MOST_INDICATORS = 20
 def mean_start(y: FloatArray, is_binary: bool) -> Predictor:
     """The linear predictor of the response's mean."""
     mean = y.mean()
-    linear = np.log(mean / (1 - mean)) if is_binary else mean
+    linear = logit(mean) if is_binary else mean
     return lambda new: np.full(len(new), linear)
 
 
