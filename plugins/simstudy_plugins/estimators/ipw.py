@@ -59,8 +59,9 @@ class Ipw(CausalEstimator):
 
         def influence() -> FloatArray:
             if self.normalize:
-                weighted_terms = weights_known = w * (y - mean)
+                weighted_terms = w * (y - mean)
                 weighted_terms *= 1 / mean_weight
+                weights_known = weighted_terms
             else:
                 weighted_terms = w * y
                 weights_known = weighted_terms - target.times_h(mean)
