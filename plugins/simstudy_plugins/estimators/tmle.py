@@ -62,7 +62,10 @@ class Tmle(CausalEstimator):
             arm.weights.arm: self._targeted_mean(target, arm, epsilon[:, None])
             for arm, epsilon in zip(arms, self._epsilons(target, arms))
         }
-        return {arm: targeted.get(arm) or target.observed_mean(arm) for arm in target.arms}
+        return {
+            arm: target.observed_mean(arm) if target.is_arm(arm) else targeted[arm]
+            for arm in target.arms
+        }
 
     def _epsilons(self, target: Target, arms: Sequence[_Arm]) -> list[FloatArray]:
         """Each arm's epsilon, `(replicates,)`."""
