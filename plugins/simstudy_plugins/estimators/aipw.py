@@ -58,9 +58,8 @@ class Aipw(CausalEstimator):
                 return models_known
             through_q = fits.outcome_fit(arm).influence
             assert through_q is not None
-            through_fits = through_q([target.population - w]) + weights.fit_influence(
-                fits, correction
-            )
+            through_g = weights.fit_influence(fits, correction)
+            through_fits = through_q([target.population - w]) + through_g
             return models_known + through_fits
 
         return ArmMean(mean, influence, fitted=q)
