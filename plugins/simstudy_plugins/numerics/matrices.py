@@ -53,6 +53,7 @@ def _ridged(gram: FloatArray, null: FloatArray | None) -> FloatArray:
     ridged, p = gram.astype(np.float64, order="C"), gram.shape[-1]
     if p == 1:
         return ridged + _TINY
+    # A view of every (p + 1)th entry, since NumPy's own `diagonal` cannot be written to.
     diagonal = ridged.reshape(len(ridged), p * p)[:, :: p + 1]
     size = diagonal.sum(axis=1, keepdims=True) / p + _TINY
     diagonal += _RIDGE * size
