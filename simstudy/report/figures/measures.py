@@ -16,6 +16,7 @@ import numpy as np
 from simstudy.data import FloatArray
 from simstudy.report.data import Case, Performance, ReportData
 from simstudy.report.figures.labels import percent
+from simstudy.report.metric_kinds import POSITIVE, PROPORTIONS, built_in_name, ideal_value
 
 Z_95 = 1.96
 USUAL_POWER = 0.8
@@ -23,28 +24,6 @@ USUAL_POWER = 0.8
 WILD_RATIO = 20
 _USUAL_QUANTILE = 0.85
 
-_IDEALLY_ZERO = (
-    "bias",
-    "relative_bias",
-    "median_bias",
-    "relative_se_error",
-    "relative_precision",
-    "mean_error",
-    "spread_error",
-    "calibration_shift",
-)
-_IDEALLY_ONE = ("relative_mse", "calibration_spread")
-_COVERAGES = ("coverage", "bias_eliminated_coverage")
-_PROPORTIONS = (*_COVERAGES, "rejection_rate", "failure_rate")
-_POSITIVE = (
-    "mse",
-    "rmse",
-    "empirical_se",
-    "model_se",
-    "interval_width",
-    "absolute_mean_error",
-    "seconds",
-)
 #: A positive measure goes on a log scale when its largest value is so many times its smallest.
 _LOG_SCALE_RATIO = 20
 _ABBREVIATIONS = ("mse", "rmse", "se")
@@ -94,7 +73,7 @@ class Measure:
     @property
     def is_proportion(self) -> bool:
         """Whether it is shown as a percentage."""
-        return self.built_in in _PROPORTIONS
+        return self.built_in in PROPORTIONS
 
     @property
     def is_of_tests(self) -> bool:
@@ -103,7 +82,7 @@ class Measure:
 
     def needs_log_scale(self, values: FloatArray) -> bool:
         """Whether it is always positive, and these values of it are far apart."""
-        return self.built_in in _POSITIVE and spans_orders_of_magnitude(values)
+        return self.built_in in POSITIVE and spans_orders_of_magnitude(values)
 
     def cells(self, cases: Sequence[Case], estimators: Sequence[str]) -> Cells:
         """NaN in a case that is not one of its own."""
@@ -119,7 +98,7 @@ class Measure:
         lower, upper = cells.values - Z_95 * cells.errors, cells.values + Z_95 * cells.errors
         if self.is_proportion:
             return lower.clip(0, 1), upper.clip(0, 1)
-        if self.built_in in _POSITIVE:
+        if self.built_in in POSITIVE:
             return lower.clip(min=0), upper
         return lower, upper
 
@@ -156,7 +135,7 @@ def usual_size(values: FloatArray) -> float:
 
 def measures_of(data: ReportData, metric: str) -> list[Measure]:
     """One measure, or three for a rejection rate. Any of them may have no cases."""
-    built_in = _built_in_name(data, metric)
+    built_in = built_in_name(data, metric)
 
     def measure(
         name: str,
@@ -189,24 +168,6 @@ def known_measures(data: ReportData, metrics: Sequence[str]) -> list[Measure]:
 def _with_finite_values(case: Case, metric: str) -> set[str]:
     cells = case.performance.get(metric, {})
     return {estimator for estimator, cell in cells.items() if math.isfinite(cell.value)}
-
-
-def _built_in_name(data: ReportData, metric: str) -> str:
-    """The built-in metric that has this label, or nothing if the figures know none."""
-    names = (*_IDEALLY_ZERO, *_IDEALLY_ONE, *_PROPORTIONS, *_POSITIVE)
-    return next((name for name in names if data.built_in(name) == metric), "")
-
-
-def ideal_value(data: ReportData, metric: str) -> float | None:
-    """The value that a perfect estimator has, for the metrics where there is one."""
-    built_in = _built_in_name(data, metric)
-    if built_in in _IDEALLY_ZERO:
-        return 0.0
-    if built_in in _IDEALLY_ONE:
-        return 1.0
-    if built_in in _COVERAGES:
-        return data.manifest.level
-    return None
 
 
 def _title(built_in: str) -> str:

@@ -8,12 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from importlib import resources
+from typing import TYPE_CHECKING
 
 import jinja2
 
 from simstudy.report.alerts import page_alerts, terminal_warnings
 from simstudy.report.data import ReportData
-from simstudy.report.figures import RenderedFigure
 from simstudy.report.findings import Claim, findings
 from simstudy.report.page import design, tables
 from simstudy.report.page.definitions import metric_definitions
@@ -23,6 +23,9 @@ from simstudy.results.criteria import CRITERION_ALPHA
 from simstudy.results.display import scenario_text
 from simstudy.results.failures import MOST_GROUPS
 from simstudy.results.table import DerivedTables
+
+if TYPE_CHECKING:  # The summary in a notebook has no need of Matplotlib.
+    from simstudy.report.figures import RenderedFigure
 
 
 def notebook_html(data: ReportData, most: int) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from simstudy.report import text_tables
 from simstudy.report.data import Case, ReportData
-from simstudy.report.figures.measures import ideal_value
+from simstudy.report.metric_kinds import ideal_value
 from simstudy.report.page.definitions import criterion_definition, metric_definitions
 from simstudy.report.page.layout import Column, PageTable
 from simstudy.results.display import Row, label_text, rounded, with_errors
