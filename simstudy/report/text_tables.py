@@ -36,7 +36,7 @@ def summary_table(data: ReportData, name: str, most: int) -> CaptionedTable:
     rows, total = summary_lines(data, name, most)
     sentences = [errors_caption(data), cut_notice(min(most, total), total, f"{name}.csv")]
     unshown = [label for label in data.manifest.metrics if label not in data.headline_metrics]
-    if unshown and data.manifest.study.get("metrics"):
+    if unshown and data.lists_its_metrics:
         sentences.append(f"{name}.csv also has {', '.join(unshown)}.")
     elif len(data.index.answers) > len({*data.index.answers} & {*data.headline_metrics}):
         sentences.append(f"{name}.csv has more diagnostics.")

@@ -71,7 +71,7 @@ def declared_table(data: ReportData, layout: TableLayout) -> Table:
 
 def _chosen_metrics(data: ReportData) -> list[str]:
     """The metrics that the study lists, and the answers of estimators with no estimate."""
-    listed = list(data.manifest.metrics) if data.manifest.study.get("metrics") else []
+    listed = list(data.manifest.metrics) if data.lists_its_metrics else []
     return [*listed, *data.index.answers]
 
 
