@@ -75,7 +75,9 @@ def dot_plot(data: ReportData, measures: Sequence[Measure], sheet: Sheet) -> Dra
         grid = dot_grid(sheet, titles, estimators)
         for axes, measure in zip(grid.panels, measures):
             draw_measure(axes, measure, measure.cases, estimators)
-        caption = f"There is a dot for each {case_noun(cases)}." if cases[1:] else BARS_SENTENCE
+        caption = (
+            f"There is a dot for each {case_noun(cases)}." if len(cases) > 1 else BARS_SENTENCE
+        )
     for axes, measure in zip(grid.panels, measures):
         label_reference(axes, measure, grid.text_width)
 
