@@ -1,5 +1,7 @@
 """The report: its page, figures, tables and sentences."""
 
+import re
+
 import pandas as pd
 import pytest
 
@@ -29,6 +31,13 @@ def results(tmp_path_factory):
         "holdout": 0.5,
     }
     return run(spec, tmp_path_factory.mktemp("results"), report=True)
+
+
+def test_the_alerts_name_failed_fits_and_failed_criteria(results):
+    markup = (results.folder / "report.html").read_text()
+    (alerts,) = re.findall('<ul class="alerts">.*?</ul>', markup, flags=re.DOTALL)
+    assert "failing failed 800 times" in alerts
+    assert "@boot fails copies" in alerts
 
 
 def test_labels_stay_text_in_tables(results):
