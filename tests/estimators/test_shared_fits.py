@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 from scipy import optimize, special
 
+from simstudy import Dataset
 from simstudy.interfaces import FitStatus
-from simstudy_plugins.causal import CausalEstimator
+from simstudy_plugins.causal import ATE, CausalEstimator, Target, inverse_probability_weights
 from simstudy_plugins.numerics import Design, fit_glm
 from simstudy_plugins.numerics.glm import fluctuate
 from tests.studies import law, run, study
@@ -116,3 +117,11 @@ def test_a_row_that_was_not_drawn_has_no_say_in_a_resamples_fluctuation(monkeypa
     as_rows = run(spec).estimates
     columns = [*NUMBERS, "failed_resamples"]
     pd.testing.assert_frame_equal(as_weights[columns], as_rows[columns], rtol=1e-6)
+
+
+def test_the_effective_size_is_that_of_the_last_weights_recorded():
+    data = Dataset({"A": [1, 1, 0, 0], "Y": [1.0, 2, 3, 4]}, treatment="A", outcome="Y")
+    target = Target(data.batch, ATE)
+    inverse_probability_weights(target, np.array([[0.1, 0.9, 0.5, 0.5]]), 1)
+    target.record_weights(1, np.array([[1.0, 1, 0, 0]]))
+    assert target.effective_size(1).tolist() == [2]

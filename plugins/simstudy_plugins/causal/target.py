@@ -163,9 +163,11 @@ class Target:
     def record_weights(
         self, arm: int, weights: FloatArray, effective_size: FloatArray | None = None
     ) -> None:
-        """Keep an arm's weights, for its clusters' leverages and its effective size, if unknown."""
+        """Keep an arm's weights, for its clusters' leverages and its effective size."""
         self.arm_weights[arm] = weights
-        if effective_size is not None:
+        if effective_size is None:
+            self._effective_sizes.pop(arm, None)  # It would be that of earlier weights.
+        else:
             self._effective_sizes[arm] = effective_size
 
     def weights_of(self, arm: int) -> FloatArray:
