@@ -24,10 +24,12 @@ class Limit(NamedTuple):
     Attributes:
         description: Those values in words, to follow "must be".
         holds: Whether each element of an array is one of them.
+        is_interval: Whether every number between two of them is one too.
     """
 
     description: str
     holds: Callable[[ArrayOrTensor], ArrayOrTensor]
+    is_interval: bool = True
 
 
 REAL = Limit("a finite number", np.isfinite)
@@ -35,7 +37,7 @@ POSITIVE = Limit("above 0", lambda x: (x > 0) & (x < np.inf))
 NONNEGATIVE = Limit("0 or more", lambda x: (x >= 0) & (x < np.inf))
 PROBABILITY = Limit("between 0 and 1", lambda x: (x >= 0) & (x <= 1))
 CORRELATION = Limit("between -1 and 1", lambda x: np.abs(x) <= 1)
-COUNT = Limit("a whole number, 0 or more", lambda x: (x >= 0) & (x % 1 == 0))
+COUNT = Limit("a whole number, 0 or more", lambda x: (x >= 0) & (x % 1 == 0), is_interval=False)
 
 
 @attrs.frozen
@@ -133,7 +135,7 @@ class Distribution:
         """Raise `InputError` if any element of a draw's arguments is outside its limit."""
         for parameter, values in given.items():
             limit = COUNT if parameter == "size" else self.limits[parameter]
-            if limit.holds(_telling_values(limit, values)).all():
+            if limit.holds(_values_to_check(limit, values)).all():
                 continue
             invalid = np.asarray(values)[~limit.holds(values)].flat[0]
             raise ImpossibleDrawError(
@@ -143,9 +145,9 @@ class Distribution:
             raise ImpossibleDrawError(f'"low" of {name}() is above "high"')
 
 
-def _telling_values(limit: Limit, values: FloatArray) -> FloatArray:
-    """Every limit but a count's is an interval, which holds for all if it does at their ends."""
-    if limit is COUNT or np.size(values) <= _FEW_VALUES:
+def _values_to_check(limit: Limit, values: FloatArray) -> FloatArray:
+    """An interval holds all the values if it holds their least and greatest."""
+    if not limit.is_interval or np.size(values) <= _FEW_VALUES:
         return values
     return np.array([values.min(), values.max()])
 
