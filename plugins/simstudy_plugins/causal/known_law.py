@@ -13,19 +13,9 @@ from functools import cached_property
 
 import numpy as np
 
-from simstudy.interfaces import (
-    Batch,
-    FloatArray,
-    Sampler,
-    Streams,
-)
-from simstudy_plugins.causal.estimands import (
-    Population,
-)
-from simstudy_plugins.causal.potential_outcomes import (
-    PotentialOutcomes,
-    counterfactual_names,
-)
+from simstudy.interfaces import Batch, FloatArray, Sampler, Streams
+from simstudy_plugins.causal.estimands import Population
+from simstudy_plugins.causal.potential_outcomes import PotentialOutcomes, counterfactual_names
 from simstudy_plugins.numerics.integration import Integrator
 from simstudy_plugins.numerics.noise import Noise, TooUnequalError, TrialNoise
 
