@@ -1,17 +1,8 @@
 """Matching on many covariates and on few, and its bootstrap."""
 
+from tests.benchmarks.bench_learners import correlated
 from tests.benchmarks.cpu import print_milliseconds
-from tests.studies import RUNNING, law, study
-
-
-def correlated(covariates):
-    return law(
-        {
-            "X": f"mvnormal({covariates}, ar1=0.5)",
-            "A": "bernoulli(expit(0.5 * X[0]))",
-            "Y": "normal(A + X[0] + 0.5 * X[1] + 0.25 * X[2], 1)",
-        }
-    )
+from tests.studies import RUNNING, study
 
 
 def main():
