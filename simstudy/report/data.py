@@ -19,7 +19,7 @@ from simstudy.results.display import Row, is_known, scenario_text
 from simstudy.results.expression_metric import is_expression
 from simstudy.results.index import DerivedIndex
 from simstudy.results.manifest import Manifest, ScenarioRecord
-from simstudy.results.ranking import Rank, Standing, fails_often
+from simstudy.results.ranking import Rank, fails_often
 from simstudy.results.recovery import stored_or_recovered
 from simstudy.results.stored_tables import StoredTables
 
@@ -244,10 +244,6 @@ class ReportData:
                 rank = Rank._make(math.nan if field is None else field for field in fields)
                 cases[key].ranks[rank.estimator] = rank
         return list(cases.values())
-
-    def standings(self, case: Case) -> dict[str, Standing]:
-        """Each estimator's standing by RMSE. Empty if the case has no estimates or no truth."""
-        return {estimator: rank.standing for estimator, rank in case.ranks.items()}
 
     @property
     def null_cases(self) -> list[Case]:

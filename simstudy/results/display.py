@@ -62,11 +62,6 @@ def rounded(value: float | None, mcse: float | None) -> str:
     return f"{round(value, decimals):z.{places}f} ({round(mcse, decimals):.{places}f})"
 
 
-def refit_sd_of(row: Row) -> float:
-    """A figure's spread over the refits, or 0 if it has none."""
-    return row["refit_sd"] if is_known(row.get("refit_sd")) else 0.0
-
-
 def with_errors(value: float | None, mcse: float | None, refit_sd: float | None) -> str:
     """`0.0123 (0.0045) [0.021]`, with the spread over the refits only if it is known."""
     text = rounded(value, mcse)

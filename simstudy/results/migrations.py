@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from typing import Any
 
-#: Version 3 only adds to version 2: the manifest's `variants` and `definitions`, and the ranking.
+#: Version 3 only adds to 2: the ranking, and the manifest's `variants`, `definitions` and `tables`.
 FORMAT_VERSION = 3
 
 _FAILED_IN_VERSION_1 = "failed: "

@@ -47,9 +47,9 @@ def performance(data: ReportData) -> PageTable:
     standings = {}
     if len(data.estimators) > 1:
         standings = {
-            (*case.scenario.keys.values(), case.estimand, estimator): standing
+            (*case.scenario.keys.values(), case.estimand, estimator): rank.standing
             for case in data.cases
-            for estimator, standing in data.standings(case).items()
+            for estimator, rank in case.ranks.items()
         }
     table = _summary_table(data, "summary", "Performance", standings)
     return attrs.evolve(table, always_filters=True)
