@@ -132,7 +132,7 @@ class Builder(Reader):
         with under("use"):
             use = self.substitute(use)
             if not isinstance(use, str):
-                if not callable(use):
+                if not callable(use) and not isinstance(use, ForeignFunction):
                     raise WrongValue(f"must name a {kind}, not {use!r}")
                 return use
             entry = self.context.registry.find(kind, use)
