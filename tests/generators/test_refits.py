@@ -52,6 +52,10 @@ def average(data):
     return simstudy.Estimate(data.outcome.mean(), se=0.1)
 
 @simstudy.estimator(estimand="mean")
+def lowered(data):
+    return data.outcome.mean() - 0.3
+
+@simstudy.estimator(estimand="mean")
 def fails_high(data):
     if data.outcome.mean() > 25:
         raise ValueError("too high")
@@ -112,6 +116,14 @@ def test_the_lowest_error_is_called_only_beyond_the_spread_and_failures_have_one
     assert "worse" not in set(results.ranking.standing)
     failure_rate = measure(results, "failure_rate", estimator="fails_high")
     assert failure_rate.refit_sd == pytest.approx(np.std([0, 0, 0, 1], ddof=1), abs=1e-3)
+
+
+def test_a_lead_under_one_simulator_alone_leaves_the_ranking_unclear(several):
+    results = run(several([1, 0, 0, 0], ["average", "lowered"], replicates=2000))
+    mse = results.comparisons.query("metric == 'mse'").iloc[0]
+    assert mse.value > 5 * mse.mcse
+    assert results.ranking.rmse_ratio[0] > 1.1
+    assert results.ranking.standing.tolist() == ["unclear", "unclear"]
 
 
 def test_a_replicates_simulator_depends_on_its_number_alone(several, tmp_path):
